@@ -39,11 +39,35 @@ def call(package, setup=""):
     return result.stdout.strip(), result.stderr.count(NOTICE)
 
 
-def test_the_cache_is_used_until_any_source_changes(package):
+def test_the_cache_is_used_until_a_callee_changes(package):
     assert call(package) == ("4 4.0", 1)
+    (package / "other.py").write_text("x = 1")
+    (package / "callee.py").write_text(KERNEL.format("UNUSED = 1", "g", "x + 1"))
     assert call(package) == ("4 4.0", 0)
     (package / "callee.py").write_text(KERNEL.format("", "g", "x + 2"))
     assert call(package) == ("6 6.0", 1)
+
+
+RECORD = """
+from typing import NamedTuple
+from skpref._compile import kernel
+STEP = {}
+class Inner(NamedTuple):
+    x: int
+    @kernel
+    def get(self):
+        return self.x + STEP
+@kernel
+def read(outer):
+    return type(outer[0]).get(outer[0])
+"""
+
+
+def test_the_cache_follows_the_methods_of_arguments_and_their_constants(package):
+    setup = "from skpref.record import *\nprint(read((Inner(1), 2)))"
+    for step, notices in (1, 1), (1, 0), (2, 1):
+        (package / "record.py").write_text(RECORD.format(step))
+        assert call(package, setup) == (f"{1 + step}\n4 4.0", notices)
 
 
 def test_a_damaged_cache_costs_one_compilation(package):

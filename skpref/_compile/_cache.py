@@ -1,73 +1,65 @@
-"""Keep compiled kernels on disk, for as long as the package's source is the same."""
+"""Keep compiled kernels on disk, one file for each signature."""
 
-import functools
-import hashlib
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
-from multiprocessing import parent_process
-from pathlib import Path
 from typing import Any
 
+from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 
-
-def _hash_source() -> str:
-    digest = hashlib.sha256()
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-# Taken on import, so that it describes the code in memory even after an upgrade.
-SOURCE_STAMP = _hash_source()
+from skpref._compile._files import CacheFiles, announce
+from skpref._compile._stamp import Source
 
 
 class SourceCache(NullCache):
     """A kernel's cache. Whatever goes wrong with it costs a compilation, no more."""
 
-    def __init__(self, function: Callable) -> None:
-        self._disk: FunctionCache | None = None
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._disk: Any = None
         with suppress(RuntimeError, OSError):  # No folder is writable.
-            self._disk = _PackageCache(function)
+            self._disk = FunctionCache(source.function({}))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Return the stored kernel, or say that it must be compiled."""
         found = None
         if self._disk is not None:
+            self._open(sig, target_context.codegen()).tidy(self._disk.cache_path)
             try:
                 found = self._disk.load_overload(sig, target_context)
             except Exception:  # Unpickling a damaged file can raise anything.
                 with suppress(OSError):
                     self._disk.flush()
         if found is None:
-            _announce()
+            announce()
         return found
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         """Store a compiled kernel, if that is possible."""
         if self._disk is not None:
+            self._open(sig, cres.codegen)
             with suppress(Exception):  # A full disk, or a damaged read-only index.
                 self._disk.save_overload(sig, cres)
 
+    def _open(self, sig: Any, codegen: Any) -> CacheFiles:
+        """Point numba, which holds its compiler lock, at this signature's files.
 
-class _PackageCache(FunctionCache):
-    """numba's own stamp covers the kernel's file, but not those of its callees."""
+        numba writes an index before its data. If signatures or processors shared an
+        index, a process could meet a new entry beside another's machine code.
+        """
+        variant = str(sig), codegen.magic_tuple()
+        files = CacheFiles(self._source, _records(sig), variant)
+        folder = self._disk.cache_path
+        self._disk._cache_file = IndexDataCacheFile(folder, files.name, files.name)
+        return files
 
-    def __init__(self, function: Callable) -> None:
-        super().__init__(function)
-        # The stamp is in the name too: numba rewrites an index before its data, so a
-        # process could meet the new index beside an old kernel.
-        name = f"{self._impl.filename_base}.{SOURCE_STAMP[:12]}"
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, SOURCE_STAMP)
 
-
-@functools.cache
-def _announce() -> None:
-    if sys.stderr is not None and parent_process() is None:
-        print(
-            "skpref is compiling its kernels, which takes some seconds. This happens "
-            "once: later runs load them from a cache.",
-            file=sys.stderr,
-            flush=True,
-        )
+def _records(kinds: Any) -> Iterator[type]:
+    """Yield the classes of the named tuples among numba's types, at any depth."""
+    for kind in kinds:
+        if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
+            yield kind.instance_class
+        if isinstance(kind, types.BaseTuple):
+            yield from _records(kind)
+        elif isinstance(kind, types.List | types.ListType):
+            yield from _records([kind.dtype])

@@ -3,7 +3,7 @@
 import functools
 import gc
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 from numba import types
@@ -13,13 +13,14 @@ from numba.core.registry import CPUDispatcher
 from skpref._compile._cache import SourceCache
 from skpref._compile._intrinsics import KERNEL_NAMES
 from skpref._compile._pipeline import CalleeCompiler, EntryCompiler
+from skpref._compile._stamp import Source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, with IEEE arithmetic and without the GIL."""
-    return cast(Function, Kernel(function, fastmath=False))
+    return cast(Function, Kernel(function, fastmath=set()))
 
 
 def simd_kernel(function: Function) -> Function:
@@ -32,14 +33,14 @@ class Kernel:
 
     __qualname__: str
 
-    def __init__(self, function: Callable, fastmath: bool | set[str]) -> None:
+    def __init__(self, function: Callable, fastmath: set[str]) -> None:
         functools.update_wrapper(self, function)
-        self._source = function
+        self._python, self._fastmath = function, fastmath
         self._options = {
             "nopython": True,
             "nogil": True,
             "error_model": "numpy",
-            "fastmath": fastmath,
+            "fastmath": fastmath or False,
             "no_cfunc_wrapper": True,
         }
 
@@ -54,17 +55,20 @@ class Kernel:
         return self.__qualname__
 
     @functools.cached_property
+    def kernel_source(self) -> Source:
+        """What is compiled. Taken on first use, when the module's names all exist."""
+        return Source(self._python, self._fastmath)
+
+    @functools.cached_property
     def _function(self) -> Callable:
-        source = self._source
-        names = source.__globals__ | KERNEL_NAMES
-        return FunctionType(source.__code__, names, argdefs=source.__defaults__)
+        return self.kernel_source.function(KERNEL_NAMES)
 
     @functools.cached_property
     def _entry(self) -> Any:
         entry: Any = _Entry(
             self._function, targetoptions=self._options, pipeline_class=EntryCompiler
         )
-        entry._cache = SourceCache(self._function)
+        entry._cache = SourceCache(self.kernel_source)
         return entry
 
     @functools.cached_property
