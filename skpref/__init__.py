@@ -9,7 +9,7 @@ from skpref.ranking._checks._classifier import two_sample_auc
 from skpref.ranking._checks._compare import compare_rankings, goodness_of_fit
 from skpref.ranking._consensus._kemeny import kemeny_ranking
 from skpref.ranking._consensus._kendall import kendall_distance
-from skpref.ranking._data._encoder import OrderingEncoder
+from skpref.ranking._encoder import OrderingEncoder
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mixture._estimator import RankingMixture
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator

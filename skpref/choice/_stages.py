@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._data._ballots import Ballots
+from skpref._data._rows import group_rows
 from skpref.choice._logit import Choices, softmax
 from skpref.choice._ties import Level, Ties
-from skpref.ranking._data._ballots import Ballots
 
 # The largest tied block, without and with memory: either has about 1,000 situations.
 MAX_BLOCK, MAX_BLOCK_WITH_MEMORY = 10, 8
@@ -77,7 +78,7 @@ def unfold(ballots: Ballots, voters: NDArray, kinds: NDArray, memory: bool) -> S
     owners, options, places, n_found = [active[:0]], [active[:0]], [active[:0]], 0
     for stage in range(n_stages.max(initial=0)):
         who = states.ballots
-        first, where = distinct_rows(
+        first, where = group_rows(
             states.chosen, shown[who], kinds[who], states.previous
         )
         found.append(states.select(first))
@@ -99,9 +100,7 @@ def unfold(ballots: Ballots, voters: NDArray, kinds: NDArray, memory: bool) -> S
         targets = nodes[source]
         if len(edges):
             reached = states.select(edges)
-            kept, target = distinct_rows(
-                reached.chosen, reached.ballots, reached.previous
-            )
+            kept, target = group_rows(reached.chosen, reached.ballots, reached.previous)
             targets[edges] = n_nodes + target
             edges, kept = edges[np.argsort(target, kind="stable")], edges[kept]
             starts = np.flatnonzero(np.diff(targets[edges], prepend=-1))
@@ -153,16 +152,3 @@ def open_blocks(ballots: Ballots) -> NDArray:
     sizes = sizes.reshape(-1, m)
     n_shown = m if ballots.last else lengths[:, None]
     return np.where(sizes.cumsum(axis=1) < n_shown, sizes, 0)
-
-
-def distinct_rows(*columns: NDArray) -> tuple[NDArray, NDArray]:
-    """Return one row of each kind, and each row's kind. 2-D columns are Boolean."""
-    keys = [np.packbits(x, axis=1).T if x.ndim == 2 else x[None] for x in columns]
-    order = np.lexsort([row for key in keys for row in key])
-    new = np.arange(len(order)) == 0
-    for key in keys:
-        ordered = key[:, order]
-        new[1:] |= (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
-    inverse = np.empty_like(order)
-    inverse[order] = np.cumsum(new) - 1
-    return order[new], inverse

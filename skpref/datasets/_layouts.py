@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skpref._rank_codes import warn_about_codes
+from skpref._data._codes import warn_about_codes
 from skpref._validation import listing, warn
 from skpref.datasets._cells import (
     NO_RANK,

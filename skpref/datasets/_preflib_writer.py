@@ -6,8 +6,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from skpref._rank_codes import warn_about_codes
-from skpref._rank_matrix import check_ranks, column_names, tied_blocks
+from skpref._data._codes import warn_about_codes
+from skpref._data._columns import column_names
+from skpref._data._ranks import check_ranks, tied_blocks
 from skpref._validation import check_option, check_weights, listing, warn
 from skpref.datasets._files import PathLike, replacing
 from skpref.datasets._preflib import DATA_TYPES

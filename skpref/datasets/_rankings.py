@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from skpref._data._rows import group_rows
 from skpref._validation import MAX_VOTERS, check_flag
 
 MAX_ALTERNATIVES = 100_000
@@ -35,10 +36,10 @@ def blank_ranks(n_rows: int, n_alternatives: int) -> NDArray:
 
 def _merge_rows(ranks: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
     """Return the distinct rows that have voters, in their first order, and counts."""
-    rows = np.flatnonzero(counts)
-    groups, _ = pd.factorize(np.array([ranks[row].tobytes() for row in rows], object))
-    totals = np.bincount(groups, counts[rows]).astype(np.int64)
-    return ranks[rows[np.unique(groups, return_index=True)[1]]], totals
+    ranks, counts = ranks[counts > 0], counts[counts > 0]
+    firsts, kinds = group_rows(ranks)
+    totals = np.bincount(kinds, counts).astype(np.int64)
+    return ranks[np.sort(firsts)], totals[firsts.argsort()]
 
 
 def bundle(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from skpref._rank_matrix import column_names
+from skpref._data._columns import column_names
 from skpref.plotting._axes import named_rows
 from skpref.ranking._checks._compare import read_pair
 from skpref.ranking._checks._profile import position_shares

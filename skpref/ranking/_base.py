@@ -11,20 +11,16 @@ from sklearn.base import DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skpref._data._ballots import Ballots
+from skpref._data._codes import warn_about_codes
+from skpref._data._columns import check_same_names, column_names, plain_names
+from skpref._data._gaps import warn_about_gaps
+from skpref._data._ranks import check_ranks
+from skpref._data._wrong_turns import warn_about_wrong_turns
 from skpref._parallel import run_task
-from skpref._rank_codes import warn_about_codes
-from skpref._rank_matrix import (
-    check_ranks,
-    check_same_names,
-    column_names,
-    plain_names,
-)
 from skpref._sampling._chain import draw_seeds
 from skpref._stored import StoredEstimator
 from skpref._validation import check_flag, check_integer, check_option, check_weights
-from skpref.ranking._data._ballots import Ballots
-from skpref.ranking._data._wrong_turns import warn_about_wrong_turns
-from skpref.ranking._diagnostics import warn_about_gaps
 from skpref.ranking._forecast import as_table, find_field, place_shares
 
 
@@ -153,7 +149,10 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         field = find_field(alternatives, self._labels)
-        return as_table(run_task(place_shares, self, field), self._labels[field])
+        sizes = len(self._consensus_draws()), self.n_features_in_
+        generate = self._generate_for_all_voters
+        shares = run_task(place_shares, generate, *sizes, self._last, field)
+        return as_table(shares, self._labels[field])
 
     @abstractmethod
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
@@ -169,6 +168,12 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         stop: NDArray,
     ) -> NDArray:
         """Fill in forms from a posterior draw, or from the point estimate if None."""
+
+    def _generate_for_all_voters(
+        self, draw: int, form: Ballots, picks: NDArray, rng: Generator, stop: NDArray
+    ) -> NDArray:
+        """Fill in a full form. Override it if voters differ by ballot length."""
+        return self._generate(draw, form, picks, rng, stop)
 
     @abstractmethod
     def _consensus_draws(self) -> NDArray:

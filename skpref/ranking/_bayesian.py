@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
+from skpref._data._ballots import Ballots
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._diagnostics import diagnose, warn_unless_converged
@@ -18,7 +19,6 @@ from skpref._validation import (
 )
 from skpref.ranking._base import complete_form, means_last
 from skpref.ranking._chain import BallotChain, prepare_chain
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._summary import ConsensusModel
 
 

@@ -1,5 +1,197 @@
-"""Where pickles of release 0.1.0 look for the encoder."""
+"""Orderings (labels, best first) to rank matrices, and back."""
 
-from skpref.ranking._data._encoder import OrderingEncoder
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Self
 
-__all__ = ["OrderingEncoder"]
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skpref._data._columns import check_same_names, column_names
+from skpref._data._ranks import check_ranks, tied_blocks
+from skpref._stored import StoredEstimator
+from skpref._validation import all_or_nothing, check_option, listing
+
+_TIES = set | frozenset | list | tuple
+
+
+class OrderingEncoder(TransformerMixin, StoredEstimator):
+    """Convert orderings to the rank matrix that the models take.
+
+    An ordering lists labels, best first. A set, list or tuple within it is a tie.
+    None and NaN are skipped, so a table of first, second, ... choices works too.
+
+    Parameters
+    ----------
+    alternatives : list, default=None
+        The labels, in the order of the columns. None takes those seen in `fit`,
+        sorted.
+    handle_unknown : {"error", "ignore"}, default="error"
+        Whether to refuse a label that is not among the alternatives, or skip it.
+
+    Attributes
+    ----------
+    alternatives_ : ndarray of shape (n_alternatives,)
+        The label of each column.
+
+    Examples
+    --------
+    >>> from skpref import OrderingEncoder
+    >>> OrderingEncoder().fit_transform([["b", "c", "a"], ["a", {"b", "c"}], ["c"]])
+    array([[ 3.,  1.,  2.],
+           [ 1.,  2.,  2.],
+           [nan, nan,  1.]])
+    """
+
+    def __init__(
+        self, *, alternatives: Any = None, handle_unknown: str = "error"
+    ) -> None:
+        self.alternatives = alternatives
+        self.handle_unknown = handle_unknown
+
+    @all_or_nothing
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the alternatives.
+
+        Parameters
+        ----------
+        X : list of orderings
+            One ordering per voter.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        check_option("handle_unknown", self.handle_unknown, ("error", "ignore"))
+        seen = {label for ranks in _read_orderings(X) for label in ranks}
+        if self.alternatives is None:
+            labels = sorted(seen, key=lambda label: (isinstance(label, str), label))
+        elif not _is_sequence(self.alternatives):
+            raise TypeError(
+                f"alternatives must be a list of labels; got {self.alternatives!r}."
+            )
+        else:
+            labels = list(self.alternatives)
+        if not labels or len(set(labels)) < len(labels):
+            raise ValueError(
+                "There must be at least one alternative, and none may be repeated; "
+                f"got [{listing(labels)}]."
+            )
+        self.alternatives_ = np.fromiter(labels, dtype=object)
+        return self
+
+    def fit_transform(self, X: Any, y: None = None) -> NDArray:
+        """Fit to `X`, which may be an iterator, and return its ranks."""
+        # A table or Series is passed on as it is, for pandas output to keep its index.
+        orderings = X if isinstance(X, pd.DataFrame | pd.Series) else _rows(X)
+        return self.fit(orderings).transform(orderings)
+
+    def transform(self, X: Any) -> NDArray:
+        """Return the rank of each alternative for each voter.
+
+        Parameters
+        ----------
+        X : list of orderings
+            One ordering per voter.
+
+        Returns
+        -------
+        ndarray of shape (n_voters, n_alternatives)
+            Ranks from 1, NaN where a voter left an alternative out.
+        """
+        check_is_fitted(self)
+        column = {label: i for i, label in enumerate(self.alternatives_)}
+        orderings = _read_orderings(X)
+        out = np.full((len(orderings), len(column)), np.nan)
+        for row, ranks in enumerate(orderings):
+            for label, rank in ranks.items():
+                if label in column:
+                    out[row, column[label]] = rank
+                elif self.handle_unknown != "ignore":
+                    raise ValueError(
+                        f"Row {row} of X has the unknown label {label!r}. List every "
+                        "label in alternatives, or set handle_unknown='ignore'."
+                    )
+        return out
+
+    def inverse_transform(self, X: Any) -> list[list]:
+        """Return the orderings of a rank matrix, with a set for each tie.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_voters, n_alternatives)
+            Ranks: lower is better, equal is a tie, NaN is unranked.
+
+        Returns
+        -------
+        list of lists
+        """
+        check_is_fitted(self)
+        ranks, names = check_ranks(X), column_names(X)
+        if ranks.shape[1] != len(self.alternatives_):
+            raise ValueError(
+                f"X must have a column for each of the {len(self.alternatives_)} "
+                f"alternatives; got {ranks.shape[1]}."
+            )
+        if names is not None:
+            check_same_names(self.get_feature_names_out(), list(map(str, names)), "fit")
+        return [
+            [
+                block[0] if len(block) == 1 else set(block)
+                for block in (self.alternatives_[c] for c in tied_blocks(row))
+            ]
+            for row in ranks
+        ]
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """Return the alternatives' labels as strings. `input_features` is ignored."""
+        check_is_fitted(self)
+        return np.array([str(label) for label in self.alternatives_], dtype=object)
+
+
+def _is_sequence(value: object) -> bool:
+    unordered = str | bytes | set | frozenset | Mapping
+    return isinstance(value, Iterable) and not isinstance(value, unordered)
+
+
+def _rows(X: Any) -> list:
+    if not _is_sequence(X):
+        raise TypeError(f"X must be a list of orderings; got {type(X).__name__}.")
+    if isinstance(X, pd.DataFrame):
+        X = X.astype(object)  # A common numeric type could round large labels.
+    return np.asarray(X).tolist() if hasattr(X, "columns") else list(X)
+
+
+def _read_orderings(X: Any) -> list[dict]:
+    return [_read_ordering(ordering, row) for row, ordering in enumerate(_rows(X))]
+
+
+def _read_ordering(ordering: Any, row: int) -> dict:
+    """Return the rank of each label in one ordering."""
+    if not _is_sequence(ordering):
+        raise ValueError(
+            f"Row {row} of X is {ordering!r}. Each row must be a list of labels, best "
+            "first, such as ['b', {'a', 'c'}]."
+        )
+    ranks: dict = {}
+    rank = 0
+    for entry in ordering.tolist() if hasattr(ordering, "tolist") else ordering:
+        tied = entry if isinstance(entry, _TIES) else [entry]
+        if not all(isinstance(label, Hashable) for label in tied):
+            raise ValueError(
+                f"Row {row} of X holds {entry!r}, which is no label or tie."
+            )
+        labels = [label for label in tied if pd.isna(label) is not True]
+        rank += bool(labels)
+        for label in labels:
+            if label in ranks:
+                raise ValueError(
+                    f"Row {row} of X repeats the label {label!r}. An ordering names "
+                    "each alternative at most once."
+                )
+            ranks[label] = rank
+    return ranks

@@ -1,17 +1,15 @@
 """The places that a model expects on the next ballot, found by simulation."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skpref._data._ballots import Ballots
+from skpref._data._columns import label_index
 from skpref._validation import listing
-from skpref.ranking._data._ballots import Ballots
-
-if TYPE_CHECKING:
-    from skpref.ranking._base import RankingModel
 
 # A forecast simulates this many ranks in all, within these numbers of ballots, shared
 # evenly among at most this many posterior draws.
@@ -49,22 +47,29 @@ def find_field(alternatives: Any, labels: NDArray) -> NDArray:
     return field
 
 
-def place_shares(model: "RankingModel", field: NDArray, stop: NDArray) -> NDArray:
-    """Return how often each of the `field` takes each place among them."""
-    m, n = model.n_features_in_, len(field)
+def place_shares(
+    generate: Callable[..., NDArray],
+    n_draws: int,
+    m: int,
+    last: bool,
+    field: NDArray,
+    stop: NDArray,
+) -> NDArray:
+    """Return how often each of the `field` takes each place among them.
+
+    `generate` is the ``_generate`` of a model of `m` alternatives with `n_draws` draws.
+    """
+    n = len(field)
     # Under "last" a voter knows every alternative, in the field or not.
-    shown = np.arange(m) if model._last else np.sort(field)
+    shown = np.arange(m) if last else np.sort(field)
     ranks = np.full((1, m), np.nan)
     ranks[0, shown] = np.arange(len(shown))
-    form = Ballots.from_ranks(ranks, model._last)
+    form = Ballots.from_ranks(ranks, last)
 
     n_ballots = int(np.clip(_N_RANKS // m, *_N_BALLOTS))
-    n_draws = len(model._consensus_draws())
     draws = np.linspace(0, n_draws - 1, min(n_draws, _MAX_DRAWS)).round().astype(int)
     picks = np.zeros(n_ballots // len(draws), np.int64)
     rng, counts = np.random.default_rng(0), np.zeros((n, n))
-    # A model in which voters differ by the length of their ballot has its own way.
-    generate = getattr(model, "_generate_for_all_voters", model._generate)
     for draw in draws:
         if stop[0]:
             break
@@ -75,5 +80,5 @@ def place_shares(model: "RankingModel", field: NDArray, stop: NDArray) -> NDArra
 
 def as_table(shares: NDArray, labels: NDArray) -> pd.DataFrame:
     """Label the rows by alternative and the columns by place, from 1."""
-    index = pd.Index(list(labels), name="alternative", tupleize_cols=False)
+    index = label_index(labels, "alternative")
     return pd.DataFrame(shares, index, pd.RangeIndex(1, len(labels) + 1, name="place"))

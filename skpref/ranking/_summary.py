@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._data._columns import label_index
 from skpref._validation import (
     check_real,
 )
@@ -37,7 +38,7 @@ class ConsensusModel(RankingModel):
         """
         check_is_fitted(self)
         interval = check_real("interval", interval, 0, 1, ends="()")
-        index = pd.Index(list(self._labels), name="alternative", tupleize_cols=False)
+        index = label_index(self._labels, "alternative")
         columns = self._summary_columns([(1 - interval) / 2, (1 + interval) / 2])
         return pd.DataFrame(columns, index).sort_values("rank")
 

@@ -18,10 +18,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from skpref import ContextualPlackettLuceEstimator as Contextual
 from skpref import PlackettLuceEstimator, RankingMixture, goodness_of_fit
+from skpref._data._ballots import Ballots
 from skpref.choice._contextual import _posterior
 from skpref.choice._contextual._effects import Effects, row_kinds
 from skpref.choice._contextual._likelihood import likelihoods
-from skpref.ranking._data._ballots import Ballots
 
 SHORT = {"n_iter": 30, "n_warmup": 20, "n_chains": 1, "random_state": 0}
 both_meanings = pytest.mark.parametrize("unranked", ["unknown", "last"])

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
+from skpref._data._ballots import Ballots
 from skpref.choice._logit import Choices, Design, Likelihood
 from skpref.choice._posterior import LogitDensity, learn_scales
 from skpref.choice._stages import unfold
-from skpref.ranking._data._ballots import Ballots
 
 GO = np.zeros(1, dtype=bool)
 

@@ -8,7 +8,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
-from skpref._rank_matrix import tied_blocks
+from skpref._data._ranks import tied_blocks
 from skpref.datasets import read_blt
 
 pytestmark = pytest.mark.filterwarnings("error")

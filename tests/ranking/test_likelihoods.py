@@ -12,8 +12,8 @@ from scipy.optimize import approx_fprime
 from scipy.stats import chisquare
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, kendall_distance
+from skpref._data._ballots import Ballots
 from skpref._sampling._density import value_and_gradient, value_at
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._plackett_luce._choice_sets import find_terms, term_counts
 from skpref.ranking._plackett_luce._likelihood import LuceDensity
 

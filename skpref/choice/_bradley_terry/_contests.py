@@ -8,14 +8,9 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from skpref._data._columns import Labels, in_order, read_numbers, read_table
+from skpref._data._rows import group_rows
 from skpref._validation import listing, warn
-from skpref.choice._columns import (
-    Labels,
-    group_rows,
-    in_order,
-    read_numbers,
-    read_table,
-)
 
 FIRST, SECOND, DRAW = range(3)
 _LAYOUT = (
@@ -113,7 +108,7 @@ class Contests(NamedTuple):
     def distinct(self) -> tuple["Contests", NDArray]:
         """Return the distinct contests, and each original's place among them."""
         pairs = self.first * (self.second.max() + 2) + self.second
-        examples, places = group_rows([pairs, *self.covariates], len(pairs))
+        examples, places = group_rows(pairs, *self.covariates)
         return self.select(examples), places
 
     def tally(self, kinds: NDArray, weights: NDArray) -> tuple["Contests", NDArray]:

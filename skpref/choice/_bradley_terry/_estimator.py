@@ -10,6 +10,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._data._columns import as_classes, in_order, label_index, read_target
+from skpref._data._units import centre, unit_factors
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import (
@@ -25,13 +27,6 @@ from skpref.choice._bradley_terry._design import ContestDesign
 from skpref.choice._bradley_terry._forecast import Forecaster
 from skpref.choice._bradley_terry._outcomes import check_outcomes, read_outcomes
 from skpref.choice._bradley_terry._table import leaderboard
-from skpref.choice._columns import (
-    as_classes,
-    centre,
-    in_order,
-    read_target,
-    unit_factors,
-)
 from skpref.choice._logit import Choices, Likelihood
 from skpref.choice._model import (
     ChoiceModel,
@@ -319,7 +314,7 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         """
         check_is_fitted(self)
         columns = leaderboard(self._draws("strengths"), self._records, interval, scale)
-        index = pd.Index(list(self.players_), name="player", tupleize_cols=False)
+        index = label_index(self.players_, "player")
         return pd.DataFrame(columns, index).sort_values("rank")
 
     def _read_training(

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._data._columns import Labels, in_order
 from skpref._validation import check_option, listing, warn
 from skpref.choice._bradley_terry._contests import DRAW, FIRST, SECOND, Sides
-from skpref.choice._columns import Labels, in_order
 
 _KINDS = {"first": FIRST, "second": SECOND, "draw": DRAW}
 

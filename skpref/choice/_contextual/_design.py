@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from skpref._compile import kernel
+from skpref._data._rows import group_rows
 from skpref.choice._contextual._effects import set_features, tag_features
 from skpref.choice._logit import Design
-from skpref.choice._stages import Stages, distinct_rows
+from skpref.choice._stages import Stages
 
 # While no part is larger than this, products of their exponentials are well in range.
 _LARGEST_PART = 150
@@ -26,11 +27,11 @@ class ContextDesign(Design):
     def __init__(self, stages: Stages, lengths: NDArray, rows: NDArray) -> None:
         ballots, chosen, previous = stages.situations
         self.m = m = chosen.shape[1]
-        first, self.sets = distinct_rows(chosen)
+        first, self.sets = group_rows(chosen)
         features = set_features(chosen[first])
         self.by_set = features.compress(rows[: features.shape[1]], axis=1)
         tags = previous, chosen.sum(axis=1), lengths[ballots]
-        first, self.tags = distinct_rows(*tags)
+        first, self.tags = group_rows(*tags)
         features = tag_features(tuple(tag[first] for tag in tags), m)
         self.by_tag = features.compress(rows[-features.shape[1] :], axis=1)
         options = csr_array(np.asarray(stages.choices.available).T)

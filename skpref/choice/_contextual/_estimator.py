@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._data._ballots import Ballots
+from skpref._data._columns import label_index
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._diagnostics import diagnose, warn_unless_converged
@@ -24,7 +26,6 @@ from skpref.choice._contextual._likelihood import (
 )
 from skpref.choice._contextual._posterior import Posterior
 from skpref.ranking._base import complete_form
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 from skpref.ranking._weights import WeightModel
 
@@ -244,8 +245,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         check_is_fitted(self)
         shares = second_choices(self._effects(None), *self._lengths(at_least=2))
         first, second = (
-            pd.Index(list(self._labels), name=name, tupleize_cols=False)
-            for name in ("first", "second")
+            label_index(self._labels, name) for name in ("first", "second")
         )
         return pd.DataFrame(shares, first, second)
 

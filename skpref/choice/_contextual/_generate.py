@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from skpref._compile import kernel
+from skpref._data._ballots import Ballots
 from skpref.choice._contextual._effects import Effects
-from skpref.ranking._data._ballots import Ballots
 
 
 @kernel

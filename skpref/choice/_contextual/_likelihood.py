@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb
 
+from skpref._data._ballots import Ballots
 from skpref.choice._contextual._design import ContextDesign
 from skpref.choice._logit import Likelihood
 from skpref.choice._stages import check_ties, open_blocks, unfold
-from skpref.ranking._data._ballots import Ballots
 
 # 50 alternatives have 17,600 parameters, whose default draws take 280 MB.
 MAX_ALTERNATIVES = 50

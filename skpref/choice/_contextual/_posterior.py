@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._data._ballots import Ballots
 from skpref._sampling._split import SplitChain, Whitened
 from skpref.choice._contextual._effects import Effects, row_kinds
 from skpref.choice._contextual._likelihood import likelihoods, rows_in_use
@@ -19,7 +20,6 @@ from skpref.choice._posterior import (
     learn_scales,
     mode_and_variances,
 )
-from skpref.ranking._data._ballots import Ballots
 
 # Where the learning of scales starts, and what stands if the data say nothing.
 _BIAS_SCALE, _EFFECT_SCALE = 2.0, 0.1

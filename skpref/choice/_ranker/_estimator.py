@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._data._columns import as_classes, read_numbers, read_table
+from skpref._data._gaps import warn_about_gaps
+from skpref._data._rows import group_rows
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import all_or_nothing, check_weights
-from skpref.choice._columns import as_classes, group_rows, read_numbers, read_table
 from skpref.choice._logit import Likelihood, softmax
 from skpref.choice._model import (
     ChoiceModel,
@@ -28,7 +30,6 @@ from skpref.choice._ranker._layout import Layout
 from skpref.choice._ranker._target import Target
 from skpref.choice._ranker._voters import Voters
 from skpref.ranking._base import means_last
-from skpref.ranking._diagnostics import warn_about_gaps
 
 # Proposals use the whole Hessian, which at this size takes 128 MB.
 MAX_COEFFICIENTS = 4000
@@ -243,7 +244,7 @@ class PlackettLuceRanker(ChoiceModel):
             Columns follow `alternatives_`.
         """
         numbers = self._read(X)[0]
-        examples, kinds = group_rows(numbers, numbers.shape[1])
+        examples, kinds = group_rows(*numbers)
         features, points = (
             Layout(*self._layout).arrange(numbers[:, examples]),
             self._points(),

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 from sklearn.utils import check_array
 
+from skpref._data._columns import plain
 from skpref._validation import listing, warn
-from skpref.choice._columns import plain
 from skpref.choice._ranker._design import Features
 
 

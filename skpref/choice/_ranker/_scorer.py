@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
-from skpref._rank_matrix import check_ranks
+from skpref._data._ranks import check_ranks
 from skpref._validation import check_weights
 from skpref.choice._ranker._estimator import PlackettLuceRanker
 from skpref.choice._ranker._target import Target, is_matrix

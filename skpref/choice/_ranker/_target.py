@@ -5,11 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._rank_codes import warn_about_codes
-from skpref._rank_matrix import check_ranks, check_same_names, column_names
+from skpref._data._ballots import Ballots
+from skpref._data._codes import warn_about_codes
+from skpref._data._columns import (
+    check_length,
+    check_same_names,
+    column_names,
+    in_order,
+    plain,
+    read_target,
+)
+from skpref._data._ranks import check_ranks
 from skpref._validation import listing, warn
-from skpref.choice._columns import check_length, in_order, plain, read_target
-from skpref.ranking._data._ballots import Ballots
 
 
 class Target(NamedTuple):

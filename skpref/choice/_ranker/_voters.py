@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref.choice._columns import centre, group_rows, unit_factors
+from skpref._data._ballots import Ballots
+from skpref._data._rows import group_rows
+from skpref._data._units import centre, unit_factors
 from skpref.choice._ranker._design import Features
 from skpref.choice._ranker._layout import Layout
 from skpref.choice._stages import Stages, unfold
-from skpref.ranking._data._ballots import Ballots
 
 
 class Units(NamedTuple):
@@ -45,8 +46,8 @@ class Voters(NamedTuple):
     ) -> "Voters":
         """Merge equal rows. There is a ballot for each row that has some weight."""
         numbers, weights = numbers[:, weights > 0], weights[weights > 0]
-        kinds = group_rows(numbers, len(weights))[1]
-        rows, places = group_rows([kinds, ballots.distinct()[1]], len(weights))
+        kinds = group_rows(*numbers)[1]
+        rows, places = group_rows(kinds, ballots.distinct()[1])
         features, totals = (
             layout.arrange(numbers[:, rows]),
             np.bincount(places, weights),

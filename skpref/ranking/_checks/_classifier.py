@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._data._ballots import Ballots
 from skpref._sampling._chain import draw_seeds
 from skpref.ranking._checks._compare import read_pair
-from skpref.ranking._data._ballots import Ballots
 
 _N_FOLDS = 5
 # scikit-learn's least leaf, which would leave a small sample without a single split. So

@@ -7,13 +7,11 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
+from skpref._data._ballots import Ballots
+from skpref._data._codes import warn_about_codes
+from skpref._data._columns import check_same_names, column_names
+from skpref._data._ranks import check_ranks
 from skpref._parallel import run_task
-from skpref._rank_codes import warn_about_codes
-from skpref._rank_matrix import (
-    check_ranks,
-    check_same_names,
-    column_names,
-)
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_integer, check_weights
 from skpref.ranking._base import RankingModel, means_last
@@ -26,7 +24,6 @@ from skpref.ranking._checks._profile import (
 )
 from skpref.ranking._consensus._annealing import best_order
 from skpref.ranking._consensus._kendall import check_reference, pair_counts
-from skpref.ranking._data._ballots import Ballots
 
 _TWO_SIDED = ["kendall_mean", "kendall_std"]
 _ONE_SIDED = ["pairwise", "position", "energy"]

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import poch
 
 from skpref._compile import kernel
+from skpref._data._ballots import Ballots, block_end
 from skpref.ranking._consensus._kendall import kendall_distances, pair_counts
-from skpref.ranking._data._ballots import Ballots, block_end
 
 # A histogram along a direction has this many bins, over this many standard deviations.
 _BINS, _SPAN = 512, 8

@@ -11,15 +11,16 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import Bunch
 
+from skpref._data._ballots import Ballots
+from skpref._data._codes import warn_about_codes
+from skpref._data._columns import column_names, label_index
+from skpref._data._ranks import check_ranks
 from skpref._parallel import run_task
-from skpref._rank_codes import warn_about_codes
-from skpref._rank_matrix import check_ranks, column_names
 from skpref._validation import check_real, check_weights
 from skpref.ranking._base import means_last
 from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
 from skpref.ranking._consensus._kendall import pair_counts
 from skpref.ranking._consensus._programme import STEP, Deadline, Programme
-from skpref.ranking._data._ballots import Ballots
 
 # Larger groups keep the bound from their pairs: one programme would outlast any wait.
 _MAX_PROGRAMME = 1000
@@ -88,7 +89,7 @@ def kemeny_ranking(
     result = run_task(_search, ballots, voters, min(seconds, threading.TIMEOUT_MAX))
     names = column_names(X)
     if names is not None:
-        index = pd.Index(list(names), name="alternative", tupleize_cols=False)
+        index = label_index(names, "alternative")
         result.ranking = pd.Series(result.ranking, index, name="rank")
     return result
 

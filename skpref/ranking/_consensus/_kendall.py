@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
+from skpref._data._ballots import Ballots, block_end
+from skpref._data._columns import check_same_names, column_names
+from skpref._data._ranks import check_ranks
 from skpref._parallel import run_task
-from skpref._rank_matrix import check_ranks, check_same_names, column_names
 from skpref._validation import check_real
-from skpref.ranking._data._ballots import Ballots, block_end
 
 
 def kendall_distance(reference: Any, X: Any, *, penalty: float = 0.5) -> Any:

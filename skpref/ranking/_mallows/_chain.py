@@ -5,11 +5,11 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from skpref._data._ballots import Ballots
 from skpref._sampling._chain import Run
 from skpref.ranking._chain import BallotChain
 from skpref.ranking._consensus._annealing import best_order, total_cost
 from skpref.ranking._consensus._kendall import pair_counts
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
 from skpref.ranking._mallows._moves import PHI_STEP, PhiWalk, State, advance, make_mover
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
+from skpref._data._ballots import Ballots
 from skpref._parallel import run_task
 from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
 from skpref.ranking._consensus._kendall import check_reference, pair_counts
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._mallows._chain import MallowsChain
 from skpref.ranking._mallows._generate import mallows_ballots
 from skpref.ranking._mallows._likelihood import (

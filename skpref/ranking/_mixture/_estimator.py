@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
 
+from skpref._data._ballots import Ballots
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._diagnostics import diagnose, warn_unless_converged
@@ -21,7 +22,6 @@ from skpref._validation import (
 )
 from skpref.ranking._base import RankingModel
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._mixture._chain import MixtureDraws, Plan, run_mixture
 from skpref.ranking._mixture._groups import GroupModel
 from skpref.ranking._mixture._people import People, read_groups

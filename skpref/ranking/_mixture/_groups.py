@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from skpref._data._ballots import Ballots
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mixture._luce import LucePosterior
 from skpref.ranking._mixture._mallows import MallowsPosterior

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
 from skpref._compile import kernel
+from skpref._data._ballots import Ballots
 from skpref._sampling._density import curvature
 from skpref._sampling._laplace import expand
 from skpref.ranking._consensus._annealing import best_order, total_cost
 from skpref.ranking._consensus._kendall import pair_counts
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._mallows import _moves
 from skpref.ranking._mallows._likelihood import (
     count_reversals,

@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from skpref._data._ballots import Ballots
+from skpref._data._rows import group_lists
 from skpref._validation import listing
-from skpref.ranking._data._ballots import Ballots
 
 
 class People(NamedTuple):
@@ -31,48 +32,40 @@ class People(NamedTuple):
         distinct, inverse = ballots.distinct()
         kept = np.flatnonzero(weights)
         kept = kept[np.lexsort((inverse[kept], owners[kept]))]
-        _, firsts, sizes = np.unique(
-            owners[kept], return_index=True, return_counts=True
+        firsts = np.flatnonzero(np.diff(owners[kept], prepend=-1))
+        starts, rows = np.r_[firsts, len(kept)], inverse[kept]
+        # From 1, since leading zeros would not change a list's hash.
+        examples, kinds = group_lists(starts, rows + 1)
+        counts = np.bincount(kinds, weights[kept[firsts]])
+        # Loops over people run faster if their ballots are read in order.
+        order = np.argsort(rows[firsts[examples]], kind="stable")
+        return cls(distinct, starts, rows, counts)._select(
+            examples[order], counts[order]
         )
-        lists, counts = [], []
-        for size in np.unique(sizes):
-            own = firsts[sizes == size]
-            table = inverse[kept[own[:, None] + np.arange(size)]]
-            table, merged = np.unique(table, axis=0, return_inverse=True)
-            lists.append(table)
-            counts.append(np.bincount(merged.ravel(), weights[kept[own]]))
-        lengths = np.concatenate([np.full(*table.shape) for table in lists])
-        rows = np.concatenate([table.ravel() for table in lists])
-        starts = np.r_[0, lengths.cumsum()]
-        return cls(distinct, starts, rows, np.concatenate(counts))._tidy()
 
     def sample(self, size: float, rng: np.random.Generator) -> "People":
         """Return at most about `size` of the lists, weighted to stand for all."""
         chances = np.minimum(self.counts * size / self.counts.sum(), 1)
         kept = np.flatnonzero(rng.random(len(chances)) < chances)
-        part = self._sparse()[kept]
-        counts = self.counts[kept] / chances[kept]
-        return People(self.ballots, part.indptr, part.indices, counts)._tidy()
+        return self._select(kept, self.counts[kept] / chances[kept])
 
     def voters(self, members: NDArray) -> NDArray:
         """Turn numbers of people, in the last axis, into voters of each ballot."""
         sizes, n = np.diff(self.starts), len(self.ballots.starts) - 1
         return np.array([np.bincount(self.rows, m.repeat(sizes), n) for m in members])
 
-    def _sparse(self) -> csr_array:
-        return csr_array((np.ones(len(self.rows)), self.rows, self.starts))
+    def _select(self, lists: NDArray, counts: NDArray) -> "People":
+        """Keep some of the lists, and only the ballots in them, sorted by length.
 
-    def _tidy(self) -> "People":
-        """Drop the ballots that nobody cast, and sort the others by length.
-
-        Loops over the ballots then run twice as fast, as their branches are foreseen.
+        Branch prediction then makes loops over the ballots twice as fast.
         """
-        used = np.unique(self.rows)
+        part = csr_array((np.ones(len(self.rows)), self.rows, self.starts))[lists]
+        used = np.unique(part.indices)
         used = used[np.argsort(self.ballots.lengths[used], kind="stable")]
         places = np.empty(len(self.ballots.lengths), np.int64)
         places[used] = np.arange(len(used))
-        starts, rows = self.starts.astype(np.int64), places[self.rows]
-        return People(self.ballots.select(used), starts, rows, self.counts)
+        starts, rows = part.indptr.astype(np.int64), places[part.indices]
+        return People(self.ballots.select(used), starts, rows, counts)
 
 
 def read_groups(groups: Any, weights: NDArray) -> NDArray:

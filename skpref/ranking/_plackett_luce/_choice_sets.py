@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref.ranking._data._ballots import Ballots
+from skpref._data._ballots import Ballots
+from skpref._data._rows import group_rows
 
 NONE = -1
 
@@ -59,9 +60,7 @@ def find_terms(ballots: Ballots, stop: NDArray) -> Terms:
     n_ties, everyone = _build(ballots, nodes, of_slot, ties, stop)
 
     ties, n_nodes = ties[:n_ties], nodes.size[0]
-    _, first, inverse = np.unique(
-        ties[:, 2] * n_nodes + ties[:, 3], return_index=True, return_inverse=True
-    )
+    first, inverse = group_rows(ties[:, 2], ties[:, 3])
     of_slot[ties[:, 0]] = n_nodes + inverse
     return Terms(
         ballots, nodes.children[:n_nodes].copy(), ties[first], of_slot, everyone

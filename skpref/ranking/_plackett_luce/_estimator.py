@@ -7,9 +7,9 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
+from skpref._data._ballots import Ballots
 from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._data._ballots import Ballots
 from skpref.ranking._plackett_luce._chain import LuceChain
 from skpref.ranking._plackett_luce._choice_sets import find_terms
 from skpref.ranking._plackett_luce._generate import luce_ballots

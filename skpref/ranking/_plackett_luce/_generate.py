@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref.ranking._data._ballots import Ballots
+from skpref._data._ballots import Ballots
 from skpref.ranking._generate import fill_forms
 
 

@@ -15,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpref import PlackettLuceRanker, kendall_scorer
+from skpref._data._ballots import Ballots
 from skpref._sampling._density import curvature
 from skpref.choice._logit import Likelihood
 from skpref.choice._posterior import LogitDensity
 from skpref.choice._ranker._design import Features, RankerDesign
 from skpref.choice._ranker._voters import Voters
-from skpref.ranking._data._ballots import Ballots
 
 GO = np.zeros(1, dtype=bool)
 MODES = ["bus", "car", "tram"]

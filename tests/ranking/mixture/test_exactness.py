@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_less
 from scipy.special import expit, softmax
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
-from skpref.ranking._data._ballots import Ballots
+from skpref._data._ballots import Ballots
 from skpref.ranking._mixture._assignment import assign
 from skpref.ranking._mixture._chain import _MixtureChain
 from skpref.ranking._mixture._groups import GroupModel

@@ -1,4 +1,4 @@
-"""Reading the columns of a user's table: labels, numbers, and their units."""
+"""Reading the columns of a user's table: their names, labels and numbers."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from skpref._rank_matrix import check_same_names, column_names, plain_names
-from skpref._validation import listing, warn
+from skpref._validation import listing
 
 
 class Labels(NamedTuple):
@@ -43,6 +42,31 @@ class Labels(NamedTuple):
     def used(self, weights: NDArray) -> list:
         """Return the values of the rows that have some weight."""
         return self.values[np.bincount(self.codes, weights) > 0].tolist()
+
+
+def column_names(X: Any) -> NDArray | None:
+    """Return the column labels of a DataFrame, of whatever type, or else None."""
+    return plain_names(X.columns) if hasattr(X, "columns") else None
+
+
+def plain_names(labels: Iterable) -> NDArray:
+    """Return labels with each kind of string as ``str``, as scikit-learn needs."""
+    plain = (str.__str__(x) if isinstance(x, str) else x for x in labels)
+    return np.fromiter(plain, dtype=object)
+
+
+def check_same_names(expected: Any, found: Any, what: str) -> None:
+    """Refuse named columns that differ from the `expected` ones, if both have names."""
+    if expected is not None and found is not None and list(expected) != list(found):
+        raise ValueError(
+            f"The columns must be the same as in {what}, in the same order: expected "
+            f"{listing(expected)}; got {listing(found)}. Select them by name."
+        )
+
+
+def label_index(labels: Iterable, name: str) -> pd.Index:
+    """Return the index of a table of results, in which a tuple is one label."""
+    return pd.Index(list(labels), name=name, tupleize_cols=False)
 
 
 def plain(values: Iterable) -> NDArray:
@@ -128,47 +152,3 @@ def read_numbers(columns: list, names: NDArray, n_rows: int, remedy: str) -> NDA
                 "or drop the rows."
             )
     return numbers
-
-
-def group_rows(columns: Iterable[NDArray], n_rows: int) -> tuple[NDArray, NDArray]:
-    """Return one row of each kind, in sorted order, and each row's place among those.
-
-    Hashing comes before sorting, so many rows of few kinds are quick.
-    """
-    kinds, n_kinds = np.zeros(n_rows, np.int64), 1
-    for column in columns:
-        if n_kinds == n_rows:
-            break
-        codes, values = pd.factorize(column, sort=True)
-        if n_kinds > 1:
-            codes, values = pd.factorize(kinds * len(values) + codes, sort=True)
-        kinds, n_kinds = codes, len(values)
-    examples = np.empty(n_kinds, np.int64)
-    examples[kinds] = np.arange(n_rows)
-    return examples, kinds
-
-
-def centre(values: NDArray, weights: NDArray) -> NDArray:
-    """Return weighted means along the last axis, exact where the values are equal."""
-    weights = np.broadcast_to(weights, values.shape)
-    origin = np.take_along_axis(values, weights.argmax(axis=-1)[..., None], -1)
-    return origin[..., 0] + np.average(values - origin, axis=-1, weights=weights)
-
-
-def unit_factors(deviations: NDArray, weights: NDArray, names: NDArray) -> NDArray:
-    """Return what gives each feature, along the first axis, a root mean square of 1.
-
-    One that is 0 throughout gets the factor 0, which makes its coefficient 0 too.
-    """
-    factors = np.zeros(len(deviations))
-    for i, values in enumerate(deviations):
-        # Squares of the values themselves could overflow.
-        if peak := np.abs(values[weights > 0]).max():
-            squares = np.where(weights > 0, values / peak, 0) ** 2
-            factors[i] = 1 / (peak * np.sqrt(np.average(squares, weights=weights)))
-    if not factors.all():
-        warn(
-            f"The features {listing(names[factors == 0])} never differ in a way that "
-            "could affect an outcome, so their coefficients are set to 0. Drop them."
-        )
-    return factors

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from skpref._data._ballots import Ballots
 from skpref._validation import listing, warn
-from skpref.ranking._data._ballots import Ballots
 
 
 def warn_about_gaps(ballots: Ballots, names: NDArray) -> None:

@@ -7,14 +7,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from skpref._compile import kernel
+from skpref._data._rows import group_lists
 
 # Items and blocks fit in int16, and a table of all pairs takes 800 MB.
 MAX_ALTERNATIVES = 10_000
 # Ranks are copied to float64 this many at a time, which takes 8 MB.
 _CHUNK_CELLS = 2**20
-# The hash packs an item above its 16-bit block, multiplies by 2**64 over the golden
-# ratio, and folds the high bits down. Seeded results depend on the order it gives.
-_ITEM_STEP, _MULTIPLIER, _FOLD = 2**16, np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 
 
 class Ballots(NamedTuple):
@@ -64,7 +62,8 @@ class Ballots(NamedTuple):
 
         Their order depends on their content only, not on the order of the rows.
         """
-        first, inverse = _group(self, np.argsort(_hash_rows(self)))
+        slots = self.items.astype(np.int32) << 16 | self.blocks
+        first, inverse = group_lists(self.starts, slots)
         return self.select(first), inverse
 
     def merge(self, voters: NDArray) -> tuple["Ballots", NDArray]:
@@ -120,35 +119,3 @@ def _sort_rows(
             if slot == first or ranks[row, items[slot]] > ranks[row, items[slot - 1]]:
                 block += 1
             blocks[slot] = block
-
-
-@kernel
-def _hash_rows(ballots: Ballots) -> NDArray:
-    hashes = np.empty(len(ballots.starts) - 1, np.uint64)
-    for row in range(len(hashes)):
-        state = np.uint64(0)
-        for slot in range(ballots.starts[row], ballots.starts[row + 1]):
-            state += np.uint64(ballots.items[slot] * _ITEM_STEP + ballots.blocks[slot])
-            state *= _MULTIPLIER
-            state ^= state >> _FOLD
-        hashes[row] = state
-    return hashes
-
-
-@kernel
-def _group(ballots: Ballots, order: NDArray) -> tuple[NDArray, NDArray]:
-    """Join equal neighbours in `order`, so a hash collision merely misses a merge."""
-    starts, items, blocks = ballots.starts, ballots.items, ballots.blocks
-    first, inverse = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
-    count = previous = length = 0
-    for row in order:
-        start = starts[row]
-        same = count > 0 and starts[row + 1] - start == length
-        for i in range(length if same else 0):
-            same &= items[start + i] == items[previous + i]
-            same &= blocks[start + i] == blocks[previous + i]
-        if not same:
-            first[count], previous, length = row, start, starts[row + 1] - start
-            count += 1
-        inverse[row] = count - 1
-    return first[:count], inverse

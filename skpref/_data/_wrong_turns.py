@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from skpref._rank_codes import some_rows, warn_about_codes
+from skpref._data._codes import some_rows, warn_about_codes
 from skpref._validation import warn
 
 # Rows are contests if this share of those that compare anything have two sides.

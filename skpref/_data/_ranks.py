@@ -1,6 +1,5 @@
 """What a rank matrix is, for the models and for the file readers and writers."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -88,26 +87,6 @@ def _renumber(cells: NDArray, ranked: NDArray) -> NDArray:
     ranks = np.full(cells.shape, np.nan)
     ranks[ranked] = [place[value] for value in values]
     return ranks
-
-
-def column_names(X: Any) -> NDArray | None:
-    """Return the column labels of a DataFrame, of whatever type, or else None."""
-    return plain_names(X.columns) if hasattr(X, "columns") else None
-
-
-def plain_names(labels: Iterable) -> NDArray:
-    """Return labels with each kind of string as ``str``, as scikit-learn needs."""
-    plain = (str.__str__(x) if isinstance(x, str) else x for x in labels)
-    return np.fromiter(plain, dtype=object)
-
-
-def check_same_names(expected: Any, found: Any, what: str) -> None:
-    """Refuse named columns that differ from the `expected` ones, if both have names."""
-    if expected is not None and found is not None and list(expected) != list(found):
-        raise ValueError(
-            f"The columns must be the same as in {what}, in the same order: expected "
-            f"{listing(expected)}; got {listing(found)}. Select them by name."
-        )
 
 
 def tied_blocks(ranks: NDArray) -> list[list[int]]:

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
+from skpref._data._wrong_turns import warn_about_wrong_turns
 from skpref.datasets import load_sample_ballots
-from skpref.ranking._data._wrong_turns import warn_about_wrong_turns
 
 pytestmark = pytest.mark.filterwarnings("error")
 RNG = np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""What rankings, choices and datasets share: rank matrices, columns, equal rows."""

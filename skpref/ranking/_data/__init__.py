@@ -1,1 +1,0 @@
-"""Ballots: as users give them, and as the kernels see them."""
