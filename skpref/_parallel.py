@@ -6,12 +6,13 @@ loops, and returns whatever it has once that is true. Nobody reads the result.
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
+from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -71,6 +72,12 @@ def _run(function: Callable[..., Result], stop: _Stop, *task: Any) -> Result:
         raise
     finally:
         pool.shutdown(wait=False)
+
+
+def raise_if_stopped(stop: NDArray) -> None:
+    """End work that runs in Python, once it has been cancelled."""
+    if stop[0]:
+        raise CancelledError
 
 
 def with_progress(

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from skpref._compile import kernel
+from skpref._parallel import raise_if_stopped
 
 # Warm-up draws are thrown away, so no more than this many are held at once.
 _WARMUP_PIECE = 1000
+# Starts are this many times as spread as the posterior, so that R-hat can see a fault.
+OVERDISPERSION = 2.0
 
 
 class Run(NamedTuple):
@@ -21,6 +24,13 @@ class Run(NamedTuple):
     draws: NDArray
     acceptance_rate: float
     n_divergences: int = 0
+
+
+def join_runs(runs: list[Run]) -> Run:
+    """Put runs end to end."""
+    draws, rates, divergences = zip(*runs, strict=True)
+    rate = np.average(rates, weights=list(map(len, draws)))
+    return Run(np.concatenate(draws), float(rate), sum(divergences))
 
 
 class Chain(ABC):
@@ -33,10 +43,6 @@ class Chain(ABC):
     proposal: str
 
     @abstractmethod
-    def shape_proposal(self, rng: Generator, stop: NDArray) -> None:
-        """Fit the proposal to the posterior around the state. For warm-up only."""
-
-    @abstractmethod
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         """Move to a random start."""
 
@@ -46,15 +52,15 @@ class Chain(ABC):
 
 
 def run_chain(
-    shaped: Chain, n_warmup: int, n_iter: int, seed: int, stop: NDArray
+    built: Chain, n_warmup: int, n_iter: int, seed: int, stop: NDArray
 ) -> Run:
-    """Run a copy of a chain whose proposal has been shaped."""
-    chain, rng = copy.copy(shaped), np.random.default_rng(seed)
+    """Run a copy of a chain, from a start of its own."""
+    chain, rng = copy.copy(built), np.random.default_rng(seed)
     chain.scatter(rng, stop)
     for done in range(0, n_warmup, _WARMUP_PIECE):
-        if stop[0]:
-            break
+        raise_if_stopped(stop)
         chain.advance(min(n_warmup - done, _WARMUP_PIECE), True, rng, stop)
+    raise_if_stopped(stop)
     return chain.advance(n_iter, False, rng, stop)
 
 

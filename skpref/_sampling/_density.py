@@ -1,12 +1,12 @@
 """What a model hands to the samplers."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Of the finite differences, for parameters on a log or logit scale.
-_NUDGE = 1e-4
+# The step of the finite differences, for parameters on a log or logit scale.
+_STEP = 1e-4
 
 
 class Density(Protocol):
@@ -16,8 +16,8 @@ class Density(Protocol):
     Hamiltonian sampler is compiled together with it, which pays when one evaluation
     takes microseconds. Any other object is driven from Python.
 
-    It may also have ``hessian(point, stop)``, which returns the matrix of second
-    derivatives or, where that would be too large, only its diagonal.
+    It may also have ``curvature(point, stop)``, which returns minus the Hessian: as a
+    dense or sparse matrix, as its diagonal alone, or as a ready `Metric`.
     """
 
     def evaluate(
@@ -42,13 +42,18 @@ def value_and_gradient(
     return values[0], gradients[0]
 
 
-def curvature(density: Density, point: NDArray, stop: NDArray) -> NDArray:
-    """Return minus the Hessian: the density's own, or else by finite differences."""
-    if hasattr(density, "hessian"):
-        return -density.hessian(point, stop)
-    nudges = _NUDGE * np.eye(len(point))
+def curvature(density: Density, point: NDArray, stop: NDArray) -> Any:
+    """Return minus the Hessian: the density's own, or else `finite_differences`."""
+    if hasattr(density, "curvature"):
+        return density.curvature(point, stop)
+    return finite_differences(density, point, stop)
+
+
+def finite_differences(density: Density, point: NDArray, stop: NDArray) -> NDArray:
+    """Return minus the Hessian, by central differences of the gradient."""
+    steps = _STEP * np.eye(len(point))
     below, above = (
         density.evaluate(points, False, True, stop)[1]
-        for points in (point - nudges, point + nudges)
+        for points in (point - steps, point + steps)
     )
-    return (below - above) / (2 * _NUDGE)
+    return (below - above) / (2 * _STEP)

@@ -1,4 +1,7 @@
-"""Hamiltonian Monte Carlo, in the metric of the Laplace approximation."""
+"""Hamiltonian Monte Carlo (Neal 2011), with a `Metric` as the mass matrix.
+
+Paths are followed in whitened coordinates z, in which the mass matrix is the identity.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -10,16 +13,71 @@ from numpy.typing import NDArray
 from skpref._compile import Kernel, kernel, simd_kernel
 from skpref._sampling._chain import Run
 from skpref._sampling._density import Density
+from skpref._sampling._metric import ArrayMetric, Laplace
 
-FIRST_STEP = 0.5
-# A leapfrog step on a standard normal is unstable from 2.
-_LONGEST_STEP, _MAX_LEAPS = 1.2, 100
-# About a quarter turn of a normal's orbit, which forgets the start.
-_DURATIONS = 1.1, 2.0
+# A path lasts about a quarter of a standard normal's orbit, which forgets the start.
+DURATIONS = 1.1, 2.0
+_MAX_STEPS = 100
+# Splitting pays unless some direction is this many times wider than the metric says.
+_SPLIT_WIDTH = 1.5
 # Tuning multiplies the step by exp(rate * (chance of acceptance - target)).
 _TUNING_RATE, _TARGET_ACCEPTANCE = 0.15, 0.85
-# An error in the energy that only a path which has blown up can reach.
+# An error in the energy that only a divergent path can reach.
 _DIVERGENCE = 1000.0
+
+
+class Integrator(NamedTuple):
+    """The leapfrog integrator's settings. If `tune`, `step` adapts, up to `longest`.
+
+    Paths last `stretch` times as long as a standard normal needs. With `split`, the
+    motion under the standard normal is made exactly, as a rotation, and only the rest
+    of the force is discretised (Shahbaba et al. 2014). The number of gradients that a
+    move needs then follows the error of the Laplace approximation, not the dimension.
+    """
+
+    step: float = 0.5
+    # A plain leapfrog step on a standard normal is unstable from 2.
+    longest: float = 1.2
+    stretch: float = 1.0
+    split: bool = False
+    tune: bool = False
+
+    @classmethod
+    def for_width(cls, width: float) -> "Integrator":
+        """Return the settings for directions `width` times as wide as the metric's."""
+        if width > _SPLIT_WIDTH:
+            return cls(stretch=width)
+        return cls(0.8, DURATIONS[1], width, split=True)
+
+
+class _Whitened(NamedTuple):
+    """A density as a function of z, driven from Python."""
+
+    density: Density
+    laplace: Laplace
+
+    def evaluate(
+        self, z: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        points = self.laplace.to_points(z)
+        values, gradients = self.density.evaluate(points, want_values, True, stop)
+        return values, np.ascontiguousarray(self.laplace.metric.pull_back(gradients))
+
+
+class _CompiledWhitened(NamedTuple):
+    """The same for a compiled density, at one point ``centre + root @ z``."""
+
+    density: Density
+    centre: NDArray
+    root: NDArray
+
+    @kernel
+    def evaluate(
+        self, z: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        density, point = self.density, _colour(self.root, self.centre, z)
+        values, slopes = type(density).evaluate(density, point, want_values, True, stop)
+        return values, _pull_back(self.root, slopes)
 
 
 # The products are written out, so that a chain gives the same draws however many
@@ -27,80 +85,34 @@ _DIVERGENCE = 1000.0
 
 
 @simd_kernel
-def _drift(point: NDArray, colour: NDArray, momentum: NDArray, time: float) -> NDArray:
-    out = np.empty(point.shape)
-    for i in range(len(momentum)):
-        if colour.ndim == 1:
-            speed = colour[i] * momentum[i]
+def _colour(root: NDArray, centre: NDArray, z: NDArray) -> NDArray:
+    point = np.empty(z.shape)
+    for i in range(len(root)):
+        if root.ndim == 1:
+            offset = root[i] * z[0, i]
         else:
-            speed = 0.0
-            for j in range(len(momentum)):
-                speed += colour[i, j] * momentum[j]
-        out[0, i] = point[0, i] + time * speed
-    return out
+            offset = 0.0
+            for j in range(len(root)):
+                offset += root[i, j] * z[0, j]
+        point[0, i] = centre[i] + offset
+    return point
 
 
 @simd_kernel
-def _kick(
-    momentum: NDArray, colour: NDArray, point: NDArray, force: NDArray, time: float
-) -> None:
-    for i in range(len(momentum)):
-        push = time * force[0, i]
-        if colour.ndim == 1:
-            momentum[i] += push * colour[i]
+def _pull_back(root: NDArray, slopes: NDArray) -> NDArray:
+    pulled = np.zeros(slopes.shape)
+    for i in range(len(root)):
+        slope = slopes[0, i]
+        if root.ndim == 1:
+            pulled[0, i] = root[i] * slope
         else:
-            for j in range(len(momentum)):
-                momentum[j] += push * colour[i, j]
+            for j in range(len(root)):
+                pulled[0, j] += root[i, j] * slope
+    return pulled
 
 
-class Leapfrog(NamedTuple):
-    """The metric, as `Laplace.colour`; the step size; and whether that adapts.
-
-    Paths last `stretch` times as long as a standard normal needs, and the step is tuned
-    up to `longest`.
-    """
-
-    colour: NDArray
-    step: float
-    tune: bool
-    stretch: float = 1.0
-    longest: float = _LONGEST_STEP
-
-    drift, kick = _drift, _kick  # type: ignore[misc]
-
-
-class Rotation(NamedTuple):
-    """Takes the place of `Leapfrog` where the density is nearly standard normal.
-
-    The motion under that normal is a rotation, which is made exactly, and only the rest
-    of the force is applied in kicks (Shahbaba et al. 2014). So the number of gradients
-    that a move needs follows the error of the approximation, not the dimension.
-    """
-
-    step: float
-    tune: bool
-    stretch: float = 1.0
-    longest: float = _DURATIONS[1]
-    colour: None = None
-
-    @staticmethod
-    def drift(point: NDArray, colour: Any, momentum: NDArray, time: float) -> NDArray:
-        """Return where the point gets to, and turn the momentum with it."""
-        cos, sin = math.cos(time), math.sin(time)
-        moved = cos * point + sin * momentum
-        momentum[:] = cos * momentum - sin * point[0]
-        return moved
-
-    @staticmethod
-    def kick(
-        momentum: NDArray, colour: Any, point: NDArray, force: NDArray, time: float
-    ) -> None:
-        """Change the momentum by the force that the rotation misses."""
-        momentum += time * (force[0] + point[0])
-
-
-class _Luck(NamedTuple):
-    """The random numbers of each iteration."""
+class _RandomInputs(NamedTuple):
+    """Each iteration's momentum, path duration, and uniform for the Metropolis test."""
 
     momenta: NDArray
     durations: NDArray
@@ -109,76 +121,96 @@ class _Luck(NamedTuple):
 
 def hamiltonian_moves(
     density: Density,
-    leapfrog: Leapfrog | Rotation,
+    laplace: Laplace,
+    integrator: Integrator,
     start: NDArray,
     n_iter: int,
     rng: Generator,
     stop: NDArray,
-) -> tuple[Run, float]:
-    """Make `n_iter` moves from `start`; return them and the new step size."""
-    momenta = rng.standard_normal((n_iter, len(start)))
-    durations = leapfrog.stretch * rng.uniform(*_DURATIONS, n_iter)
-    luck = _Luck(momenta, durations, rng.random(n_iter))
+) -> tuple[Run, Integrator]:
+    """Make `n_iter` moves from `start`; return them and the tuned integrator."""
+    rows = rng.standard_normal((n_iter, len(start)))
+    durations = integrator.stretch * rng.uniform(*DURATIONS, n_iter)
+    inputs = _RandomInputs(rows, durations, rng.random(n_iter))
     moves: Any = _moves
-    if not isinstance(type(density).evaluate, Kernel):
-        moves = moves.__wrapped__
+    whitened: Any
+    mode, metric = laplace
+    if isinstance(type(density).evaluate, Kernel) and isinstance(metric, ArrayMetric):
+        whitened = _CompiledWhitened(density, mode, metric.root)
+    else:
+        whitened, moves = _Whitened(density, laplace), moves.__wrapped__
+    z = laplace.to_standard(start)[None]
     with np.errstate(all="ignore"):  # A divergent path overflows, and is counted.
-        accepted, divergent, step = moves(density, leapfrog, start[None], luck, stop)
-    return Run(momenta, accepted / n_iter, divergent), step
+        accepted, divergent, step = moves(whitened, integrator, z, inputs, stop)
+    run = Run(laplace.to_points(rows), accepted / n_iter, divergent)
+    return run, integrator._replace(step=step)
 
 
 @kernel
 def _moves(
     density: Density,
-    leapfrog: Leapfrog | Rotation,
-    point: NDArray,
-    luck: _Luck,
+    integrator: Integrator,
+    z: NDArray,
+    inputs: _RandomInputs,
     stop: NDArray,
 ) -> tuple[int, int, float]:
     """Replace each row of momenta by the state to which it leads."""
-    evaluate = type(density).evaluate
-    kick, drift = type(leapfrog).kick, type(leapfrog).drift  # type: ignore[union-attr]
-    colour, step = leapfrog.colour, leapfrog.step
-    values, force = evaluate(density, point, True, True, stop)
+    evaluate, step, split = type(density).evaluate, integrator.step, integrator.split
+    values, force = evaluate(density, z, True, True, stop)
     current, accepted, divergent = values[0], 0, 0
-    for draw in range(len(luck.momenta)):
-        momentum, duration = luck.momenta[draw], luck.durations[draw]
-        n_leaps = math.ceil(min(duration / step, _MAX_LEAPS))
-        leap = min(duration / n_leaps, step)
-        before = current - _kinetic_energy(momentum)
-        candidate, pull = point, force
-        for i in range(n_leaps):
+    for draw in range(len(inputs.momenta)):
+        momentum, duration = inputs.momenta[draw], inputs.durations[draw]
+        n_steps = math.ceil(min(duration / step, _MAX_STEPS))
+        time = min(duration / n_steps, step)
+        candidate, pull = z, force
+        before = current - _kick(momentum, z, force, 0.0, split)
+        for i in range(n_steps):
             if stop[0]:
                 return accepted, divergent, step
-            kick(momentum, colour, candidate, pull, leap if i else leap / 2)
-            candidate = drift(candidate, colour, momentum, leap)
-            values, pull = evaluate(density, candidate, i == n_leaps - 1, True, stop)
-        kick(momentum, colour, candidate, pull, leap / 2)
-        gain = values[0] - _kinetic_energy(momentum) - before
+            _kick(momentum, candidate, pull, time if i else time / 2, split)
+            candidate = _drift(candidate, momentum, time, split)
+            values, pull = evaluate(density, candidate, i == n_steps - 1, True, stop)
+        gain = values[0] - _kick(momentum, candidate, pull, time / 2, split) - before
         chance = 0.0
         if -_DIVERGENCE < gain < np.inf:
             chance = math.exp(min(gain, 0.0))
         else:
             divergent += 1
-        if luck.uniforms[draw] < chance:
-            point, force, current = candidate, pull, values[0]
+        if inputs.uniforms[draw] < chance:
+            z, force, current = candidate, pull, values[0]
             accepted += 1
-        if leapfrog.tune:
+        if integrator.tune:
             factor = math.exp(_TUNING_RATE * (chance - _TARGET_ACCEPTANCE))
-            step = min(step * factor, leapfrog.longest)
-        _copy_row(point, momentum)
+            step = min(step * factor, integrator.longest)
+        _copy_row(z, momentum)
     return accepted, divergent, step
 
 
 @kernel
-def _kinetic_energy(momentum: NDArray) -> float:
+def _kick(
+    momentum: NDArray, z: NDArray, force: NDArray, time: float, split: bool
+) -> float:
+    """Update the momentum by the force that `_drift` leaves out; return its energy."""
     total = 0.0
     for i in range(len(momentum)):
+        momentum[i] += time * (force[0, i] + split * z[0, i])
         total += momentum[i] * momentum[i]
     return total / 2
 
 
 @kernel
-def _copy_row(point: NDArray, out: NDArray) -> None:
+def _drift(z: NDArray, momentum: NDArray, time: float, split: bool) -> NDArray:
+    """Return the position after a straight line, or a rotation with the momentum."""
+    cos, sin, moved = 1.0, time, np.empty(z.shape)
+    if split:
+        cos, sin = math.cos(time), math.sin(time)
+    for i in range(len(momentum)):
+        moved[0, i] = cos * z[0, i] + sin * momentum[i]
+        momentum[i] = cos * momentum[i] - split * sin * z[0, i]
+    return moved
+
+
+@kernel
+def _copy_row(z: NDArray, out: NDArray) -> None:
     for i in range(len(out)):
-        out[i] = point[0, i]
+        out[i] = z[0, i]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skpref._sampling._chain import Run
 from skpref._sampling._density import Density
-from skpref._sampling._laplace import Laplace
+from skpref._sampling._metric import Laplace
 
 # The posterior's tails are heavier than a normal's, where an independence sampler
 # would stick. So this share of the proposals comes from Student's t with 2 degrees.
@@ -31,14 +31,23 @@ def independent_moves(
     points = laplace.to_points(z)
     points[0], z[0] = start, laplace.to_standard(start)
     values = density.evaluate(points, True, False, stop)[0]
-    log_ratios = (values - log_proposal(z)).tolist()
+    states, n_accepted = accept_independent(values - log_proposal(z), rng)
+    return Run(points[states], n_accepted / n_iter)
 
-    state, states = 0, []
-    for candidate, slack in enumerate(rng.standard_exponential(n_iter).tolist(), 1):
-        if log_ratios[candidate] + slack > log_ratios[state]:
+
+def accept_independent(log_ratios: NDArray, rng: Generator) -> tuple[list[int], int]:
+    """Run an independence sampler; return its states, and how often it moved.
+
+    `log_ratios` holds the log of the target over the proposal density, at the current
+    state (number 0) and then at each proposal.
+    """
+    ratios, state, states = log_ratios.tolist(), 0, []
+    slacks = rng.standard_exponential(len(ratios) - 1).tolist()
+    for candidate, slack in enumerate(slacks, 1):
+        if ratios[candidate] + slack > ratios[state]:
             state = candidate
         states.append(state)
-    return Run(points[states], len(set(states) - {0}) / n_iter)
+    return states, len(set(states) - {0})
 
 
 def standard_proposals(n: int, size: int, rng: Generator) -> NDArray:

@@ -1,19 +1,37 @@
 """The parameters and results that all Bayesian estimators share."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._parallel import run_tasks, with_progress
-from skpref._sampling._chain import Chain, run_chain
-from skpref._sampling._diagnostics import warn_about_divergences
+from skpref._parallel import run_task, run_tasks, with_progress
+from skpref._sampling._chain import Chain, draw_seeds, run_chain
+from skpref._sampling._diagnostics import warn_about_divergences, warn_unless_converged
+from skpref._sampling._draws import Draws
 from skpref._validation import check_execution, check_integer
 
 
+class Sample(NamedTuple):
+    """The chain that was built, and its copies' draws by (chain, draw, ...).
+
+    `seed` is for any randomness that the estimates still need.
+    """
+
+    chain: Any
+    draws: NDArray
+    acceptance_rate: float
+    n_divergences: int
+    seed: int
+
+
 class SamplerMixin:
-    """Runs an estimator's chains."""
+    """Runs an estimator's chains, and reports on them.
+
+    A `fit` checks the parameters, reads the data, calls `_sample`, names the draws, and
+    ends with `_report`.
+    """
 
     n_iter: int
     n_warmup: int
@@ -21,6 +39,11 @@ class SamplerMixin:
     random_state: Any
     n_jobs: int | None
     verbose: bool
+    posterior_: dict[str, NDArray]
+
+    @property
+    def _draws(self) -> Draws:
+        return Draws(self.posterior_)
 
     def _check_sampler_parameters(self) -> None:
         check_integer("n_iter", self.n_iter, 1)
@@ -28,20 +51,28 @@ class SamplerMixin:
         check_integer("n_chains", self.n_chains, 1)
         check_execution(self.n_jobs, self.verbose)
 
-    def _run_chains(self, shaped: Chain, seeds: list[int]) -> NDArray:
-        """Record how the proposals fared; return draws with axes (chain, draw, ...)."""
-        tasks = [(shaped, self.n_warmup, self.n_iter, seed) for seed in seeds]
-        runs = run_each(run_chain, tasks, self.n_jobs, self.verbose)
-        self.proposal_ = shaped.proposal
-        self.acceptance_rate_ = float(np.mean([run.acceptance_rate for run in runs]))
-        self.n_divergences_ = sum(run.n_divergences for run in runs)
-        warn_about_divergences(self.n_divergences_, self.n_iter * len(seeds))
-        return np.stack([run.draws for run in runs])
+    def _schedule(self) -> tuple[int, int, int, Any]:
+        """Return `n_chains`, `n_warmup`, `n_iter` and `random_state`."""
+        return self.n_chains, self.n_warmup, self.n_iter, self.random_state
 
+    def _sample(self, build: Callable[..., Chain], *arguments: Any) -> Sample:
+        """Run copies of the chain ``build(*arguments, rng, stop)``."""
+        n_chains, n_warmup, n_iter, random_state = self._schedule()
+        shared_seed, *seeds = draw_seeds(random_state, 1 + n_chains)
+        chain = run_task(build, *arguments, np.random.default_rng(shared_seed))
+        tasks = [(chain, n_warmup, n_iter, seed) for seed in seeds]
+        results = run_tasks(run_chain, tasks, self.n_jobs)
+        runs = with_progress(results, [1] * n_chains, "chain", self.verbose)
+        draws, rates, divergences = zip(*runs, strict=True)
+        rate = float(np.mean(rates))
+        return Sample(chain, np.stack(draws), rate, sum(divergences), shared_seed)
 
-def run_each(
-    run: Callable[..., Any], tasks: list[tuple], n_jobs: int | None, verbose: bool
-) -> list:
-    """Run one chain for each task, with a progress bar if `verbose`."""
-    results = run_tasks(run, tasks, n_jobs)
-    return list(with_progress(results, [1] * len(tasks), "chain", verbose))
+    def _report(self, sample: Sample, monitored: Draws, remedy: str) -> None:
+        """Record how the proposals fared and `monitored` mixed, and warn if badly."""
+        self.proposal_ = sample.chain.proposal
+        self.acceptance_rate_ = sample.acceptance_rate
+        self.n_divergences_ = sample.n_divergences
+        self.rhat_, self.ess_ = monitored.diagnose()
+        n_chains, n_iter = sample.draws.shape[:2]
+        warn_about_divergences(sample.n_divergences, n_chains * n_iter)
+        warn_unless_converged(self.rhat_, self.ess_, remedy)

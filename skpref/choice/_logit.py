@@ -6,12 +6,32 @@ may be unavailable.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref.choice._ties import Ties
+from skpref._parallel import raise_if_stopped
+
+# Points are taken about this many utilities at a time, which stay in the cache.
+_BATCH_CELLS = 2**16
+
+
+class Ties(Protocol):
+    """Tied blocks, each of which stands for the sum over its strict orders.
+
+    `log_shares` holds the log-probability of each (point, option, situation).
+    """
+
+    @property
+    def voters(self) -> NDArray:
+        """How many voters gave each of the results of `log_likelihoods`."""
+
+    def log_likelihoods(self, log_shares: NDArray) -> NDArray:
+        """Return the log-probabilities, with a row for each point."""
+
+    def expect(self, log_shares: NDArray) -> tuple[NDArray, NDArray]:
+        """Return those too, and the gradient of their total in `log_shares`."""
 
 
 class Choices(NamedTuple):
@@ -38,8 +58,8 @@ class Design(ABC):
         """Apply the transpose of `utilities`, which gives a row for each point."""
 
     @abstractmethod
-    def information(self, totals: NDArray, shares: NDArray) -> NDArray:
-        """Return the information matrix or, if that is too large, its diagonal.
+    def information(self, totals: NDArray, shares: NDArray, stop: NDArray) -> Any:
+        """Return the information matrix: dense, sparse, or only its diagonal.
 
         It is the sum over situations of `totals` times the covariance of the options'
         rows of the map, each option having the probability in `shares`.
@@ -78,13 +98,28 @@ def softmax(utilities: NDArray, available: NDArray | None) -> tuple[NDArray, NDA
 
 
 class Likelihood:
-    """The log-likelihood of some choices, in the parameters of a design."""
+    """The `Density` of some choices, in the parameters of a design."""
 
     def __init__(self, choices: Choices, design: Design) -> None:
         self.choices, self.design = choices, design
         self.totals = choices.counts.sum(axis=0)
         # The sum of the chosen options' utilities is linear in the parameters.
         self.statistic = design.pull_back(choices.counts[None])[0]
+
+    def evaluate(
+        self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return the value and the gradient at each row of `points`."""
+        values, gradients = np.empty(len(points)), np.empty(points.shape)
+        step = 1 + _BATCH_CELLS // max(self.choices.counts.size, 1)
+        for first in range(0, len(points), step):
+            raise_if_stopped(stop)
+            rows = slice(first, first + step)
+            if want_gradients:
+                values[rows], gradients[rows] = self.values_and_gradients(points[rows])
+            else:
+                values[rows] = self.values(points[rows])
+        return values, gradients
 
     def values(self, points: NDArray) -> NDArray:
         """Return the value at each row of `points`."""
@@ -107,13 +142,13 @@ class Likelihood:
         shares += counts
         return values, self.design.pull_back(shares)
 
-    def information(self, point: NDArray) -> NDArray:
-        """Return minus the Hessian, or its diagonal.
+    def curvature(self, point: NDArray, stop: NDArray) -> Any:
+        """Return minus the Hessian, in the form that the design gives it.
 
-        Tied ballots count as if their hidden orders had been seen, which overstates
-        what they tell. That only shapes proposals, and keeps the matrix positive.
+        Tied blocks count as if their hidden orders had been seen, which overstates what
+        they tell. That only shapes proposals, and keeps the matrix positive.
         """
-        return self.design.information(*self.totals_and_shares(point))
+        return self.design.information(*self.totals_and_shares(point), stop)
 
     def totals_and_shares(self, point: NDArray) -> tuple[NDArray, NDArray]:
         """Return the voters in each situation, and each option's probability there."""

@@ -79,7 +79,7 @@ def plot_win_probabilities(
     Axes
     """
     table = _best(estimator, top)
-    draws, m = estimator._draws("strengths"), len(table)
+    draws, m = estimator._draws.pooled("strengths"), len(table)
     draws = draws.T[np.argsort(-draws.mean(axis=0))[:m]]
     chances = np.array([expit(own - draws).mean(axis=1) for own in draws])
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])

@@ -9,16 +9,14 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from skpref._data._ballots import Ballots
-from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._diagnostics import diagnose, warn_unless_converged
-from skpref._sampling._mixin import SamplerMixin
+from skpref._sampling._chain import Chain
+from skpref._sampling._draws import Draws
+from skpref._sampling._mixin import Sample, SamplerMixin
 from skpref._validation import (
     all_or_nothing,
     check_option,
 )
 from skpref.ranking._base import complete_form, means_last
-from skpref.ranking._chain import BallotChain, prepare_chain
 from skpref.ranking._summary import ConsensusModel
 
 
@@ -51,13 +49,12 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         self
         """
         self._check_parameters()
-        shared_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_chains)
         ballots, voters = self._read_training(X, sample_weight, self.unranked, y)
-        chain = run_task(self._make_chain, ballots, self.proposal)
-        run_task(prepare_chain, chain, voters, shared_seed)
-        self._summarise(self._run_chains(chain, seeds), ballots, voters, shared_seed)
+        sample = self._sample(self._build_chain, ballots, voters)
+        draws = self._to_parameters(sample)
+        monitored = self._estimate(draws, ballots, voters, sample.seed)
         remedy = ", or set proposal='auto'" if self.proposal != "auto" else ""
-        warn_unless_converged(self.rhat_, self.ess_, f"Raise n_iter{remedy}.")
+        self._report(sample, monitored, f"Raise n_iter{remedy}.")
         return self
 
     def _check_parameters(self) -> None:
@@ -65,12 +62,9 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         check_option("proposal", self.proposal, self._PROPOSALS)
         self._check_sampler_parameters()
 
-    def _summarise(
-        self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
-    ) -> None:
-        """Set the results from draws of shape (chain, draw, parameter)."""
-        series = self._estimate(draws, ballots, voters, np.random.default_rng(seed))
-        self.rhat_, self.ess_ = diagnose(series)
+    def _to_parameters(self, sample: Sample) -> NDArray:
+        """Convert the chain's states to the draws that `_estimate` takes."""
+        return sample.draws
 
     @classmethod
     def _blank(cls, values: Any, m: int, unranked: str, names: Any) -> Self:
@@ -88,13 +82,13 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         return model
 
     @abstractmethod
-    def _make_chain(
-        self, ballots: Ballots, proposal: str, stop: NDArray
-    ) -> BallotChain:
-        """Return a chain on these ballots, which has no voters yet."""
+    def _build_chain(
+        self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
+    ) -> Chain:
+        """Return a chain on the posterior, given how many voters cast each ballot."""
 
     @abstractmethod
     def _estimate(
-        self, draws: NDArray, ballots: Ballots, voters: NDArray, rng: Generator
-    ) -> NDArray:
-        """Set `posterior_` and the estimates; return the series to diagnose."""
+        self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
+    ) -> Draws:
+        """Set `posterior_` and the estimates; return the quantities to diagnose."""

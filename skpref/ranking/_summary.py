@@ -2,14 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import label_index
-from skpref._validation import (
-    check_real,
+from skpref._sampling._draws import (
+    pairwise_probabilities,
+    rank_probabilities,
+    summarise,
 )
 from skpref.ranking._base import RankingModel
 
@@ -37,10 +38,8 @@ class ConsensusModel(RankingModel):
             and ``weight_upper``.
         """
         check_is_fitted(self)
-        interval = check_real("interval", interval, 0, 1, ends="()")
         index = label_index(self._labels, "alternative")
-        columns = self._summary_columns([(1 - interval) / 2, (1 + interval) / 2])
-        return pd.DataFrame(columns, index).sort_values("rank")
+        return pd.DataFrame(self._summary_columns(interval), index).sort_values("rank")
 
     def rank_probabilities(self) -> Any:
         """Return the posterior probability of each place in the consensus.
@@ -55,9 +54,8 @@ class ConsensusModel(RankingModel):
             if the alternatives have names.
         """
         check_is_fitted(self)
-        ranks, m = self._consensus_draws(), self.n_features_in_
-        counts = np.array([np.bincount(column - 1, minlength=m) for column in ranks.T])
-        return self._table(counts / len(ranks), range(1, m + 1))
+        shares = rank_probabilities(self._consensus_draws())
+        return self._table(shares, range(1, self.n_features_in_ + 1))
 
     def pairwise_probabilities(self) -> Any:
         """Return the posterior probability that the consensus puts a ahead of b.
@@ -71,22 +69,16 @@ class ConsensusModel(RankingModel):
             alternatives have names.
         """
         check_is_fitted(self)
-        ranks = self._consensus_draws()
-        ahead = np.array([(column[:, None] < ranks).mean(axis=0) for column in ranks.T])
-        np.fill_diagonal(ahead, 0.5)
-        return self._table(ahead, self._labels)
+        return self._table(
+            pairwise_probabilities(self._consensus_draws()), self._labels
+        )
 
     def _table(self, values: NDArray, columns: Any) -> Any:
         if self._names is None:
             return values
         return pd.DataFrame(values, list(self._names), list(columns))
 
-    def _summary_columns(self, quantiles: list[float]) -> dict[str, NDArray]:
-        ranks = self._consensus_draws()
-        lower, upper = np.quantile(ranks, quantiles, axis=0, method="inverted_cdf")
-        return {
-            "rank": self.central_ranking_,
-            "rank_mean": ranks.mean(axis=0),
-            "rank_lower": lower,
-            "rank_upper": upper,
-        }
+    def _summary_columns(self, interval: float) -> dict[str, NDArray]:
+        ranks, centre = self._consensus_draws(), self.central_ranking_
+        columns = {"rank": centre, "rank_mean": ranks.mean(axis=0)}
+        return columns | summarise("rank", ranks, interval, centre)

@@ -19,9 +19,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from skpref import ContextualPlackettLuceEstimator as Contextual
 from skpref import PlackettLuceEstimator, RankingMixture, goodness_of_fit
 from skpref._data._ballots import Ballots
+from skpref._sampling import _metric
 from skpref.choice._contextual import _posterior
 from skpref.choice._contextual._effects import Effects, row_kinds
-from skpref.choice._contextual._likelihood import likelihoods
+from skpref.choice._contextual._likelihood import likelihoods, rows_in_use
 
 SHORT = {"n_iter": 30, "n_warmup": 20, "n_chains": 1, "random_state": 0}
 both_meanings = pytest.mark.parametrize("unranked", ["unknown", "last"])
@@ -130,7 +131,9 @@ def test_the_density_is_the_sum_of_the_scores(unranked, spread):
     model, X = known(5, unranked, scale=spread), oracles.random_ballots(1, 60, 5)
     voters, point = np.arange(1.0, 61), np.vstack(list(model._effects(None))).ravel()
     rows = np.ones(len(row_kinds(5)), dtype=bool)
-    parts = likelihoods(Ballots.from_ranks(X, unranked == "last"), voters, rows)
+    parts = likelihoods(
+        Ballots.from_ranks(X, unranked == "last"), voters, rows, np.zeros(1, bool)
+    )
     value = sum(part.values(point[None])[0] for part in parts)
     assert_allclose(value, voters @ model.score_samples(X))
     nudge = 1e-6 * np.random.default_rng(0).normal(size=len(point))
@@ -145,7 +148,7 @@ def test_the_density_is_the_sum_of_the_scores(unranked, spread):
 @pytest.mark.parametrize("most_dense", [0, 1000])
 def test_draws_follow_the_exact_posterior(most_dense, monkeypatch):
     # Importance sampling from the prior is exact too, and feasible with few ballots.
-    monkeypatch.setattr(_posterior, "_MOST_DENSE", most_dense)
+    monkeypatch.setattr(_metric, "MAX_DENSE", most_dense)
     X = np.array([[1, 2, 3]] * 3 + [[3, 2, 1], [1, 1, 2], [nan, 1, nan]])
     model = Contextual(prior_scale=1, unranked="last", n_chains=2, n_iter=2500)
     model.set_params(random_state=0).fit(X)
@@ -175,15 +178,18 @@ def test_draws_follow_the_exact_posterior(most_dense, monkeypatch):
 
 
 def test_the_block_metric_is_close_to_the_whole_hessian(monkeypatch):
-    monkeypatch.setattr(_posterior, "_MOST_DENSE", 0)
+    monkeypatch.setattr(_metric, "MAX_DENSE", 0)
     X, go = known(6, scale=0.2).sample(3000, random_state=0), np.zeros(1, dtype=bool)
     ballots, voters = Ballots.from_ranks(X, True).merge(np.ones(len(X)))
-    density, mode, colour = _posterior.Posterior.of(
-        ballots, voters, None, go
-    ).chain.whitened
-    matrix = colour @ np.eye(len(mode))
-    assert_allclose(colour.T @ np.eye(len(mode)), matrix.T, atol=1e-12)
-    curvatures = np.linalg.eigvalsh(-matrix.T @ density.hessian(mode, go) @ matrix)
+    rows, rng = rows_in_use(ballots), np.random.default_rng(0)
+    chain = _posterior.contextual_chain(ballots, voters, rows, None, rng, go)
+    mode, metric = chain.laplace
+    eye = np.eye(len(mode))
+    matrix = metric.colour(eye).T
+    assert_allclose(metric.pull_back(eye), matrix, atol=1e-12)
+    assert_allclose(metric.whiten(matrix.T), eye, atol=1e-9)
+    precision = chain.target._replace(large_metric=None).curvature(mode, go)
+    curvatures = np.linalg.eigvalsh(matrix.T @ precision @ matrix)
     assert curvatures[0] > 0.1 and curvatures[-1] < 2.5
 
 

@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from skpref._data._ballots import Ballots
+from skpref._sampling._posterior import Posterior, learn_scales
+from skpref._sampling._prior import Factor, Prior
+from skpref.choice._contextual import _lattice
 from skpref.choice._logit import Choices, Design, Likelihood
-from skpref.choice._posterior import LogitDensity, learn_scales
 from skpref.choice._stages import unfold
 
 GO = np.zeros(1, dtype=bool)
@@ -27,7 +29,7 @@ class Table(Design):
     def pull_back(self, slopes):
         return np.einsum("ksd,pks->pd", self.features, slopes)
 
-    def information(self, totals, shares):
+    def information(self, totals, shares, stop):
         centred = self.features - np.einsum("ks,ksd->sd", shares, self.features)
         matrix = np.einsum("ks,ksd,kse->de", totals * shares, centred, centred)
         return np.diag(matrix) if self.diagonal else matrix
@@ -54,7 +56,8 @@ def test_rankings_unfold_into_their_likelihood(memory, last, ties):
     voters, kinds = rng.random(n), rng.integers(2, size=n)
     by_kind, by_set, by_previous = rng.normal(size=(3, m + 1, m, 3))
     by_previous *= memory
-    stages = unfold(Ballots.from_ranks(ranks, last), voters, kinds, memory)
+    data = Ballots.from_ranks(ranks, last), voters, kinds
+    stages = _lattice.unfold(*data, GO) if memory else unfold(*data)
     who, chosen, previous = stages.situations
     features = by_kind[kinds[who]] + by_previous[previous]
     features += np.tensordot(chosen, by_set[:m], 1)
@@ -70,7 +73,8 @@ def test_rankings_unfold_into_their_likelihood(memory, last, ties):
     scores = stages.log_likelihoods(design.utilities(point[None])[0])
     assert_allclose(scores, expected, atol=1e-10)
 
-    density = LogitDensity([Likelihood(stages.choices, design)], np.full(3, 2.0))
+    prior = Prior(3, [Factor(slice(3), 2.0)])
+    density = Posterior([Likelihood(stages.choices, design)], prior)
     points = point + 1e-5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
     values, gradients = density.evaluate(points, True, True, GO)
     assert_allclose(values[0], voters @ expected - point @ point / 8)
@@ -78,7 +82,7 @@ def test_rankings_unfold_into_their_likelihood(memory, last, ties):
     assert_allclose(gradients[0], (values[1:4] - values[4:]) / 2e-5, rtol=1e-6)
     if not ties:
         slopes = (gradients[1:4] - gradients[4:]) / 2e-5
-        assert_allclose(density.hessian(point, GO), slopes, rtol=1e-6)
+        assert_allclose(density.curvature(point, GO), -slopes, rtol=1e-6)
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
@@ -90,5 +94,6 @@ def test_the_prior_scale_is_learned(scale, diagonal):
     wins = rng.binomial(80, 1 / (1 + np.exp(-truth))) * 1.0
     design = Table(np.stack([np.eye(d), np.zeros((d, d))]), diagonal)
     likelihood = Likelihood(Choices(np.stack([wins, 80 - wins])), design)
-    density, _ = learn_scales(LogitDensity([likelihood], np.ones(d)), [slice(d)], GO)
-    assert_allclose(density.scales, scale, rtol=0.25)
+    density = Posterior([likelihood], Prior(d, [Factor(slice(d), 1.0, "evidence")]))
+    density, _ = learn_scales(density, np.zeros(d), GO)
+    assert_allclose(density.prior.scales, scale, rtol=0.25)

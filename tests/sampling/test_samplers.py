@@ -3,12 +3,18 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import digamma, polygamma
 from sklearn.exceptions import ConvergenceWarning
 
 from skpref._compile import kernel
+from skpref._sampling._builder import build_chain, is_weakly_known
 from skpref._sampling._chain import run_chain
+from skpref._sampling._draws import Draws
+from skpref._sampling._hamiltonian import Integrator
+from skpref._sampling._metric import ArrayMetric, Laplace, metric_at
 from skpref._sampling._mixin import SamplerMixin
+from skpref._sampling._mode import approximate
 from skpref._sampling._smooth import SmoothChain
 
 GO = np.zeros(1, dtype=bool)
@@ -28,8 +34,8 @@ class LogGamma:
 
 
 class WithDiagonal(LogGamma):
-    def hessian(self, point, stop):
-        return -np.exp(point)
+    def curvature(self, point, stop):
+        return np.exp(point)
 
 
 class Compiled(NamedTuple):
@@ -47,9 +53,8 @@ class Compiled(NamedTuple):
 
 
 def shaped(density, proposal):
-    chain = SmoothChain(density, np.log(density.shapes) + 0.01, proposal)
-    chain.shape_proposal(np.random.default_rng(0), GO)
-    return chain
+    start, rng = np.zeros(len(density.shapes)), np.random.default_rng(0)
+    return build_chain(density, start, proposal, None, rng, GO)
 
 
 @pytest.mark.parametrize("proposal", ["laplace", "hmc"])
@@ -75,7 +80,7 @@ def test_auto_takes_independent_draws_only_where_they_are_accepted():
 def test_a_known_hessian_spares_the_finite_differences():
     density = WithDiagonal()
     density.evaluate = pytest.fail
-    assert_allclose(shaped(density, "hmc").laplace.colour, SHAPES**-0.5, rtol=0.01)
+    assert_allclose(metric_at(density, np.log(SHAPES), GO).variances(), 1 / SHAPES)
 
 
 def test_divergences_are_counted_rejected_and_reported():
@@ -84,13 +89,49 @@ def test_divergences_are_counted_rejected_and_reported():
             values, gradients = super().evaluate(points, *wanted)
             return np.where(points[:, 2] > 5.75, np.nan, values), gradients
 
-    model = SamplerMixin()
-    model.n_warmup, model.n_iter, model.n_jobs, model.verbose = 0, 300, None, False
-    model._run_chains(shaped(LogGamma(np.full(3, 50.0)), "hmc"), [0])
-    assert model.n_divergences_ == 0
-    chain = shaped(Cliff(), "hmc")
+    def fit(chain):
+        model = SamplerMixin()
+        model.n_warmup, model.n_iter, model.n_chains = 0, 300, 1
+        model.random_state, model.n_jobs, model.verbose = 0, None, False
+        sample = model._sample(lambda rng, stop: chain)
+        model._report(sample, Draws(first=sample.draws[..., 0]), "")
+        return model.n_divergences_, sample.draws
+
+    assert fit(shaped(LogGamma(np.full(3, 50.0)), "hmc"))[0] == 0
+    chain = SmoothChain(Cliff(), shaped(LogGamma(), "hmc").laplace, "hmc")
     chain.scatter = lambda rng, stop: None
     with pytest.warns(ConvergenceWarning, match="of 300 Hamiltonian paths diverged"):
-        draws = model._run_chains(chain, [0])
-    assert 30 < model.n_divergences_ < 100
+        n_divergences, draws = fit(chain)
+    assert 30 < n_divergences < 100
     assert draws[..., 2].max() <= 5.75
+
+
+@pytest.mark.parametrize(("shape", "weak"), [(1, True), (5, True), (12, False)])
+def test_one_long_tail_among_many_parameters_is_noticed(shape, weak):
+    density = LogGamma(np.r_[np.full(60, 1e4), shape])
+    assert is_weakly_known(density, approximate(density, np.zeros(61), GO), GO) == weak
+
+
+@pytest.mark.parametrize("width", [1, 2], ids=["split", "leapfrog"])
+@pytest.mark.parametrize("root", [np.ones(2), np.array([[0.5, 0.4], [0, 1.5]])])
+def test_a_skewed_density_is_sampled_exactly_whatever_the_approximation(root, width):
+    metric = ArrayMetric(root, np.linalg.inv(root) if root.ndim == 2 else 1 / root)
+    chain = SmoothChain(
+        Compiled(np.full(2, 1.5)), Laplace(np.arange(2.0), metric), "hmc"
+    )
+    chain.integrator = Integrator.for_width(width)
+    for series in run_chain(chain, 100, 20_000, 0, GO).draws[::10].T:
+        assert stats.kstest(series, stats.loggamma(1.5).cdf).pvalue > 0.01
+
+
+def test_a_nearly_normal_density_takes_few_gradients_in_many_dimensions():
+    class Counted(WithDiagonal):
+        def evaluate(self, *arguments):
+            calls.append(None)
+            return super().evaluate(*arguments)
+
+    calls = []
+    chain = shaped(Counted(np.full(400, 1e4)), "hmc")
+    calls.clear()
+    assert run_chain(chain, 50, 150, 0, GO).acceptance_rate > 0.8
+    assert len(calls) < 1.2 * 200

@@ -5,10 +5,12 @@ from scipy.special import expit, log_expit, softmax
 from scipy.stats import norm
 
 from skpref._sampling._chain import run_chain
-from skpref._sampling._shrinkage import Guess, ShrinkageChain
+from skpref._sampling._mode import approximate
+from skpref._sampling._prior import Factor
+from skpref._sampling._shrinkage import ShrinkageChain
 
 GO = np.zeros(1, dtype=bool)
-GUESS = Guess(slice(0, 3), 1.7)
+FACTOR = Factor(slice(0, 3), 1.7)
 SCALES = np.array([1.7, 1.7, 1.7, 0.5])
 
 
@@ -33,14 +35,17 @@ class Coins:
 
 
 class WithDiagonal(Coins):
-    def hessian(self, x, stop):
-        return -(self.heads + self.tails) * expit(x) * expit(-x) - SCALES**-2
+    def curvature(self, x, stop):
+        return (self.heads + self.tails) * expit(x) * expit(-x) + SCALES**-2
 
 
 def shaped(density, proposal):
     start = np.log((density.heads + 1) / (density.tails + 1))
-    chain = ShrinkageChain(density, start, proposal, GUESS, GO)
-    chain.shape_proposal(np.random.default_rng(0), GO)
+    chain = ShrinkageChain(
+        density, approximate(density, start, GO), proposal, FACTOR, GO
+    )
+    if proposal == "hmc":
+        chain.adapt_to(1.0, np.random.default_rng(0), GO)
     return chain
 
 

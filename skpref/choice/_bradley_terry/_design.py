@@ -3,19 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import cg
 
 from skpref.choice._bradley_terry._contests import DRAW, FIRST, SECOND, Contests
-from skpref.choice._logit import Design, softmax
+from skpref.choice._logit import Design
 from skpref.choice._model import SAFE_EXPONENT
-from skpref.choice._posterior import LogitDensity
-
-# Up to this many parameters proposals use the whole Hessian, and beyond, its diagonal.
-MAX_DENSE = 1000
-# Slow directions are sought with this many random vectors, to this relative error.
-_PROBES, _TOLERANCE, _MAX_STEPS = 8, 0.02, 200
-# The mean square of that many standard normals seldom passes this, even among 10,000.
-_CHANCE_PEAK = 4.0
 
 
 class ContestDesign(Design):
@@ -69,36 +60,20 @@ class ContestDesign(Design):
             draws *= weights
         return np.log(sums, out=sums), self._pull(wins, draws)
 
-    def information(self, totals: NDArray, shares: NDArray) -> NDArray:
-        """Return the information matrix or, for many players, its diagonal."""
-        matrix = self._information(totals, shares)
-        return matrix.toarray() if matrix.shape[0] <= MAX_DENSE else matrix.diagonal()
-
-    def stretch(self, density: LogitDensity, mode: NDArray) -> float:
-        """Return how much longer paths must be because the metric is diagonal.
-
-        Players who meet only their neighbours move together, in directions that are
-        wide on the scale of each one's own error. Solving the standardised precision
-        against noise multiplies each direction by its variance, which finds them.
-        """
-        if len(mode) <= MAX_DENSE:
-            return 1.0
-        shares = softmax(self.utilities(mode[None]), None)[0][0]
-        precision = self._information(density.likelihoods[0].totals, shares)
-        precision += sparse.diags_array(density.scales**-2.0)
-        roots, n = np.sqrt(precision.diagonal()), self.n_players
-        metric = sparse.diags_array(1 / roots)
-        whitened = metric @ precision @ metric
-        noise = np.random.default_rng(0).standard_normal((_PROBES, len(mode))) * roots
-        # A shift of all strengths is wide too, but changes no result.
-        noise[:, :n] -= noise[:, :n].mean(axis=1, keepdims=True)
-        noise /= roots
-        solved = np.array(
-            [cg(whitened, x, rtol=_TOLERANCE, maxiter=_MAX_STEPS)[0] for x in noise]
-        )
-        typical = np.sqrt(np.vdot(solved, solved) / np.vdot(solved, noise))
-        worst = ((solved**2).mean(axis=0).max() / _CHANCE_PEAK) ** 0.25
-        return float(max(1, typical, worst))
+    def information(
+        self, totals: NDArray, shares: NDArray, stop: NDArray
+    ) -> sparse.csr_array:
+        """Return the information matrix."""
+        wins, losses = shares[FIRST], shares[SECOND]
+        draws = shares[DRAW] if self.draws else 0.0
+        rows = sparse.hstack([self.signs, sparse.csr_array(self.contests.covariates.T)])
+        variances = totals * (wins * losses + draws * (wins + losses) / 4)
+        matrix = rows.T @ sparse.diags_array(variances) @ rows
+        if self.draws:
+            cross = (rows.T @ (totals * draws * (losses - wins) / 2))[None]
+            corner = np.array([[totals @ (draws * (wins + losses))]])
+            matrix = sparse.block_array([[matrix, cross.T], [cross, corner]])
+        return matrix.tocsr()
 
     def _is_safe(self, points: NDArray) -> bool:
         peaks = np.abs(points).max(axis=0)
@@ -129,15 +104,3 @@ class ContestDesign(Design):
         edges = wins if draws is None else wins + draws / 2
         parts = [(self.by_player @ edges.T).T, edges @ self.contests.covariates.T]
         return np.hstack(parts if draws is None else [*parts, draws.sum(1)[:, None]])
-
-    def _information(self, totals: NDArray, shares: NDArray) -> sparse.csr_array:
-        wins, losses = shares[FIRST], shares[SECOND]
-        draws = shares[DRAW] if self.draws else 0.0
-        rows = sparse.hstack([self.signs, sparse.csr_array(self.contests.covariates.T)])
-        variances = totals * (wins * losses + draws * (wins + losses) / 4)
-        matrix = rows.T @ sparse.diags_array(variances) @ rows
-        if self.draws:
-            cross = (rows.T @ (totals * draws * (losses - wins) / 2))[None]
-            corner = np.array([[totals @ (draws * (wins + losses))]])
-            matrix = sparse.block_array([[matrix, cross.T], [cross, corner]])
-        return matrix.tocsr()

@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import as_classes, in_order, label_index, read_target
 from skpref._data._units import centre, unit_factors
-from skpref._parallel import run_task
+from skpref._sampling._blocks import Block, Blocks
+from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds
+from skpref._sampling._posterior import Posterior
+from skpref._sampling._prior import Factor, Prior
 from skpref._validation import (
     all_or_nothing,
     check_flag,
-    check_option,
     check_weights,
     listing,
     warn,
@@ -28,15 +30,7 @@ from skpref.choice._bradley_terry._forecast import Forecaster
 from skpref.choice._bradley_terry._outcomes import check_outcomes, read_outcomes
 from skpref.choice._bradley_terry._table import leaderboard
 from skpref.choice._logit import Choices, Likelihood
-from skpref.choice._model import (
-    ChoiceModel,
-    check_prior_scale,
-    shaped_chain,
-)
-from skpref.choice._posterior import LogitDensity
-
-# The prior scale of the advantage, log(nu), and a standardised covariate's effect.
-_EFFECT_SCALE = 2.5
+from skpref.choice._model import EFFECT_SCALE, ChoiceModel, read_prior_scale
 
 
 class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
@@ -174,11 +168,8 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         """
         check_outcomes(self.outcomes)
         check_flag("advantage", self.advantage)
-        if learn := isinstance(self.prior_scale, str):
-            check_option("prior_scale", self.prior_scale, ["auto"])
-        self.prior_scale_ = 1.0 if learn else check_prior_scale(self.prior_scale)
+        scale = read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
-        shared_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_chains)
         contests, counts, names = self._read_training(X, y, sample_weight)
 
         # With an advantage, the prior is on the advantage at the mean covariates.
@@ -192,35 +183,35 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         contests, counts = contests._replace(covariates=x).fold(counts)
 
         has_draws = bool(counts[DRAW].any())
-        design = ContestDesign(contests, n, has_draws)
-        scales = np.repeat([self.prior_scale_, _EFFECT_SCALE], [n, len(x) + has_draws])
-        likelihood = Likelihood(Choices(counts[: 2 + has_draws]), design)
-        chain = run_task(
-            shaped_chain,
-            LogitDensity([likelihood], scales),
-            slice(0, n) if learn else None,
-            shared_seed,
-            design.stretch,
+        blocks = Blocks(
+            strengths=Block((self.players_,)),
+            coef=Block((names,), factors) if len(names) else None,
+            advantage=Block() if self.advantage else None,
+            draw=Block() if has_draws else None,
         )
-        draws = self._run_chains(chain, seeds)
+        design = ContestDesign(contests, n, has_draws)
+        likelihood = Likelihood(Choices(counts[: 2 + has_draws]), design)
+        players = Factor(blocks["strengths"], scale or 1.0, None if scale else "sample")
+        prior = Prior(blocks.size, [players, Factor(slice(n, None), EFFECT_SCALE)])
+        density, start = Posterior([likelihood], prior), np.zeros(blocks.size)
+        sample = self._sample(build_chain, density, start, "auto", players.where)
 
-        draws[..., :n] -= draws[..., :n].mean(axis=2, keepdims=True)
-        posterior, coef = {"strengths": draws[..., :n]}, draws[..., n : n + len(means)]
-        if len(means):
-            posterior["coef"] = coef * factors
-        if self.advantage:
-            shift = coef @ (factors * means)
-            posterior["advantage"] = draws[..., design.n_linear - 1] - shift
+        posterior = blocks.split(sample.draws)
+        posterior["strengths"] -= posterior["strengths"].mean(axis=2, keepdims=True)
+        if self.advantage and len(names):
+            posterior["advantage"] -= posterior["coef"] @ means
         if has_draws:
-            posterior["draw"] = np.exp(draws[..., design.n_linear])
-        if learn:
-            posterior["prior_scale"] = draws[..., -1]
-        self._keep(posterior)
-        mean = {name: values.mean(axis=(0, 1)) for name, values in posterior.items()}
-        self.strengths_, self.coef_ = mean["strengths"], mean.get("coef", np.empty(0))
-        self.advantage_ = float(mean.get("advantage", 0))
-        self.draw_ = float(mean.get("draw", 0))
-        self.prior_scale_ = float(mean.get("prior_scale", self.prior_scale_))
+            posterior["draw"] = np.exp(posterior["draw"])
+        if scale is None:
+            posterior["prior_scale"] = sample.draws[..., -1].copy()
+        self._conclude(sample, posterior)
+        mean = self._draws.mean
+        self.strengths_, self.coef_ = mean("strengths"), mean("coef", np.empty(0))
+        self.advantage_, self.draw_ = (
+            float(mean("advantage", 0)),
+            float(mean("draw", 0)),
+        )
+        self.prior_scale_ = float(mean("prior_scale", scale))
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -240,7 +231,7 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         """
         contests, places = self._read(X).distinct()
         draws: dict[str, Any] = {"prior_scale": self.prior_scale_}
-        draws |= {name: self._draws(name) for name in self.posterior_}
+        draws |= {name: self._draws.pooled(name) for name in self.posterior_}
         chances = Forecaster(**draws).chances(contests)
         return (chances[:, self._kinds] * self._shares)[places]
 
@@ -313,7 +304,9 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
             and ``losses``.
         """
         check_is_fitted(self)
-        columns = leaderboard(self._draws("strengths"), self._records, interval, scale)
+        columns = leaderboard(
+            self._draws.pooled("strengths"), self._records, interval, scale
+        )
         index = label_index(self.players_, "player")
         return pd.DataFrame(columns, index).sort_values("rank")
 

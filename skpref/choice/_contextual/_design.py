@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from skpref._compile import kernel
 from skpref._data._rows import group_rows
+from skpref._parallel import raise_if_stopped
 from skpref.choice._contextual._effects import set_features, tag_features
 from skpref.choice._logit import Design
 from skpref.choice._stages import Stages
@@ -63,12 +64,13 @@ class ContextDesign(Design):
             return found[0], self._pull_back_parts(*found[1:])
         return super().log_sums_and_gradients(points, available, totals)
 
-    def information(self, totals: NDArray, shares: NDArray) -> NDArray:
+    def information(self, totals: NDArray, shares: NDArray, stop: NDArray) -> NDArray:
         """Return the whole information matrix."""
         m, n = self.m, self.by_set.shape[1] + self.by_tag.shape[1]
         matrix = np.empty((n, m, n, m))
         for a in range(m):
             for b in range(a + 1):
+                raise_if_stopped(stop)
                 weights = totals * shares[a] * ((a == b) - shares[b])
                 matrix[:, a, :, b] = matrix[:, b, :, a] = self.gram(weights)
         return matrix.reshape(n * m, n * m)

@@ -13,24 +13,29 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._ballots import Ballots
 from skpref._data._columns import label_index
 from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._diagnostics import diagnose, warn_unless_converged
+from skpref._sampling._draws import Draws
 from skpref._sampling._mixin import SamplerMixin
-from skpref._validation import all_or_nothing, check_option, check_real
+from skpref._validation import all_or_nothing
 from skpref.choice._contextual._effects import Effects, table_of
 from skpref.choice._contextual._generate import contextual_ballots, second_choices
 from skpref.choice._contextual._likelihood import (
     check_alternatives,
     check_size,
     log_likelihoods,
+    rows_in_use,
 )
-from skpref.choice._contextual._posterior import Posterior
+from skpref.choice._contextual._posterior import (
+    contextual_chain,
+    mean_utilities,
+    whole_tables,
+)
+from skpref.choice._model import read_prior_scale
 from skpref.ranking._base import complete_form
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 from skpref.ranking._weights import WeightModel
 
-# Outside these prior scales, effects are nil or unbounded for every purpose.
-_SCALES = 1e-6, 100
+# Beyond this prior scale, effects are unbounded for every purpose.
+_LARGEST_SCALE = 100
 
 
 class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
@@ -168,28 +173,21 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         -------
         self
         """
-        scale = None
-        if isinstance(self.prior_scale, str):
-            check_option("prior_scale", self.prior_scale, ["auto"])
-        else:
-            scale = check_real("prior_scale", self.prior_scale, *_SCALES)
+        scale = read_prior_scale(self.prior_scale, _LARGEST_SCALE)
         self._check_sampler_parameters()
-        seeds = draw_seeds(self.random_state, self.n_chains)
         ballots, voters = self._read_training(X, sample_weight, self.unranked, y)
         check_size(ballots)
-        posterior = run_task(Posterior.of, ballots, voters, scale)
-        draws = self._run_chains(posterior.chain, seeds)
-        self.prior_scales_ = dict(
-            zip(Effects._fields, posterior.scales.tolist(), strict=True)
-        )
-        tables = posterior.tables(draws)
-        log_weights = log_softmax(draws @ posterior.averaging.T, axis=-1)
+        rows = rows_in_use(ballots)
+        sample = self._sample(contextual_chain, ballots, voters, rows, scale)
+        posterior, mode = sample.chain.target, sample.chain.laplace.mode
+        scales = posterior.prior.scales.tolist()
+        self.prior_scales_ = dict(zip(Effects._fields, scales, strict=True))
+        utilities = run_task(mean_utilities, posterior, mode, sample.draws)
+        log_weights = log_softmax(utilities, axis=-1)
+        tables = whole_tables(sample.draws, rows)
         self._set_posterior(log_weights, tables)
-        rhats, sizes = np.transpose(
-            [diagnose(log_weights), diagnose(tables.reshape(*draws.shape[:2], -1))]
-        )
-        self.rhat_, self.ess_ = float(rhats.max()), float(sizes.min())
-        warn_unless_converged(self.rhat_, self.ess_, "Raise n_iter and n_warmup.")
+        monitored = Draws(log_weights=log_weights, effects=tables)
+        self._report(sample, monitored, "Raise n_iter and n_warmup.")
         return self
 
     @classmethod

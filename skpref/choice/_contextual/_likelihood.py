@@ -6,8 +6,9 @@ from scipy.special import comb
 
 from skpref._data._ballots import Ballots
 from skpref.choice._contextual._design import ContextDesign
+from skpref.choice._contextual._lattice import check_ties, unfold
 from skpref.choice._logit import Likelihood
-from skpref.choice._stages import check_ties, open_blocks, unfold
+from skpref.choice._stages import open_blocks
 
 # 50 alternatives have 17,600 parameters, whose default draws take 280 MB.
 MAX_ALTERNATIVES = 50
@@ -30,7 +31,7 @@ def check_size(ballots: Ballots) -> None:
     """Refuse ballots that are past the limits, before any work is done on them."""
     m = ballots.n_alternatives
     check_alternatives(m)
-    check_ties(ballots, memory=True)
+    check_ties(ballots)
     stages = np.arange(m)
     reaching = (open_blocks(ballots).sum(axis=1)[:, None] > stages).sum(axis=0)
     n_forms = len(ballots.forms().distinct()[0].lengths)
@@ -62,13 +63,15 @@ def rows_in_use(ballots: Ballots) -> NDArray:
     return np.concatenate(marks)
 
 
-def likelihoods(ballots: Ballots, voters: NDArray, rows: NDArray) -> list[Likelihood]:
+def likelihoods(
+    ballots: Ballots, voters: NDArray, rows: NDArray, stop: NDArray
+) -> list[Likelihood]:
     """Return that of the ballots without ties, which is quicker, and of any others."""
     tied, parts = (open_blocks(ballots) > 1).any(axis=1), []
     for which in np.unique(tied):
         members = np.flatnonzero(tied == which)
         some = ballots.select(members)
-        stages = unfold(some, voters[members], some.lengths, memory=True)
+        stages = unfold(some, voters[members], some.lengths, stop)
         design = ContextDesign(stages, some.lengths, rows)
         parts.append(Likelihood(stages.choices, design))
     return parts
@@ -76,7 +79,7 @@ def likelihoods(ballots: Ballots, voters: NDArray, rows: NDArray) -> list[Likeli
 
 def log_likelihoods(table: NDArray, ballots: Ballots, stop: NDArray) -> NDArray:
     """Score each ballot under a whole table of effects."""
-    check_ties(ballots, memory=True)
+    check_ties(ballots)
     n, m = len(ballots.lengths), ballots.n_alternatives
     scores, step = np.zeros(n), 1 + _CHUNK_CELLS // m**2
     for first in range(0, n, step):
@@ -84,7 +87,7 @@ def log_likelihoods(table: NDArray, ballots: Ballots, stop: NDArray) -> NDArray:
             break
         members = np.arange(first, min(first + step, n))
         some = ballots.select(members)
-        stages = unfold(some, np.ones(len(members)), some.lengths, memory=True)
+        stages = unfold(some, np.ones(len(members)), some.lengths, stop)
         design = ContextDesign(stages, some.lengths, np.ones(len(table), dtype=bool))
         scores[members] = stages.log_likelihoods(design.utilities(table[None])[0])
     return scores

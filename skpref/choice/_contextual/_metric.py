@@ -10,86 +10,89 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.linalg import LinearOperator
 
-from skpref._sampling._laplace import expand, find_mode
-from skpref._sampling._split import Whitened
-from skpref.choice._posterior import LogitDensity
+from skpref._parallel import raise_if_stopped
+from skpref._sampling._metric import ArrayMetric, Metric
+from skpref._sampling._posterior import Posterior
 
 
-class BlockColour(LinearOperator):
-    """A square root of the approximate covariance at `point`.
+class BlockMetric(Metric):
+    """A block-diagonal metric with a low-rank correction.
 
-    With C that of the blocks alone, V the exact directions, R a root of the covariance
-    of their coefficients, and U an orthonormal basis of their whitened span, it is
-    ``C + V R (U' - R' V' H C)``. That gives V its true variance, uncorrelated with the
-    rest.
+    With B the colouring matrix of the blocks alone, V the exact directions, H the
+    curvature, R a root of the covariance of their coefficients, and U an orthonormal
+    basis of their whitened span, C is ``B + V R (U' - R' V' H B)``. That gives V its
+    true variance, uncorrelated with the rest.
     """
 
-    def __init__(self, density: LogitDensity, point: NDArray) -> None:
-        super().__init__(np.float64, (len(point), len(point)))
-        by_bias = bias_precision(density, point)
+    def __init__(self, posterior: Posterior, point: NDArray, stop: NDArray) -> None:
+        by_bias = bias_precision(posterior, point, stop)
         m = len(by_bias)
-        self.blocks, whiten = _block_roots(density, point, m)
+        self.blocks, self.inverses = _block_roots(posterior, point, m, stop)
         n = self.blocks.shape[1]
         directions = np.vstack([np.eye(m, n * m), np.eye(n)[1:].repeat(m, axis=1)])
-        curved = np.vstack([by_bias, directions[m:] / density.scales**2])
-        root = expand(np.zeros(len(curved)), curved @ directions.T).colour
-        basis = np.linalg.qr(_by_column(whiten, directions).T).Q
+        curved = np.vstack([by_bias, directions[m:] * posterior.prior.precision])
+        root = ArrayMetric.of(curved @ directions.T).root
+        self.whitened = _by_column(self.inverses, directions)
         pulled = _by_column(self.blocks.mT, curved)
-        self.correction = root @ (basis.T - root.T @ pulled)
+        self.correction = root @ (np.linalg.qr(self.whitened.T).Q.T - root.T @ pulled)
 
-    def _matvec(self, z: NDArray) -> NDArray:
-        m, along = len(self.blocks), self.correction @ z.ravel()
-        table = _by_column(self.blocks, z[None]).reshape(-1, m)
-        table[0] += along[:m]
-        table[1:] += along[m:, None]
-        return table.ravel()
+    def colour(self, z: NDArray) -> NDArray:
+        """Multiply by C."""
+        m, along = len(self.blocks), z @ self.correction.T
+        tables = _by_column(self.blocks, z).reshape(*z.shape[:-1], -1, m)
+        tables[..., 0, :] += along[..., :m]
+        tables[..., 1:, :] += along[..., m:, None]
+        return tables.reshape(z.shape)
 
-    def _rmatvec(self, gradient: NDArray) -> NDArray:
-        table = gradient.reshape(-1, len(self.blocks))
-        along = np.concatenate([table[0], table[1:].sum(axis=1)])
-        return (
-            _by_column(self.blocks.mT, gradient.reshape(1, -1))[0]
-            + along @ self.correction
-        )
+    def pull_back(self, gradients: NDArray) -> NDArray:
+        """Multiply by the transpose of C."""
+        tables = gradients.reshape(*gradients.shape[:-1], -1, len(self.blocks))
+        along = np.concatenate([tables[..., 0, :], tables[..., 1:, :].sum(axis=-1)], -1)
+        return _by_column(self.blocks.mT, gradients) + along @ self.correction
+
+    def whiten(self, deviations: NDArray) -> NDArray:
+        """Undo `colour`, by the Woodbury identity."""
+        z = _by_column(self.inverses, deviations)
+        core = np.eye(len(self.whitened)) + self.correction @ self.whitened.T
+        return z - np.linalg.solve(core, self.correction @ z.T).T @ self.whitened
+
+    def variances(self) -> NDArray:
+        """Return the diagonal of the blocks' covariance."""
+        return (self.blocks**2).sum(axis=2).T.ravel()
 
 
-def locate_by_blocks(
-    density: LogitDensity, start: NDArray, stop: NDArray
-) -> tuple[NDArray, NDArray]:
-    """Return the mode, and each parameter's variance by the blocks at `start`."""
-    colour, zeros = BlockColour(density, start), np.zeros(len(start))
-    whitened = Whitened(density, start, colour)
-    mode = whitened.to_point(find_mode(whitened, zeros, np.ones(len(start)), stop))
-    return mode, (colour.blocks**2).sum(axis=2).T.ravel()
-
-
-def bias_precision(density: LogitDensity, point: NDArray) -> NDArray:
+def bias_precision(posterior: Posterior, point: NDArray, stop: NDArray) -> NDArray:
     """Return the biases' rows of minus the Hessian."""
-    m = len(density.likelihoods[0].choices.counts)
-    rows = np.eye(m, len(point)) / density.scales**2
-    for likelihood in density.likelihoods:
+    likelihoods: Any = posterior.likelihoods
+    m = len(likelihoods[0].choices.counts)
+    rows = np.eye(m, len(point)) * posterior.prior.precision
+    for likelihood in likelihoods:
         totals, shares = likelihood.totals_and_shares(point)
         for a in range(m):
+            raise_if_stopped(stop)
             slopes = -totals * shares[a] * shares
             slopes[a] += totals * shares[a]
             rows[a] += likelihood.design.pull_back(slopes[None])[0]
     return rows
 
 
-def _block_roots(density: LogitDensity, point: NDArray, m: int) -> list[NDArray]:
-    """Return the blocks' colouring and whitening matrices, stacked by alternative."""
-    blocks = np.array([np.diag(x**-2) for x in density.scales.reshape(-1, m).T])
-    for likelihood in density.likelihoods:
-        design: Any = likelihood.design
+def _block_roots(
+    posterior: Posterior, point: NDArray, m: int, stop: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return the blocks' colouring matrices and their inverses, by alternative."""
+    blocks = np.array([np.diag(x) for x in posterior.prior.precision.reshape(-1, m).T])
+    likelihood: Any
+    for likelihood in posterior.likelihoods:
         totals, shares = likelihood.totals_and_shares(point)
-        blocks += [design.gram(totals * share * (1 - share)) for share in shares]
-    normals = [expand(np.zeros(len(block)), block)[1:] for block in blocks]
-    return [np.array(roots) for roots in zip(*normals, strict=True)]
+        for block, share in zip(blocks, shares, strict=True):
+            raise_if_stopped(stop)
+            block += likelihood.design.gram(totals * share * (1 - share))
+    metrics = [ArrayMetric.of(block) for block in blocks]
+    return np.array([x.root for x in metrics]), np.array([x.inverse for x in metrics])
 
 
 def _by_column(blocks: NDArray, points: NDArray) -> NDArray:
     """Multiply each column of each point's table by its own block."""
-    columns = np.ascontiguousarray(points.reshape(len(points), -1, len(blocks)).T)
-    return (blocks @ columns).T.reshape(points.shape)
+    tables = points.reshape(-1, blocks.shape[1], len(blocks))
+    return (blocks @ np.ascontiguousarray(tables.T)).T.reshape(points.shape)

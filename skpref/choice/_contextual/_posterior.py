@@ -1,83 +1,68 @@
 """The contextual model's posterior: its prior, its chain, and how draws are read."""
 
-from typing import NamedTuple
-
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._data._ballots import Ballots
-from skpref._sampling._split import SplitChain, Whitened
+from skpref._sampling._builder import build_chain
+from skpref._sampling._posterior import Posterior
+from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._smooth import SmoothChain
 from skpref.choice._contextual._effects import Effects, row_kinds
-from skpref.choice._contextual._likelihood import likelihoods, rows_in_use
-from skpref.choice._contextual._metric import (
-    BlockColour,
-    bias_precision,
-    locate_by_blocks,
-)
-from skpref.choice._posterior import (
-    LogitDensity,
-    fit_laplace,
-    learn_scales,
-    mode_and_variances,
-)
+from skpref.choice._contextual._likelihood import likelihoods
+from skpref.choice._contextual._metric import BlockMetric, bias_precision
 
 # Where the learning of scales starts, and what stands if the data say nothing.
 _BIAS_SCALE, _EFFECT_SCALE = 2.0, 0.1
-# With more parameters than this, a product with the whole Hessian's root costs more
-# than it saves.
-_MOST_DENSE = 1600
 
 
-class Posterior(NamedTuple):
-    """A chain on the `rows` of the table, under a prior scale for each kind of effect.
+def contextual_chain(
+    ballots: Ballots,
+    voters: NDArray,
+    rows: NDArray,
+    scale: float | None,
+    rng: Generator,
+    stop: NDArray,
+) -> SmoothChain:
+    """Return a chain on some `rows` of the table, with a scale for each kind of effect.
 
-    `averaging` maps a point to each alternative's mean utility.
+    The scale of the biases is learned, and so are the others unless `scale` is given.
     """
+    m = ballots.n_alternatives
+    kinds = row_kinds(m)[rows].repeat(m)
+    factors = [Factor(kinds == 0, _BIAS_SCALE, "evidence")]
+    for kind, name in enumerate(Effects._fields[1:], 1):
+        # Up to m effects of those chosen add up in one utility.
+        guess = _EFFECT_SCALE / np.sqrt(m if name == "chosen" else 1)
+        factors.append(
+            Factor(kinds == kind, scale or guess, None if scale else "evidence")
+        )
+    parts, prior = likelihoods(ballots, voters, rows, stop), Prior(len(kinds), factors)
+    posterior = Posterior(parts, prior, BlockMetric)
+    return build_chain(posterior, np.zeros(len(kinds)), "hmc", None, rng, stop)
 
-    chain: SplitChain
-    rows: NDArray
-    scales: NDArray
-    averaging: NDArray
 
-    @classmethod
-    def of(
-        cls, ballots: Ballots, voters: NDArray, scale: float | None, stop: NDArray
-    ) -> "Posterior":
-        """Learn the scales, or only that of the biases if the effects have one."""
-        m, rows = ballots.n_alternatives, rows_in_use(ballots)
-        kinds = row_kinds(m)[rows].repeat(m)
-        scales = np.full(len(Effects._fields), scale or _EFFECT_SCALE)
-        scales[0] = _BIAS_SCALE
-        if not scale:  # Up to m of these add up in one utility.
-            scales[Effects._fields.index("chosen")] /= np.sqrt(m)
-        groups = [kinds == kind for kind in ([0] if scale else np.unique(kinds))]
-        dense = len(kinds) <= _MOST_DENSE
-        locate = mode_and_variances if dense else locate_by_blocks
-        density = LogitDensity(likelihoods(ballots, voters, rows), scales[kinds])
-        density, mode = learn_scales(density, groups, stop, locate)
-        scales[kinds] = density.scales
-        if dense:
-            whitened = Whitened(density, *fit_laplace(density, mode, stop)[:2])
-        else:
-            mode = locate(density, mode, stop)[0]
-            whitened = Whitened(density, mode, BlockColour(density, mode))
-        # The biases that best stand in for a point, when all effects are set to zero.
-        precision = bias_precision(density, whitened.centre)
-        averaging = np.linalg.lstsq(precision[:, :m], precision, rcond=None)[0]
-        return cls(SplitChain(whitened), rows, scales, averaging)
+def mean_utilities(
+    posterior: Posterior, mode: NDArray, draws: NDArray, stop: NDArray
+) -> NDArray:
+    """Return the biases that best stand in for each draw, with all effects at zero."""
+    precision = bias_precision(posterior, mode, stop)
+    biases = precision[:, : len(precision)]
+    return draws @ np.linalg.lstsq(biases, precision, rcond=None)[0].T
 
-    def tables(self, draws: NDArray) -> NDArray:
-        """Return whole tables, without the parts that change no probability.
 
-        These are an alternative's effects on itself, and the mean of each row.
-        """
-        m, shape = len(self.averaging), draws.shape[:-1]
-        matters = np.ones((len(self.rows), m), dtype=bool)
-        of = Effects.of(matters)
-        for block in of[2:-1]:  # Those with a row for each alternative.
-            np.fill_diagonal(block, False)
-        tables = np.zeros((*shape, *matters.shape))
-        tables[..., self.rows, :] = draws.reshape(*shape, -1, m)
-        tables -= tables.mean(axis=-1, keepdims=True, where=matters)
-        tables *= matters
-        return tables
+def whole_tables(draws: NDArray, rows: NDArray) -> NDArray:
+    """Return whole tables, without the parts that change no probability.
+
+    These are an alternative's effects on itself, and the mean of each row.
+    """
+    m, shape = draws.shape[-1] // rows.sum(), draws.shape[:-1]
+    matters = np.ones((len(rows), m), dtype=bool)
+    for block in Effects.of(matters)[2:-1]:  # Those with a row for each alternative.
+        np.fill_diagonal(block, False)
+    tables = np.zeros((*shape, *matters.shape))
+    tables[..., rows, :] = draws.reshape(*shape, -1, m)
+    tables -= tables.mean(axis=-1, keepdims=True, where=matters)
+    tables *= matters
+    return tables

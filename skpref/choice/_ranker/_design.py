@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skpref.choice._logit import Design
+from skpref._parallel import raise_if_stopped
+from skpref._sampling._density import finite_differences
+from skpref.choice._logit import Design, Likelihood
 from skpref.choice._model import SAFE_EXPONENT
 from skpref.choice._stages import Stages
 
@@ -96,16 +98,18 @@ class RankerDesign(Design):
         slopes = odds.reshape(len(points), *self.features.shared.shape[1:])
         return np.log(sums).T, self.features.pull_back(slopes)
 
-    def information(self, totals: NDArray, shares: NDArray) -> NDArray:
+    def information(self, totals: NDArray, shares: NDArray, stop: NDArray) -> NDArray:
         """Return the sum of second moments, less the squares of the means."""
         (own, shared), m = self.features, len(shares)
         n_own = len(own) * m
         matrix = np.zeros((n_own + len(shared),) * 2)
         for k, weights in enumerate((self.by_voter @ (shares * totals).T).T):
+            raise_if_stopped(stop)
             rows = np.vstack([own, shared[:, k]])
             places = np.r_[k:n_own:m, n_own : len(matrix)]
             matrix[np.ix_(places, places)] += (rows * weights) @ rows.T
         for first in range(0, len(totals), _SITUATIONS_AT_ONCE):
+            raise_if_stopped(stop)
             some = slice(first, first + _SITUATIONS_AT_ONCE)
             x, z = self.features.select(self.owners[some])
             p = shares[:, some] * np.sqrt(totals[some])
@@ -121,3 +125,16 @@ class RankerDesign(Design):
         if max(utilities.max(), -utilities.min()) < SAFE_EXPONENT:
             return np.exp(utilities, out=utilities)
         return None
+
+
+class RankerLikelihood(Likelihood):
+    """The likelihood of ballots, given their voters' features."""
+
+    def __init__(self, features: Features, stages: Stages) -> None:
+        super().__init__(stages.choices, RankerDesign(features, stages))
+
+    def curvature(self, point: NDArray, stop: NDArray) -> NDArray:
+        """Return minus the Hessian. That of a tied block has no short formula."""
+        if self.choices.ties is None:
+            return super().curvature(point, stop)
+        return finite_differences(self, point, stop)

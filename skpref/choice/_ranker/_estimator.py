@@ -12,20 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._columns import as_classes, read_numbers, read_table
 from skpref._data._gaps import warn_about_gaps
 from skpref._data._rows import group_rows
-from skpref._parallel import run_task
+from skpref._sampling._blocks import Blocks
+from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds
+from skpref._sampling._draws import ranks_by, summarise
+from skpref._sampling._posterior import Posterior
+from skpref._sampling._prior import Factor, Prior
+from skpref._stored import Release
 from skpref._validation import all_or_nothing, check_weights
-from skpref.choice._logit import Likelihood, softmax
-from skpref.choice._model import (
-    ChoiceModel,
-    blocks,
-    central_interval,
-    check_prior_scale,
-    ranks_by,
-    shaped_chain,
-)
-from skpref.choice._posterior import LogitDensity
-from skpref.choice._ranker._design import RankerDesign
+from skpref.choice._logit import softmax
+from skpref.choice._model import EFFECT_SCALE, ChoiceModel, blocks, read_prior_scale
+from skpref.choice._ranker._design import RankerLikelihood
 from skpref.choice._ranker._layout import Layout
 from skpref.choice._ranker._target import Target
 from skpref.choice._ranker._voters import Voters
@@ -33,6 +30,7 @@ from skpref.ranking._base import means_last
 
 # Proposals use the whole Hessian, which at this size takes 128 MB.
 MAX_COEFFICIENTS = 4000
+_BLOCKS = "intercept", "coef", "shared_coef"
 _ENCODE = "Drop it, or encode it, for example with OneHotEncoder."
 
 
@@ -57,9 +55,11 @@ class PlackettLuceRanker(ChoiceModel):
     unranked : {"unknown", "last"}, default="unknown"
         What NaN in y means: the voter did not see the alternative, or puts it below
         all the ranked ones. A 1-D y always means the latter.
-    prior_scale : float, default=2.5
+    prior_scale : float or "auto", default=2.5
         The standard deviation of the normal prior on the coefficients of standardised
-        features, and on the intercepts at their means. At most 1,000.
+        features, and on the intercepts at their means. At most 1,000. ``"auto"`` learns
+        it for `coef_`, which pays when many features matter little; if X has no such
+        features, for `shared_coef_`. The others then keep 2.5.
     n_iter : int, default=500
         The number of draws kept from each chain.
     n_warmup : int, default=150
@@ -77,6 +77,8 @@ class PlackettLuceRanker(ChoiceModel):
     ----------
     alternatives_ : ndarray of shape (n_alternatives,)
         y's column names or numbers, or its sorted labels.
+    classes_ : ndarray of shape (n_alternatives,)
+        The same, if y was a column of first choices.
     intercept_ : ndarray of shape (n_alternatives,)
         Posterior means, which sum to zero.
     coef_ : ndarray of shape (n_alternatives, n_voter_features)
@@ -84,6 +86,8 @@ class PlackettLuceRanker(ChoiceModel):
         Each column sums to zero.
     shared_coef_ : ndarray of shape (n_shared_features,)
         Posterior means for `varying`, and then for `alternative_features`.
+    prior_scale_ : float
+        The prior's scale, or its estimate if it is learned.
     posterior_ : dict of ndarray
         Draws of ``"intercept"``, ``"coef"`` and ``"shared_coef"``, with axes
         (chain, draw, ...).
@@ -128,7 +132,7 @@ class PlackettLuceRanker(ChoiceModel):
         varying: Mapping | None = None,
         alternative_features: Any = None,
         unranked: str = "unknown",
-        prior_scale: float = 2.5,
+        prior_scale: float | str = 2.5,
         n_iter: int = 500,
         n_warmup: int = 150,
         n_chains: int = 4,
@@ -170,9 +174,8 @@ class PlackettLuceRanker(ChoiceModel):
         -------
         self
         """
-        last, scale = means_last(self.unranked), check_prior_scale(self.prior_scale)
+        last, scale = means_last(self.unranked), read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
-        shared_seed, *seeds = draw_seeds(self.random_state, 1 + self.n_chains)
         self._require_target(y)
         numbers, names = self._read(X, reset=True)
         weights = check_weights(sample_weight, numbers.shape[1])
@@ -197,18 +200,26 @@ class PlackettLuceRanker(ChoiceModel):
             )
         warn_about_gaps(voters.ballots, target.labels)
         features, units = voters.standardised(layout)
-        likelihood = Likelihood(stages.choices, RankerDesign(features, stages))
-        density = LogitDensity([likelihood], np.full(size, scale))
-        learned = slice(0, m) if len(layout.fixed) else None
-        chain = run_task(shaped_chain, density, learned, shared_seed, None)
-        own, shared = features.split(self._run_chains(chain, seeds)[..., :size])
-        self._keep(units.restore(own, shared))
-        self.intercept_, self.coef_, self.shared_coef_ = (
-            draws.mean(axis=(0, 1)) for draws in self.posterior_.values()
+        named = units.blocks(target.labels, layout)
+        prior = _prior(named, scale, learn_intercepts=len(layout.fixed) > 0)
+        density = Posterior([RankerLikelihood(features, stages)], prior)
+        sample = self._sample(build_chain, density, np.zeros(size), "auto", None)
+        self._conclude(sample, units.restore(named.split(sample.draws)))
+        self.intercept_, self.coef_, self.shared_coef_ = map(self._draws.mean, _BLOCKS)
+        main = sample.chain.target.prior.factors[0]
+        self.prior_scale_ = float(
+            sample.draws[..., -1].mean() if main.learn == "sample" else main.scale
         )
         self.alternatives_ = as_classes(target.labels)
         self._target, self._layout = tuple(target), tuple(layout)
         return self
+
+    @property
+    def classes_(self) -> NDArray:
+        """The labels, if y was a column of first choices."""
+        if Target(*self._target).form != "choices":
+            raise AttributeError("classes_ needs a 1-D y; see alternatives_.")
+        return self.alternatives_
 
     def predict(self, X: Any) -> Any:
         """Return each voter's ranking or, if y was 1-D, their most probable choice.
@@ -322,18 +333,16 @@ class PlackettLuceRanker(ChoiceModel):
         """
         check_is_fitted(self)
         points, layout = self._points(), Layout(*self._layout)
-        lower, upper = np.quantile(points, central_interval(interval), axis=0)
         rows = [
             (f, k) for f in ["intercept", *layout.own_names] for k in self.alternatives_
         ]
         rows += [(name, "all") for name in layout.shared_names]
         index = pd.MultiIndex.from_tuples(rows, names=["feature", "alternative"])
-        columns = {
-            "coef": points.mean(axis=0),
-            "coef_lower": lower,
-            "coef_upper": upper,
-        }
-        return pd.DataFrame(columns, index)
+        return pd.DataFrame(summarise("coef", points, interval), index)
+
+    def _migrate(self, release: Release) -> None:
+        if release < (0, 3) and hasattr(self, "posterior_"):
+            self.prior_scale_ = float(self.prior_scale)
 
     def _read(self, X: Any, reset: bool = False) -> tuple[NDArray, NDArray]:
         """Return X with axes (column, voter), and the columns' names."""
@@ -344,7 +353,7 @@ class PlackettLuceRanker(ChoiceModel):
 
     def _points(self) -> NDArray:
         """Return the draws as `Features` takes them, in the units of X."""
-        intercept, coef, shared = map(self._draws, self.posterior_)
+        intercept, coef, shared = map(self._draws.pooled, _BLOCKS)
         return np.hstack([intercept, *np.moveaxis(coef, 2, 0), shared])
 
     def _answer(self, merits: NDArray, X: Any) -> Any:
@@ -356,3 +365,18 @@ class PlackettLuceRanker(ChoiceModel):
             return ranks_by(merits)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(ranks_by(merits), index, list(labels))
+
+
+def _prior(named: Blocks, scale: float | None, learn_intercepts: bool) -> Prior:
+    """Return the prior. Its first factor is the one that ``"auto"`` learns."""
+    intercept, own, shared = (named[name] for name in _BLOCKS)
+    main, other = (own, shared) if own.stop > own.start else (shared, own)
+    # Only one scale can be sampled, and that of the few intercepts is the less certain.
+    learn: Any = None if scale else "evidence" if learn_intercepts else "sample"
+    fixed = scale or EFFECT_SCALE
+    factors = [
+        Factor(main, scale or 1.0, learn),
+        Factor(other, fixed),
+        Factor(intercept, fixed, "sample" if learn_intercepts else None),
+    ]
+    return Prior(named.size, factors)

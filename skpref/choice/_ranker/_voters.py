@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from skpref._data._ballots import Ballots
 from skpref._data._rows import group_rows
 from skpref._data._units import centre, unit_factors
+from skpref._sampling._blocks import Block, Blocks
 from skpref.choice._ranker._design import Features
 from skpref.choice._ranker._layout import Layout
 from skpref.choice._stages import Stages, unfold
@@ -20,16 +21,22 @@ class Units(NamedTuple):
     own: NDArray
     shared: NDArray
 
-    def restore(self, own: NDArray, shared: NDArray) -> dict[str, NDArray]:
-        """Convert coefficients, as `Features.split` gives them, to the user's units."""
-        own = own - own.mean(axis=-2, keepdims=True)
-        coef = own[..., 1:] * self.own
-        intercept = own[..., 0] - coef @ self.means
-        return {
-            "intercept": intercept,
-            "coef": coef,
-            "shared_coef": shared * self.shared,
-        }
+    def blocks(self, labels: NDArray, layout: Layout) -> Blocks:
+        """Name the parameters, in the order in which `Features` takes them."""
+        return Blocks(
+            intercept=Block((labels,)),
+            coef=Block((layout.own_names, labels), self.own[:, None]),
+            shared_coef=Block((layout.shared_names,), self.shared),
+        )
+
+    def restore(self, named: dict[str, NDArray]) -> dict[str, NDArray]:
+        """Make draws sum to zero over the alternatives, and undo the centring of X."""
+        intercept, coef = (
+            named[name] - named[name].mean(axis=-1, keepdims=True)
+            for name in ("intercept", "coef")
+        )
+        coef = coef.swapaxes(-1, -2)
+        return named | {"intercept": intercept - coef @ self.means, "coef": coef}
 
 
 class Voters(NamedTuple):
@@ -56,7 +63,7 @@ class Voters(NamedTuple):
 
     def stages(self) -> Stages:
         """Return the choices behind the ballots."""
-        return unfold(self.ballots, self.weights, self.kinds, memory=False)
+        return unfold(self.ballots, self.weights, self.kinds)
 
     def standardised(self, layout: Layout) -> tuple[Features, Units]:
         """Give the features a mean of 0 and a spread of 1.

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from skpref._data._ballots import Ballots
-from skpref._sampling._chain import Run
-from skpref.ranking._chain import BallotChain
+from skpref._sampling._chain import Chain, Run
 from skpref.ranking._consensus._annealing import best_order, total_cost
 from skpref.ranking._consensus._kendall import pair_counts
 from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
@@ -18,26 +17,25 @@ _OVERDISPERSION = 3.0
 _START_EFFORT = 10
 
 
-class MallowsChain(BallotChain):
+class MallowsChain(Chain):
     """A chain whose draws are records with the fields of `Mallows`."""
 
-    def __init__(self, ballots: Ballots, proposal: str, step_size: float) -> None:
-        self.ballots = ballots
+    def __init__(
+        self,
+        ballots: Ballots,
+        voters: NDArray,
+        proposal: str,
+        step_size: float,
+        rng: Generator,
+        stop: NDArray,
+    ) -> None:
         self.proposal = "insert" if proposal == "auto" else proposal
         self.step_size = step_size
-        self.phi_step = 1.0
-        self.order, self.logit = np.arange(ballots.n_alternatives), 0.0
-
-    def set_voters(self, voters: NDArray, stop: NDArray) -> None:
-        self.counts = pair_counts(self.ballots, voters, stop)
-        self.exponents = q_exponents(self.ballots, voters)
-
-    def climb(self, rng: Generator, stop: NDArray) -> None:
-        self.order = best_order(self.counts, self.order, 0, rng, stop)
-        self.logit = self._logit_moments()[0]
-
-    def shape_proposal(self, rng: Generator, stop: NDArray) -> None:
-        self.phi_step = PHI_STEP * self._logit_moments()[1]
+        self.counts = pair_counts(ballots, voters, stop)
+        self.exponents = q_exponents(ballots, voters)
+        self.order = best_order(self.counts, np.arange(len(self.counts)), 0, rng, stop)
+        self.logit, spread = self._logit_moments()
+        self.phi_step = PHI_STEP * spread
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from skpref._data._ballots import Ballots
 from skpref._parallel import run_task
+from skpref._sampling._draws import Draws
 from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
@@ -167,22 +168,23 @@ class MallowsEstimator(BayesianModel):
         super()._check_parameters()
         check_real("step_size", self.step_size, 0, 1, ends="[)")
 
-    def _make_chain(
-        self, ballots: Ballots, proposal: str, stop: NDArray
+    def _build_chain(
+        self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
     ) -> MallowsChain:
-        return MallowsChain(ballots, proposal, float(self.step_size))
+        step_size = float(self.step_size)
+        return MallowsChain(ballots, voters, self.proposal, step_size, rng, stop)
 
     def _estimate(
-        self, draws: NDArray, ballots: Ballots, voters: NDArray, rng: Generator
-    ) -> NDArray:
+        self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
+    ) -> Draws:
         ranks, phi = draws["centre"].copy(), draws["phi"].copy()
         costs, self.central_ranking_, self.phi_ = run_task(
-            _find_centre, ranks, ballots, voters, rng
+            _find_centre, ranks, ballots, voters, np.random.default_rng(seed)
         )
         self.posterior_ = {"phi": phi, "central_ranking": ranks, "distance": costs}
         # Chains held in different optima of equal cost differ only in this.
         displacement = np.abs(ranks - self.central_ranking_).sum(axis=-1)
-        return np.stack([phi, costs, displacement], axis=-1)
+        return Draws(all=np.stack([phi, costs, displacement], axis=-1))
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         model = self._parameters(None)

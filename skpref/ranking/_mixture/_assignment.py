@@ -5,14 +5,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref.ranking._mixture._posterior import Posterior, State
+from skpref.ranking._mixture._posterior import MixturePosterior, State
 
 # Up to this many people who answered alike are cheaper to place one by one.
 _FEW_PEOPLE = 16
 
 
 def sweep(
-    posterior: Posterior, state: State, tune: bool, rng: Generator
+    posterior: MixturePosterior, state: State, tune: bool, rng: Generator
 ) -> tuple[State, float]:
     """Assign the people, and move each group given its own.
 

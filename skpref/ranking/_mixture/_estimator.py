@@ -4,15 +4,16 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
+from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._ballots import Ballots
 from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._diagnostics import diagnose, warn_unless_converged
-from skpref._sampling._mixin import run_each
+from skpref._sampling._draws import Draws, summarise
+from skpref._sampling._mixin import SamplerMixin
 from skpref._stored import Release
 from skpref._validation import (
     all_or_nothing,
@@ -22,13 +23,13 @@ from skpref._validation import (
 )
 from skpref.ranking._base import RankingModel
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._mixture._chain import MixtureDraws, Plan, run_mixture
+from skpref.ranking._mixture._chain import MixtureChain
 from skpref.ranking._mixture._groups import GroupModel
 from skpref.ranking._mixture._people import People, read_groups
 from skpref.ranking._mixture._summary import Grouping, agreeing_chains, find_groups
 
 
-class RankingMixture(RankingModel):
+class RankingMixture(SamplerMixin, RankingModel):
     """Groups of voters, each with its own Mallows or Plackett-Luce model.
 
     The proportions of the groups have a uniform prior, and the voters' labels are
@@ -67,6 +68,8 @@ class RankingMixture(RankingModel):
     posterior_ : dict of ndarray
         All chains' draws, with axes (chain, draw, ...), of ``"weights"`` and
         ``"log_likelihood"``.
+    proposal_ : str
+        The proposal of the local moves within a group.
     acceptance_rate_ : float
         The share of the proposals accepted after warm-up, over all kinds of move.
     n_divergences_ : int
@@ -148,30 +151,27 @@ class RankingMixture(RankingModel):
         """
         model = GroupModel.of(self.estimator)
         self._check_parameters()
-        chains = self.estimator
-        state = chains.random_state if self.random_state is None else self.random_state
-        shared_seed, *seeds = draw_seeds(state, 1 + chains.n_chains)
-        rows, weights = self._read_rows(X, sample_weight, chains.unranked, y)
+        rows, weights = self._read_rows(X, sample_weight, self.estimator.unranked, y)
         people = People.of(rows, read_groups(groups, weights), weights)
         self._describe_training(
             people.ballots, people.voters(people.counts[None])[0], X
         )
 
         make = partial(model.posterior, self.estimator, people, int(self.n_components))
-        plan = Plan(self.n_init, chains.n_warmup, chains.n_iter)
-        tasks = [(make, plan, seed) for seed in seeds]
-        results = run_each(run_mixture, tasks, self.n_jobs, self.verbose)
-        draws = MixtureDraws(*map(np.stack, zip(*results, strict=True)))
-        self.acceptance_rate_ = float(draws.acceptance_rate.mean())
-        self.n_divergences_ = int(draws.n_divergences.sum())
-        self.kept_chains_ = agreeing_chains(draws.log_likelihood)
-        grouping = run_task(find_groups, make, draws, self.kept_chains_)
+        _, n_warmup, n_iter, _ = self._schedule()
+        sample = self._sample(MixtureChain, make, self.n_init, n_warmup, n_iter)
+        log_likelihood = sample.draws["log_likelihood"].copy()
+        self.kept_chains_ = agreeing_chains(log_likelihood)
+        grouping = run_task(find_groups, make, sample.draws, self.kept_chains_)
         self.posterior_ = {
             "weights": grouping.proportions,
-            "log_likelihood": draws.log_likelihood,
+            "log_likelihood": log_likelihood,
         }
-        self._summarise(model, grouping, people.ballots, shared_seed)
-        warn_unless_converged(self.rhat_, self.ess_, self._remedy())
+        monitored = self._estimate(model, grouping, people.ballots, sample.seed)
+        self._report(sample, monitored, self._remedy())
+        for group in self.estimators_:
+            group.rhat_, group.ess_ = self.rhat_, self.ess_
+            group.proposal_ = self.proposal_
         return self
 
     def predict_proba(self, X: Any, groups: ArrayLike | None = None) -> NDArray:
@@ -242,6 +242,29 @@ class RankingMixture(RankingModel):
         per_row = totals[owners] / np.bincount(owners)[owners]
         return float(np.average(per_row, weights=weights[kept]))
 
+    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """Tabulate each group's alternatives, best first, with posterior intervals.
+
+        Parameters
+        ----------
+        interval : float, default=0.9
+            The probability inside each central interval.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by group and alternative. It has the columns of each group's own
+            ``summary``, and the group's ``proportion`` of the voters with its
+            ``_lower`` and ``_upper``.
+        """
+        check_is_fitted(self)
+        shares = summarise("proportion", self._weight_draws, interval, self.weights_)
+        tables = {
+            k: group.summary(interval).assign(**{n: x[k] for n, x in shares.items()})
+            for k, group in enumerate(self.estimators_)
+        }
+        return pd.concat(tables, names=["group"])
+
     def _check_parameters(self) -> None:
         check_integer("n_components", self.n_components, 1)
         check_integer("n_init", self.n_init, 1)
@@ -251,27 +274,27 @@ class RankingMixture(RankingModel):
         if release < (0, 2, 0) and hasattr(self, "posterior_"):
             self.kept_chains_ = agreeing_chains(self.posterior_["log_likelihood"])
 
-    def _summarise(
+    def _schedule(self) -> tuple[int, int, int, Any]:
+        n_chains, n_warmup, n_iter, state = self.estimator._schedule()
+        state = state if self.random_state is None else self.random_state
+        return n_chains, n_warmup, n_iter, state
+
+    def _estimate(
         self, model: GroupModel, grouping: Grouping, ballots: Ballots, seed: int
-    ) -> None:
-        """Estimate from the chains that were kept, and diagnose them all."""
-        kept, proportions = self.kept_chains_, grouping.proportions
-        self._weight_draws = np.concatenate(proportions[kept])
+    ) -> Draws:
+        """Estimate from the chains that were kept; return all chains' to diagnose."""
+        kept, monitored = self.kept_chains_, self._draws
+        self._weight_draws = np.concatenate(grouping.proportions[kept])
         self.weights_ = self._weight_draws.mean(axis=0)
-        checks = [diagnose(np.dstack([self.posterior_["log_likelihood"], proportions]))]
         self.estimators_ = []
         for k, voters in enumerate(np.maximum(grouping.voters, 1e-300)):
             draws = grouping.parameters[:, :, k].copy()
-            group = model.fitted(draws, ballots, voters, self._names, seed)
-            checks.append((group.rhat_, group.ess_))
+            group, own = model.fitted(draws, ballots, voters, self._names, seed)
+            monitored |= {f"{name} of group {k}": x for name, x in own.items()}
             if not kept.all():
-                group = model.fitted(draws[kept], ballots, voters, self._names, seed)
+                group, _ = model.fitted(draws[kept], ballots, voters, self._names, seed)
             self.estimators_.append(group)
-        rhats, sizes = np.transpose(checks)
-        self.rhat_, self.ess_ = float(rhats.max()), float(sizes.min())
-        for group in self.estimators_:
-            group.rhat_, group.ess_ = self.rhat_, self.ess_
-            group.proposal_ = grouping.proposal
+        return monitored
 
     def _remedy(self) -> str:
         kept = self.kept_chains_

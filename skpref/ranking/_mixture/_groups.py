@@ -1,4 +1,4 @@
-"""The one door through which a mixture reaches the model of its groups."""
+"""The models that a mixture can hold, and the posterior that goes with each."""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +6,15 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from skpref._data._ballots import Ballots
+from skpref._sampling._draws import Draws
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mixture._luce import LucePosterior
 from skpref.ranking._mixture._mallows import MallowsPosterior
-from skpref.ranking._mixture._posterior import Posterior
+from skpref.ranking._mixture._posterior import MixturePosterior
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
-_POSTERIORS: dict[type[BayesianModel], type[Posterior]] = {
+_POSTERIORS: dict[type[BayesianModel], type[MixturePosterior]] = {
     MallowsEstimator: MallowsPosterior,
     PlackettLuceEstimator: LucePosterior,
 }
@@ -23,7 +24,7 @@ class GroupModel(NamedTuple):
     """The model of a mixture's groups, and the kind of posterior that they have."""
 
     estimator: BayesianModel
-    posterior: type[Posterior]
+    posterior: type[MixturePosterior]
 
     @classmethod
     def of(cls, estimator: object) -> "GroupModel":
@@ -39,9 +40,8 @@ class GroupModel(NamedTuple):
 
     def fitted(
         self, draws: NDArray, ballots: Ballots, voters: NDArray, names: Any, seed: int
-    ) -> BayesianModel:
-        """Return the model of one group, from its voters and its chains' draws."""
+    ) -> tuple[BayesianModel, Draws]:
+        """Return the model of one group from its draws, and what to diagnose."""
         group = clone(self.estimator)
         group._describe(ballots, voters, names)
-        group._summarise(draws, ballots, voters, seed)
-        return group
+        return group, group._estimate(draws, ballots, voters, seed)

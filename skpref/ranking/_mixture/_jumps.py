@@ -1,6 +1,6 @@
-"""Proposals from normal approximations at all the peaks that a search has found.
+"""Proposals from normal approximations at all the modes that a search has found.
 
-They ignore the current state, so they cross from one peak to another as often as the
+They ignore the current state, so they cross from one mode to another as often as the
 posterior asks, and the density sees them in batches.
 """
 
@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from skpref._sampling._independent import log_proposal, standard_proposals
-from skpref._sampling._laplace import Laplace
+from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref.ranking._mixture._density import log_priors
 from skpref.ranking._mixture._labels import match_labels
-from skpref.ranking._mixture._posterior import Peak, Posterior, State
+from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State
 
-# The approximated peaks may have this many continuous parameters in all, and each
-# must have this many iterations to earn its keep.
-_MOST_PARAMETERS, _ITERATIONS_PER_PEAK = 1200, 5
-# Few voters leave long tails, where a chain would stick. If values take fewer
-# nanoseconds than this, a peak also makes this share of its proposals this much wider.
-_CHEAP, _WIDE_SHARE, _WIDENING = 1e4, 0.3, 1.8
-# A peak within this many standard deviations of another is the same peak.
-_SAME_PEAK = 2.0
+# Modes are approximated, best first, up to this many continuous parameters in all, and
+# up to one mode for this many iterations: each Hessian costs about as much.
+_MOST_PARAMETERS, _ITERATIONS_PER_MODE = 1200, 5
+# Few voters leave long tails, where a chain would stick. So on small data this share of
+# the proposals is this many times as wide: a defensive mixture (Hesterberg 1995).
+_WIDE_SHARE, _WIDENING = 0.3, 1.8
+# A mode within this many standard deviations of another is the same mode.
+_SAME_MODE = 2.0
 # Masses are approximate, so this share of the proposals follows this root of them.
 _FLAT_SHARE, _FLAT_ROOT = 0.1, 3
 
@@ -38,8 +38,8 @@ class Position(NamedTuple):
     log_ratio: float
 
 
-class Mode(NamedTuple):
-    """A peak's centres, its approximation, and the log determinant of its `colour`."""
+class Approximation(NamedTuple):
+    """A mode's centres, its approximation, and its metric's `log_volume`."""
 
     centres: NDArray
     laplace: Laplace
@@ -49,25 +49,30 @@ class Mode(NamedTuple):
 class Jumps:
     """The proposal. States list their groups in the posterior's `order`."""
 
-    def __init__(self, posterior: Posterior, peaks: list[Peak], n_iter: int) -> None:
+    def __init__(
+        self, posterior: MixturePosterior, modes: list[Mode], n_iter: int
+    ) -> None:
         self.posterior = posterior
-        size = peaks[0].state.table.size
-        limit = min(_MOST_PARAMETERS / size, n_iter / _ITERATIONS_PER_PEAK)
-        self.wide_share = _WIDE_SHARE * (posterior.cost < _CHEAP)
-        self.modes: list[Mode] = []
+        size = modes[0].state.table.size
+        limit = min(_MOST_PARAMETERS / size, n_iter / _ITERATIONS_PER_MODE)
+        self.wide_share = _WIDE_SHARE * posterior.is_small
+        self.normals: list[Approximation] = []
         self.by_centres: dict[bytes, list[int]] = {}
         masses = []
-        for height, state in _aligned(posterior, peaks):
+        for height, state in _aligned(posterior, modes):
             point = state.table.ravel()
             alike = self.by_centres.get(state.centres.tobytes(), [])
-            gaps = (self.modes[i].laplace.to_standard(point) for i in alike)
-            if any(np.linalg.norm(gap) < _SAME_PEAK for gap in gaps):
+            gaps = (self.normals[i].laplace.to_standard(point) for i in alike)
+            if any(np.linalg.norm(gap) < _SAME_MODE for gap in gaps):
                 continue
             laplace = posterior.approximate(state)
-            self.by_centres[state.centres.tobytes()] = [*alike, len(self.modes)]
-            self.modes.append(Mode(state.centres, laplace, _log_volume(laplace)))
-            masses.append(height + self.modes[-1].log_volume)
-            if len(masses) > limit or posterior.stop[0]:
+            assert isinstance(laplace.metric, ArrayMetric)
+            self.by_centres[state.centres.tobytes()] = [*alike, len(self.normals)]
+            self.normals.append(
+                Approximation(state.centres, laplace, laplace.metric.log_volume())
+            )
+            masses.append(height + self.normals[-1].log_volume)
+            if len(masses) > limit:
                 break
         flat = softmax(np.array(masses) / _FLAT_ROOT)
         self.chances = (1 - _FLAT_SHARE) * softmax(masses) + _FLAT_SHARE * flat
@@ -81,13 +86,13 @@ class Jumps:
 
     def proposals(self, batch: int, rng: Generator) -> Iterator[Position]:
         """Yield proposals without end."""
-        size = len(self.modes[0].laplace.mode)
+        size = len(self.normals[0].laplace.mode)
         while True:
-            picks = rng.choice(len(self.modes), batch, p=self.chances)
+            picks = rng.choice(len(self.normals), batch, p=self.chances)
             z, found = standard_proposals(batch, size, rng), []
             z[rng.random(batch) < self.wide_share] *= _WIDENING
             for pick in np.unique(picks):
-                centres, laplace, _ = self.modes[pick]
+                centres, laplace, _ = self.normals[pick]
                 points = laplace.to_points(z[picks == pick])
                 tables = points.reshape(len(points), len(centres), -1)
                 found += self._positions(centres, tables)
@@ -99,7 +104,7 @@ class Jumps:
         values = density.evaluate(points, True, False, posterior.stop)[0]
         proposed = np.full(len(points), -np.inf)
         for i in self.by_centres[centres.tobytes()]:
-            _, laplace, log_volume = self.modes[i]
+            _, laplace, log_volume = self.normals[i]
             own = self._log_proposal(laplace.to_standard(points)) - log_volume
             proposed = np.logaddexp(proposed, own + np.log(self.chances[i]))
         # The chain stays among the states that are in order: each stands for all its
@@ -118,15 +123,10 @@ class Jumps:
         return np.logaddexp(log_proposal(z), wide + np.log(odds))
 
 
-def _aligned(posterior: Posterior, peaks: list[Peak]) -> Iterator[Peak]:
-    """Give like groups the same label in all peaks, as far as `order` allows."""
-    centres, tables = map(np.array, zip(*(peak.state for peak in peaks), strict=True))
+def _aligned(posterior: MixturePosterior, modes: list[Mode]) -> Iterator[Mode]:
+    """Give like groups the same label in all modes, as far as `order` allows."""
+    centres, tables = map(np.array, zip(*(mode.state for mode in modes), strict=True))
     points = posterior.locate(centres, tables[..., :-1])
     labels = match_labels(points, softmax(tables[..., -1], axis=-1), 0)
-    for (height, state), own in zip(peaks, labels, strict=True):
-        yield Peak(height, posterior.in_order(state.relabel(own)))
-
-
-def _log_volume(laplace: Laplace) -> float:
-    colour = laplace.colour
-    return np.log(colour).sum() if colour.ndim == 1 else np.linalg.slogdet(colour)[1]
+    for (height, state), own in zip(modes, labels, strict=True):
+        yield Mode(height, posterior.in_order(state.relabel(own)))

@@ -1,4 +1,4 @@
-"""Putting the groups of many draws, or peaks, in a common order."""
+"""Putting the groups of many draws, or modes, in a common order."""
 
 import numpy as np
 from numpy.typing import NDArray

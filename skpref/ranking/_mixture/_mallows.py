@@ -1,4 +1,4 @@
-"""A mixture of Mallows models, which has a peak for every choice of the centres."""
+"""A mixture of Mallows models, which has a mode for every choice of the centres."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -11,8 +11,8 @@ from scipy.special import expit, log_expit, softmax
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref._sampling._density import curvature
-from skpref._sampling._laplace import expand
+from skpref._sampling._metric import ArrayMetric, Metric, metric_at
+from skpref._sampling._mode import find_mode
 from skpref.ranking._consensus._annealing import best_order, total_cost
 from skpref.ranking._consensus._kendall import pair_counts
 from skpref.ranking._mallows import _moves
@@ -24,19 +24,17 @@ from skpref.ranking._mallows._likelihood import (
     q_exponents,
     to_records,
 )
-from skpref.ranking._mixture._ascent import ascend
 from skpref.ranking._mixture._neighbours import insertion_losses, promising_centres
 from skpref.ranking._mixture._people import People
-from skpref.ranking._mixture._posterior import Peak, Posterior, State, key
+from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State, key
 
 _MAX_CLIMBING_STEPS = 50
 # Ballots' distances to recent centres are kept, up to this many numbers.
 _REMEMBERED = 2**21
-# A neighbour that will stay this far below its peak is not climbed to the top.
+# A neighbour that will stay this far below its mode is not climbed to the top.
 _HOPELESS = 15.0
-# The values of the density at a peak's neighbours may take this many nanoseconds,
-# within these numbers of neighbours for each group.
-_NEIGHBOUR_BUDGET, _NEIGHBOURS = 1e6, (4, 12)
+# The neighbours of a mode that are tried for each group, on small and on large data.
+_NEIGHBOURS = 12, 4
 # About the curvature in the logit of phi that comes from the prior, and from each
 # alternative that a voter ranks.
 _PRIOR_CURVATURE, _SLOT_CURVATURE = 0.4, 0.15
@@ -78,10 +76,10 @@ class _Mallows(NamedTuple):
         return 2 * log_phi - parameters[0]
 
 
-class MallowsPosterior(Posterior):
-    """Its centres list the alternatives best first."""
+class MallowsPosterior(MixturePosterior):
+    """Each of a state's `centres` lists the alternatives, best first."""
 
-    assigns_voters, most_leaps = True, 10
+    assigns_voters, leapfrog_steps = True, (10, 4)
 
     def __init__(
         self, estimator: Any, people: People, n_components: int, stop: NDArray
@@ -90,11 +88,6 @@ class MallowsPosterior(Posterior):
         self.proposal = "swap" if estimator.proposal == "swap" else "insert"
         self.ballots, self.lengths = people.ballots, people.ballots.lengths
         self.reversals: dict[bytes, NDArray] = {}
-
-    @property
-    def cost(self) -> float:
-        m = self.ballots.n_alternatives
-        return self.n_components * (500 + 13 * len(self.people.rows) + 20 * m)
 
     def _model(self, centres: NDArray) -> _Mallows:
         known, size = self.reversals, len(self.lengths) + centres.shape[1]
@@ -112,38 +105,37 @@ class MallowsPosterior(Posterior):
         cost, exponents = total_cost(counts, centre), q_exponents(self.ballots, voters)
         return centre, np.array([phi_moments(cost, exponents)[1]])
 
-    def climb(self, state: State, rng: Generator) -> Peak:
-        peak = self._settle(state, np.diag(1 / self._curvatures(state)), -np.inf)
+    def climb(self, state: State, rng: Generator) -> Mode:
+        mode = self._settle(state, ArrayMetric.of(self._curvatures(state)))
         for _ in range(_MAX_CLIMBING_STEPS):
-            state = peak.state
+            state = mode.state
             for counts in self._swap_counts, self._expected_counts:
                 pairs = zip(counts(state), state.centres, strict=True)
                 centres = np.array([best_order(*p, 0, rng, self.stop) for p in pairs])
                 if (centres != state.centres).any():
-                    inverse = np.diag(1 / self._curvatures(state))
-                    step = self._settle(State(centres, state.table), inverse, -np.inf)
-                    if step.height > peak.height + 1e-2:
-                        peak = step
+                    metric = ArrayMetric.of(self._curvatures(state))
+                    step = self._settle(State(centres, state.table), metric)
+                    if step.height > mode.height + 1e-2:
+                        mode = step
                         break
             else:
                 break
-        return peak
+        return mode
 
-    def neighbours(self, peak: Peak, seen: set[bytes]) -> Iterator[Peak]:
+    def neighbours(self, mode: Mode, seen: set[bytes]) -> Iterator[Mode]:
         """Try the most promising moves of the centres.
 
         With many voters such a move pays only once phi and the proportions follow it.
         """
-        state, point = peak.state, peak.state.table.ravel()
-        precision = curvature(self.density(state.centres), point, self.stop)
-        colour = expand(point, precision).colour
+        state, point = mode.state, mode.state.table.ravel()
+        metric = metric_at(self.density(state.centres), point, self.stop)
         counts, rivalry = self._swap_counts(state), self._rivalry(state)
-        n = int(np.clip(_NEIGHBOUR_BUDGET / self.cost, *_NEIGHBOURS)) * len(counts)
+        n = self.effort(*_NEIGHBOURS) * len(counts)
         for centres in islice(promising_centres(state.centres, counts, rivalry), n):
             if (name := key(centres)) not in seen:
                 seen.add(name)
-                moved, floor = State(centres, state.table), peak.height - _HOPELESS
-                yield self._settle(moved, colour @ colour.T, floor)
+                moved, floor = State(centres, state.table), mode.height - _HOPELESS
+                yield self._settle(moved, metric, floor)
 
     def log_width(self, state: State) -> float:
         """Count the centres nearly as good, as if by inserting one after another."""
@@ -161,10 +153,10 @@ class MallowsPosterior(Posterior):
         logits = tables[..., 0]
         return np.lexsort((logits, np.broadcast_to(places, logits.shape)))
 
-    def metric(self, precision: NDArray) -> NDArray:
+    def mass_matrix(self, precision: NDArray) -> NDArray:
         """Treat all groups alike, since they change places as their centres move."""
         curvatures = precision.diagonal().reshape(-1, 2)
-        return np.tile(curvatures.max(axis=0) ** -0.5, self.n_components)
+        return np.tile(curvatures.max(axis=0), self.n_components)
 
     def move_group(
         self, state: State, k: int, voters: NDArray, tune: bool, rng: Generator
@@ -190,11 +182,11 @@ class MallowsPosterior(Posterior):
         m = centres.shape[-1]  # Centred ranks have a norm just under m**1.5 / 3.
         return (centres.argsort() - (m - 1) / 2) * expit(-parameters) * 3 / m**1.5
 
-    def _settle(self, state: State, inverse: NDArray, floor: float) -> Peak:
+    def _settle(self, state: State, metric: Metric, floor: float = -np.inf) -> Mode:
         """Climb with the centres held still."""
-        density, point = self.density(state.centres), state.table.reshape(1, -1)
-        height, point = ascend(density, point, inverse, floor, self.stop)
-        return Peak(height, State(state.centres, point.reshape(-1, 2)))
+        density, point = self.density(state.centres), state.table.ravel()
+        height, point = find_mode(density, point, metric, self.stop, floor)
+        return Mode(height, State(state.centres, point.reshape(-1, 2)))
 
     def _curvatures(self, state: State) -> NDArray:
         """Return a rough diagonal of minus the Hessian."""

@@ -1,4 +1,4 @@
-"""Hamiltonian moves on a mixture's continuous parameters, and their tuning."""
+"""Hamiltonian moves on a mixture's continuous parameters, and their mass matrix."""
 
 from collections import deque
 from functools import cached_property
@@ -10,16 +10,12 @@ from scipy.special import log_softmax
 
 from skpref._sampling._chain import Run
 from skpref._sampling._density import value_and_gradient
-from skpref._sampling._hamiltonian import FIRST_STEP, Leapfrog, hamiltonian_moves
-from skpref._sampling._laplace import Laplace
-from skpref.ranking._mixture._posterior import Posterior, State
+from skpref._sampling._hamiltonian import DURATIONS, Integrator, hamiltonian_moves
+from skpref._sampling._metric import ArrayMetric, Laplace
+from skpref.ranking._mixture._posterior import MixturePosterior, State
 
-# The nanoseconds' worth of values for a path, and its least number of leaps.
-_PATH_BUDGET, _FEWEST_LEAPS = 3e5, 4
-# The mean duration of a path, in the units of its metric.
-_DURATION = 1.55
-# The metric is renewed after these numbers of paths, if so much warm-up is left. It
-# ignores the first few, which come in from a scattered start.
+# The mass matrix is estimated anew after these numbers of paths, if so many iterations
+# of warm-up are left. It ignores the first few, which come in from a scattered start.
 _RENEWALS, _TIME_TO_TUNE, _FIRST_FEW = (60, 120, 200), 50, 10
 # A spare group can take over a large one's voters, and then the metric suits neither.
 # So if the log of some group's proportion has this standard deviation in warm-up, this
@@ -28,34 +24,39 @@ _UNSETTLED, _BY_SIZE_SHARE = 0.35, 0.4
 
 
 class Paths:
-    """Their number of leaps is fixed by its cost, so tuning scales the metric.
+    """Paths of a fixed number of leapfrog steps, whose length is tuned in warm-up.
 
-    A peak says little about the curvature elsewhere when a group is barely needed. The
-    mean square of the gradients met in warm-up is the mean curvature, and corrects it.
+    A mode says little about the curvature elsewhere when a group is barely needed. So
+    the mass matrix is blended with the mean outer product of the gradients met in
+    warm-up, which estimates the posterior mean of the curvature.
     """
 
-    colour: NDArray
+    metric: ArrayMetric
 
-    def __init__(self, posterior: Posterior, laplace: Laplace) -> None:
-        self.posterior, self.laplace = posterior, laplace
-        leaps = _PATH_BUDGET / posterior.cost
-        self.step = _DURATION / np.clip(leaps, _FEWEST_LEAPS, posterior.most_leaps)
+    def __init__(
+        self, posterior: MixturePosterior, laplace: Laplace, n_warmup: int
+    ) -> None:
+        assert isinstance(laplace.metric, ArrayMetric)
+        self.posterior, self.at_mode = posterior, laplace.metric.precision()
+        self.step = float(np.mean(DURATIONS)) / posterior.effort(
+            *posterior.leapfrog_steps
+        )
+        self.last_renewal = n_warmup - _TIME_TO_TUNE
         self.gradients: list[NDArray] = []
         self.sizes: deque[NDArray] = deque(maxlen=_RENEWALS[-1])
         self._renew()
 
-    def follow(self, state: State, warmup: int, rng: Generator) -> tuple[State, Run]:
-        """Make one move, with `warmup` iterations of warm-up still to come."""
-        if (
-            not warmup
-            and self._usual_order is not None
-            and rng.random() < _BY_SIZE_SHARE
-        ):
-            return self._follow_by_size(state, self._usual_order, rng)
-        state, run = self._move(state, warmup > 0, rng)
-        if warmup:
-            self.sizes.append(state.table[:, -1])
-        if warmup > _TIME_TO_TUNE and len(self.gradients) < _RENEWALS[-1]:
+    def follow(
+        self, state: State, warmup: int | None, rng: Generator
+    ) -> tuple[State, Run]:
+        """Make one move, in iteration `warmup` of warm-up or, for None, after it."""
+        if warmup is None:
+            if self._usual_order is not None and rng.random() < _BY_SIZE_SHARE:
+                return self._follow_by_size(state, self._usual_order, rng)
+            return self._move(state, False, rng)
+        state, run = self._move(state, True, rng)
+        self.sizes.append(state.table[:, -1])
+        if warmup <= self.last_renewal and len(self.gradients) < _RENEWALS[-1]:
             density, stop = self.posterior.density(state.centres), self.posterior.stop
             self.gradients.append(value_and_gradient(density, run.draws[0], stop)[1])
             if len(self.gradients) in _RENEWALS:
@@ -86,19 +87,20 @@ class Paths:
 
     def _move(self, state: State, tune: bool, rng: Generator) -> tuple[State, Run]:
         density, stop = self.posterior.density(state.centres), self.posterior.stop
-        leapfrog, start = Leapfrog(self.colour, self.step, tune), state.table.ravel()
-        run, step = hamiltonian_moves(density, leapfrog, start, 1, rng, stop)
-        if tune:
-            self.colour = self.colour * (step / self.step)
+        start, integrator = state.table.ravel(), Integrator(self.step, tune=tune)
+        run, tuned = hamiltonian_moves(
+            density, Laplace(start, self.metric), integrator, start, 1, rng, stop
+        )
+        if tune:  # Scaling the metric changes the step size, but not their number.
+            self.metric = self.metric.scaled(tuned.step / self.step)
         return State(state.centres, run.draws.reshape(state.table.shape)), run
 
     def _renew(self) -> None:
-        whiten, size = self.laplace.whiten, len(self.laplace.mode)
+        size = len(self.at_mode)
         gradients = np.reshape(self.gradients[_FIRST_FEW:], (-1, size))
-        # The peak counts for as many gradients as there are parameters.
-        if whiten.ndim == 1:
-            squares = size * whiten**2 + (gradients**2).sum(axis=0)
-        else:
-            squares = size * whiten.T @ whiten + gradients.T @ gradients
-        colour = self.posterior.metric(squares / (size + len(gradients)))
-        self.colour = colour * min(FIRST_STEP, size**-0.25) / self.step
+        dense = self.at_mode.ndim == 2
+        squares = gradients.T @ gradients if dense else (gradients**2).sum(axis=0)
+        # The mode counts for as many gradients as there are parameters.
+        precision = (size * self.at_mode + squares) / (size + len(gradients))
+        metric = ArrayMetric.of(self.posterior.mass_matrix(precision))
+        self.metric = metric.scaled(min(Integrator().step, size**-0.25) / self.step)

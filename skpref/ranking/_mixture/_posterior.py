@@ -8,9 +8,14 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from skpref._sampling._laplace import Laplace, approximate
+from skpref._sampling._metric import Laplace
+from skpref._sampling._mode import approximate
 from skpref.ranking._mixture._density import MixtureDensity, Model, memberships
 from skpref.ranking._mixture._people import People
+
+# Data are small up to, and large from, these numbers of ranks in the distinct ballots,
+# times groups. That is what one evaluation of the density reads.
+_SMALL, _LARGE = 2500, 50_000
 
 
 class State(NamedTuple):
@@ -24,29 +29,43 @@ class State(NamedTuple):
         return State(self.centres[labels], self.table[labels])
 
 
-class Peak(NamedTuple):
-    """A state whose continuous parameters cannot be bettered nearby."""
+class Mode(NamedTuple):
+    """A local maximum in the continuous parameters, and the log density there."""
 
     height: float
     state: State
 
 
-class Posterior(ABC):
+class MixturePosterior(ABC):
     """The posterior of a mixture of models like `estimator`. Each chain has its own."""
 
     # The name of the moves within a group, and whether they need voters assigned to it.
     proposal: str
     assigns_voters: bool
-    # The length of a Hamiltonian path on small data.
-    most_leaps: int
+    # The steps of a Hamiltonian path, on small and on large data.
+    leapfrog_steps: tuple[int, int]
 
     def __init__(
         self, estimator: Any, people: People, n_components: int, stop: NDArray
     ) -> None:
         self.estimator, self.people, self.n_components = estimator, people, n_components
-        self.stop = stop
+        self.stop, self.size = stop, n_components * len(people.ballots.items)
 
-    def given(self, people: People) -> "Posterior":
+    def effort(self, on_small_data: int, on_large_data: int) -> int:
+        """Return how often to do something, by interpolating between two counts.
+
+        Small data have a rugged posterior and a cheap density, so they get more.
+        """
+        counts = np.log([on_small_data, on_large_data])
+        log = np.interp(np.log1p(self.size), np.log([_SMALL, _LARGE]), counts)
+        return round(np.exp(log))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the data are small."""
+        return self.size <= _SMALL
+
+    def given(self, people: People) -> "MixturePosterior":
         """Return the posterior that other people's ballots would give."""
         return type(self)(self.estimator, people, self.n_components, self.stop)
 
@@ -64,11 +83,11 @@ class Posterior(ABC):
         return self.people.voters(self.memberships(state)[0] * self.people.counts)
 
     def approximate(self, state: State) -> Laplace:
-        """Return the normal approximation to the `density` at a peak."""
+        """Return the normal approximation to the `density` at a mode."""
         return approximate(self.density(state.centres), state.table.ravel(), self.stop)
 
-    def neighbours(self, peak: Peak, seen: set[bytes]) -> Iterator[Peak]:
-        """Yield peaks with slightly different centres, and add those to `seen`."""
+    def neighbours(self, mode: Mode, seen: set[bytes]) -> Iterator[Mode]:
+        """Yield modes with slightly different centres, and add those to `seen`."""
         yield from ()
 
     def order(self, centres: NDArray, tables: NDArray) -> NDArray:
@@ -82,14 +101,6 @@ class Posterior(ABC):
         """Return the same groups in that `order`."""
         return state.relabel(self.order(*state))
 
-    @property
-    @abstractmethod
-    def cost(self) -> float:
-        """Roughly how many nanoseconds a value of the density takes, from sizes alone.
-
-        It shares out the work, so that small problems get more moves.
-        """
-
     @abstractmethod
     def _model(self, centres: NDArray) -> Model:
         """Return the kernels' view of the groups."""
@@ -99,16 +110,16 @@ class Posterior(ABC):
         """Return a centre and continuous parameters that suit these voters."""
 
     @abstractmethod
-    def climb(self, state: State, rng: Generator) -> Peak:
+    def climb(self, state: State, rng: Generator) -> Mode:
         """Go uphill, in all the parameters."""
 
     @abstractmethod
     def log_width(self, state: State) -> float:
-        """Return roughly how much the log mass around a peak exceeds its height."""
+        """Return roughly how much the log mass around a mode exceeds its height."""
 
     @abstractmethod
-    def metric(self, precision: NDArray) -> NDArray:
-        """Return the `colour` for Hamiltonian moves, given the typical curvature."""
+    def mass_matrix(self, precision: NDArray) -> NDArray:
+        """Return that of Hamiltonian moves, or its diagonal, given the curvature."""
 
     @abstractmethod
     def move_group(

@@ -8,12 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
 from skpref._data._ballots import Ballots
+from skpref._sampling._builder import build_chain
+from skpref._sampling._chain import Chain
+from skpref._sampling._draws import Draws
+from skpref._sampling._mixin import Sample
 from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._plackett_luce._chain import LuceChain
 from skpref.ranking._plackett_luce._choice_sets import find_terms
 from skpref.ranking._plackett_luce._generate import luce_ballots
-from skpref.ranking._plackett_luce._likelihood import log_likelihoods
+from skpref.ranking._plackett_luce._likelihood import LuceDensity, log_likelihoods
+from skpref.ranking._plackett_luce._transfer import TransferChain
 from skpref.ranking._weights import WeightModel
 
 
@@ -38,8 +42,8 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         The number of chains, each from its own start.
     proposal : {"auto", "laplace", "hmc", "transfer"}, default="auto"
         ``"laplace"`` proposes from a normal approximation to the posterior, and
-        ``"hmc"`` follows the gradient; ``"auto"`` takes the first if every weight is
-        well determined and a pilot run accepts it, else the second. ``"transfer"`` is
+        ``"hmc"`` follows the gradient; ``"auto"`` takes the first if no weight has a
+        long tail and a pilot run accepts it, else the second. ``"transfer"`` is
         the classic random walk: move a random part of one weight to another, once per
         alternative in each iteration.
     step_size : float, default=None
@@ -157,15 +161,23 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         if self.step_size is not None:
             check_real("step_size", self.step_size, 0, 1, ends="(]")
 
-    def _make_chain(self, ballots: Ballots, proposal: str, stop: NDArray) -> LuceChain:
-        step_size = None if self.step_size is None else float(self.step_size)
-        return LuceChain(find_terms(ballots, stop), self.alpha, proposal, step_size)
+    def _build_chain(
+        self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
+    ) -> Chain:
+        density = LuceDensity.of(find_terms(ballots, stop), voters, self.alpha)
+        laplace = density.rough_laplace(stop)
+        if self.proposal == "transfer":  # It needs no Hessian, only somewhere to start.
+            return TransferChain(density, laplace, self.step_size)
+        return build_chain(density, laplace.mode, self.proposal, None, rng, stop)
+
+    def _to_parameters(self, sample: Sample) -> NDArray:
+        return sample.chain.target.to_log_weights(sample.draws)
 
     def _estimate(
-        self, draws: NDArray, ballots: Ballots, voters: NDArray, rng: Generator
-    ) -> NDArray:
+        self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
+    ) -> Draws:
         self._set_weights(draws)
-        return draws
+        return Draws(log_weights=draws)
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         return log_likelihoods(self._parameters(None), find_terms(ballots, stop), stop)

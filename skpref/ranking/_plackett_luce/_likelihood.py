@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref.ranking._plackett_luce._choice_sets import Terms, ballot_sums
+from skpref._sampling._metric import ArrayMetric, Laplace
+from skpref._sampling._mode import find_mode
+from skpref.ranking._plackett_luce._choice_sets import Terms, ballot_sums, term_counts
 from skpref.ranking._plackett_luce._tied_blocks import log_tie, tie_workspace
 
 # Log weights further apart than this would underflow, and are added as logarithms.
@@ -23,6 +25,15 @@ class LuceDensity(NamedTuple):
     terms: Terms
     counts: NDArray
     anchor: int
+
+    @classmethod
+    def of(cls, terms: Terms, voters: NDArray, alpha: float) -> "LuceDensity":
+        """Return the posterior under a Dirichlet prior, anchored where it is surest."""
+        m, counts = terms.ballots.n_alternatives, term_counts(terms, voters)
+        # In log weights, the prior is alpha wins for each alternative against all.
+        counts[:m] += alpha
+        counts[terms.everyone] -= m * alpha
+        return cls(terms, counts, int(np.abs(counts[:m]).argmax()))
 
     @kernel
     def evaluate(
@@ -50,9 +61,13 @@ class LuceDensity(NamedTuple):
         theta -= theta.max(axis=-1, keepdims=True)
         return theta - np.log(np.exp(theta).sum(axis=-1, keepdims=True))
 
-    def wins(self) -> NDArray:
-        """Return how often each alternative was chosen alone, the prior included."""
-        return np.abs(self.counts[: self.terms.ballots.n_alternatives])
+    def rough_laplace(self, stop: NDArray) -> Laplace:
+        """Return the mode, with each alternative's wins standing for its curvature."""
+        wins = np.abs(self.counts[: self.terms.ballots.n_alternatives])
+        metric = ArrayMetric.of(np.delete(wins, self.anchor) + 1)
+        return Laplace(
+            find_mode(self, np.zeros(len(wins) - 1), metric, stop)[1], metric
+        )
 
 
 @kernel

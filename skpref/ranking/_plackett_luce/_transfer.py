@@ -7,11 +7,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref._sampling._chain import random_below
+from skpref._sampling._chain import Run, random_below
+from skpref._sampling._metric import Laplace
+from skpref._sampling._smooth import SmoothChain
 from skpref.ranking._plackett_luce._likelihood import LuceDensity, log_density, unanchor
 
 # Tuning multiplies the step by exp(rate * (chance of acceptance - target)).
 _TUNING_RATE, _TARGET_ACCEPTANCE = 0.05, 0.45
+_FIRST_STEP = 0.1
 
 
 class Transfer(NamedTuple):
@@ -20,9 +23,51 @@ class Transfer(NamedTuple):
     step: float
     tune: bool
 
+    @classmethod
+    def of(cls, step_size: float | None) -> "Transfer":
+        """Take the estimator's parameter, for which None means tuning."""
+        return cls(float(step_size or _FIRST_STEP), step_size is None)
+
+    def run(
+        self,
+        density: LuceDensity,
+        start: NDArray,
+        n_iter: int,
+        tune: bool,
+        rng: Generator,
+        stop: NDArray,
+    ) -> tuple[Run, "Transfer"]:
+        """Make `n_iter` iterations from `start`; return them and the tuned settings."""
+        settings, draws = (
+            Transfer(self.step, tune and self.tune),
+            np.tile(start, (n_iter, 1)),
+        )
+        rate, step = _moves(density, settings, draws, rng, stop)
+        return Run(draws, rate), self._replace(step=step)
+
+
+class TransferChain(SmoothChain):
+    """A chain that takes only its start from the Laplace approximation."""
+
+    density: LuceDensity
+
+    def __init__(
+        self, density: LuceDensity, laplace: Laplace, step_size: float | None
+    ) -> None:
+        super().__init__(density, laplace, "transfer")
+        self.transfer = Transfer.of(step_size)
+
+    def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
+        """Make `n_iter` iterations, each with a move for every alternative."""
+        run, self.transfer = self.transfer.run(
+            self.density, self.point, n_iter, tune, rng, stop
+        )
+        self.point = run.draws[-1]
+        return run
+
 
 @kernel
-def transfer_moves(
+def _moves(
     density: LuceDensity,
     transfer: Transfer,
     draws: NDArray,

@@ -15,10 +15,12 @@ from sklearn.metrics import log_loss
 
 from skpref import BradleyTerryClassifier
 from skpref._sampling._density import curvature
+from skpref._sampling._metric import metric_at
+from skpref._sampling._posterior import Posterior
+from skpref._sampling._prior import Factor, Prior
 from skpref.choice._bradley_terry import _design
 from skpref.choice._bradley_terry._contests import Contests
 from skpref.choice._logit import Choices, Likelihood
-from skpref.choice._posterior import LogitDensity
 from skpref.datasets import load_sample_contests
 
 GO = np.zeros(1, dtype=bool)
@@ -52,7 +54,7 @@ def test_the_likelihood_is_davidsons(seed, draws, n_covariates, size):
     counts = rng.exponential(size=(2 + draws, 9))
     point = size * rng.normal(size=4 + n_covariates + draws)
     design = _design.ContestDesign(contests, 4, draws)
-    density = LogitDensity([Likelihood(Choices(counts), design)], point * np.inf)
+    density = Likelihood(Choices(counts), design)
 
     def literal(x):
         e = x[contests.first] - x[contests.second] + x[4:][:n_covariates] @ contests[2]
@@ -69,7 +71,9 @@ def test_the_likelihood_is_davidsons(seed, draws, n_covariates, size):
     assert_allclose(gradients[0], np.array(slopes) / 2e-4, atol=1e-5)
     numerical = type("Blind", (), {"evaluate": staticmethod(density.evaluate)})
     assert_allclose(
-        curvature(density, point, GO), curvature(numerical, point, GO), atol=1e-5
+        curvature(density, point, GO).toarray(),
+        curvature(numerical, point, GO),
+        atol=1e-5,
     )
 
 
@@ -121,7 +125,8 @@ def test_paths_lengthen_only_where_players_meet_their_neighbours():
             Contests(first, second, np.empty((0, 9000))), 1500, False
         )
         likelihood = Likelihood(Choices(np.full((2, 9000), 50.0)), design)
-        return design.stretch(LogitDensity([likelihood], np.ones(1500)), np.zeros(1500))
+        density = Posterior([likelihood], Prior(1500, [Factor(slice(None), 1.0)]))
+        return metric_at(density, np.zeros(1500), GO).widest(slice(None))
 
     rng, first = np.random.default_rng(0), np.arange(9000) % 1500
     assert stretch(first, rng.permutation(first)) < 1.3

@@ -17,9 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from skpref import PlackettLuceRanker, kendall_scorer
 from skpref._data._ballots import Ballots
 from skpref._sampling._density import curvature
-from skpref.choice._logit import Likelihood
-from skpref.choice._posterior import LogitDensity
-from skpref.choice._ranker._design import Features, RankerDesign
+from skpref.choice._ranker._design import Features, RankerLikelihood
 from skpref.choice._ranker._voters import Voters
 
 GO = np.zeros(1, dtype=bool)
@@ -82,10 +80,7 @@ def test_the_likelihood_is_the_sum_over_orders(seed, last, ties, size):
     )
     features, point = Features(own, shared), size * rng.normal(size=10)
     voters = Voters(features, Ballots.from_ranks(ranks, last), weights, np.arange(5))
-    likelihood = Likelihood(
-        voters.stages().choices, RankerDesign(features, voters.stages())
-    )
-    density = LogitDensity([likelihood], np.full(10, np.inf))
+    density = likelihood = RankerLikelihood(features, voters.stages())
     utilities = own.T @ point[:8].reshape(2, 4) + shared.T @ point[8:]
     expected = [literal(*row, last) for row in zip(utilities, ranks, strict=True)]
     assert_allclose(voters.log_likelihoods(point[None]), expected, atol=1e-8)

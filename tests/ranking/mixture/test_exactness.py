@@ -14,7 +14,7 @@ from scipy.special import expit, softmax
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
 from skpref._data._ballots import Ballots
 from skpref.ranking._mixture._assignment import assign
-from skpref.ranking._mixture._chain import _MixtureChain
+from skpref.ranking._mixture._chain import MixtureChain
 from skpref.ranking._mixture._groups import GroupModel
 from skpref.ranking._mixture._neighbours import promising_centres
 from skpref.ranking._mixture._people import People
@@ -93,7 +93,9 @@ def test_draws_match_the_integrated_posterior(model):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_local_moves_alone_match_it_too(model, monkeypatch):
     # Good jumps would hide their faults. These draws cost more, so there are fewer.
-    monkeypatch.setattr(_MixtureChain, "_jump", lambda chain: False)
+    monkeypatch.setattr(
+        MixtureChain, "_jump", lambda chain, n, rng: [chain.position] * n
+    )
     assert_array_less(errors(model, *VOTERS, 1200), [0.35, 0.007])
 
 

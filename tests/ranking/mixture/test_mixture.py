@@ -79,7 +79,7 @@ def test_a_dropped_chain_still_counts_against_every_group(Model, monkeypatch):
     # Two groups for three camps: the second search is made to join the wrong two.
     X = np.repeat(CENTRES, [300, 300, 40], axis=0)
     X = np.argsort(X + np.random.default_rng(0).normal(0, 1, X.shape)).argsort()
-    search, calls = _chain.find_peaks, []
+    search, calls = _chain.find_modes, []
 
     def unlucky(posterior, n_init, rng):
         calls.append(None)
@@ -90,7 +90,7 @@ def test_a_dropped_chain_still_counts_against_every_group(Model, monkeypatch):
         members = np.array([third, ~third]) * posterior.people.counts
         return [posterior.climb(_search._fit_groups(posterior, members, rng), rng)]
 
-    monkeypatch.setattr(_chain, "find_peaks", unlucky)
+    monkeypatch.setattr(_chain, "find_modes", unlucky)
     model = Model(n_iter=200, n_warmup=40, n_chains=3)
     with pytest.warns(ConvergenceWarning, match="1 of the 3 chains.*n_init"):
         mixture = RankingMixture(model, n_init=2, random_state=0).fit(X)

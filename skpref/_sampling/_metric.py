@@ -1,0 +1,223 @@
+"""Multiplying, solving and drawing with a precision matrix P, in its cheapest form.
+
+A metric is known by its colouring matrix C, a square root of the covariance:
+``C @ C.T`` is the inverse of P, so C turns standard normal vectors into draws. It
+preconditions the search for the mode, and is the mass matrix of Hamiltonian moves. All
+methods take one vector, or a matrix with a vector in each row.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse.linalg import cg
+
+from skpref._sampling._density import Density, curvature
+
+# Past this many parameters a product with a dense matrix costs more than the gradients
+# that it saves, so a curvature that has a structure keeps it.
+MAX_DENSE = 1200
+# A sparse matrix is factorised exactly if it has at most this many diagonals a side.
+_MAX_BANDWIDTH = 32
+# No direction is taken to have a standard deviation above 100.
+_LEAST_CURVATURE = 1e-4
+# Wide directions are sought with this many random vectors, to this relative error.
+_PROBES, _TOLERANCE, _MAX_CG_STEPS = 8, 0.02, 200
+# The mean square of that many standard normals seldom passes this, even among 10,000.
+_CHANCE_PEAK = 4.0
+
+
+class Metric(ABC):
+    """A positive definite precision matrix, or an approximation to one."""
+
+    @abstractmethod
+    def colour(self, z: NDArray) -> NDArray:
+        """Multiply by C."""
+
+    @abstractmethod
+    def pull_back(self, gradients: NDArray) -> NDArray:
+        """Multiply by the transpose of C, which gives gradients with respect to z."""
+
+    @abstractmethod
+    def whiten(self, deviations: NDArray) -> NDArray:
+        """Undo `colour`."""
+
+    @abstractmethod
+    def variances(self) -> NDArray:
+        """Return the diagonal of the covariance."""
+
+    def solve(self, gradients: NDArray) -> NDArray:
+        """Multiply by the covariance."""
+        return self.colour(self.pull_back(gradients))
+
+    def widest(self, contrasts: slice | None = None) -> float:
+        """Return how many times wider than the metric says some directions are.
+
+        Of the parameters `contrasts` only differences matter, so a shift of them all
+        does not count.
+        """
+        return 1.0
+
+
+class ArrayMetric(Metric):
+    """A diagonal or dense metric: C is `root`, which is 1-D if it is diagonal."""
+
+    def __init__(self, root: NDArray, inverse: NDArray) -> None:
+        self.root, self.inverse = np.ascontiguousarray(root), inverse
+
+    @classmethod
+    def of(cls, precision: NDArray) -> "ArrayMetric":
+        """Factorise a matrix or its diagonal. Negative curvature counts as positive."""
+        if precision.ndim == 1:
+            roots = np.sqrt(np.maximum(precision, _LEAST_CURVATURE))
+            return ArrayMetric(1 / roots, roots)
+        try:
+            upper = linalg.cholesky(
+                precision + _LEAST_CURVATURE * np.eye(len(precision))
+            )
+            return ArrayMetric(linalg.lapack.dtrtri(upper)[0], upper)
+        except linalg.LinAlgError:  # Not at a mode, or lost in rounding.
+            values, axes = np.linalg.eigh(precision)
+            roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
+            return ArrayMetric(axes / roots, (axes * roots).T)
+
+    def colour(self, z: NDArray) -> NDArray:
+        """Multiply by C."""
+        return _times(self.root, z)
+
+    def pull_back(self, gradients: NDArray) -> NDArray:
+        """Multiply by the transpose of C."""
+        return _times(self.root.T, gradients)
+
+    def whiten(self, deviations: NDArray) -> NDArray:
+        """Undo `colour`."""
+        return _times(self.inverse, deviations)
+
+    def variances(self) -> NDArray:
+        """Return the diagonal of the covariance."""
+        return self.root**2 if self.root.ndim == 1 else (self.root**2).sum(axis=1)
+
+    def precision(self) -> NDArray:
+        """Return P, or its diagonal if that is all there is."""
+        inverse = self.inverse
+        return inverse**2 if inverse.ndim == 1 else inverse.T @ inverse
+
+    def log_volume(self) -> float:
+        """Return the log determinant of C."""
+        root = self.root
+        return np.log(root).sum() if root.ndim == 1 else np.linalg.slogdet(root)[1]
+
+    def scaled(self, factor: float) -> "ArrayMetric":
+        """Return the metric whose standard deviations are `factor` times as large."""
+        return ArrayMetric(self.root * factor, self.inverse / factor)
+
+
+def _times(matrix: NDArray, rows: NDArray) -> NDArray:
+    return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
+
+
+class JacobiMetric(ArrayMetric):
+    """The diagonal of a sparse `matrix` that is too large to factorise."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        diagonal = ArrayMetric.of(matrix.diagonal())
+        super().__init__(diagonal.root, diagonal.inverse)
+        self.matrix = matrix
+
+    def widest(self, contrasts: slice | None = None) -> float:
+        """Return the standard deviation of the wide directions, in whitened units.
+
+        Players who meet only their neighbours move together, for example. Solving the
+        whitened precision against noise multiplies each direction by its variance,
+        which brings such directions out.
+        """
+        root = sparse.diags_array(self.root)
+        whitened = root @ self.matrix @ root
+        noise = np.random.default_rng(0).standard_normal((_PROBES, len(self.root)))
+        if contrasts is not None:
+            noise = self.whiten(noise)
+            noise[:, contrasts] -= noise[:, contrasts].mean(axis=1, keepdims=True)
+            noise = self.colour(noise)
+        solved = np.array(
+            [cg(whitened, x, rtol=_TOLERANCE, maxiter=_MAX_CG_STEPS)[0] for x in noise]
+        )
+        typical = np.sqrt(np.vdot(solved, solved) / np.vdot(solved, noise))
+        worst = ((solved**2).mean(axis=0).max() / _CHANCE_PEAK) ** 0.25
+        return float(max(1, typical, worst))
+
+
+class BandedMetric(Metric):
+    """A banded precision, such as a time series has. C inverts its Cholesky factor."""
+
+    def __init__(self, matrix: sparse.csr_array, bandwidth: int) -> None:
+        offsets = range(bandwidth, -1, -1)
+        bands = np.array([np.r_[np.zeros(k), matrix.diagonal(k)] for k in offsets])
+        bands[-1] += _LEAST_CURVATURE
+        self.bands = linalg.cholesky_banded(bands)
+        self.upper = sparse.dia_array((self.bands, offsets), matrix.shape).tocsr()
+
+    def colour(self, z: NDArray) -> NDArray:
+        """Multiply by C."""
+        return self._substitute(z, "N")
+
+    def pull_back(self, gradients: NDArray) -> NDArray:
+        """Multiply by the transpose of C."""
+        return self._substitute(gradients, "T")
+
+    def whiten(self, deviations: NDArray) -> NDArray:
+        """Undo `colour`."""
+        return (self.upper @ deviations.T).T
+
+    def variances(self) -> NDArray:
+        """Return the diagonal of the covariance, by Takahashi's recursion (1973)."""
+        width, size = len(self.bands) - 1, self.bands.shape[1]
+        bands, lags = np.pad(self.bands, [(0, 0), (0, width)]), np.arange(1, width + 1)
+        # The covariance of a parameter and the next few, from the last one backwards.
+        window, variances = np.zeros((width + 1, width + 1)), np.empty(size)
+        for i in reversed(range(size)):
+            slopes = -bands[width - lags, i + lags] / bands[width, i]
+            window[1:, 1:] = window[:-1, :-1].copy()
+            window[0, 1:] = window[1:, 0] = window[1:, 1:] @ slopes
+            window[0, 0] = variances[i] = bands[width, i] ** -2 + window[0, 1:] @ slopes
+        return variances
+
+    def _substitute(self, rows: NDArray, trans: str) -> NDArray:
+        solved = linalg.lapack.dtbtrs(self.bands, np.atleast_2d(rows).T, trans=trans)[0]
+        return solved.T.reshape(rows.shape)
+
+
+def as_metric(precision: Any) -> Metric:
+    """Choose the form for a curvature, as `Density` describes it."""
+    if isinstance(precision, Metric):
+        return precision
+    if not sparse.issparse(precision):
+        return ArrayMetric.of(precision)
+    if precision.shape[0] <= MAX_DENSE:
+        return ArrayMetric.of(precision.toarray())
+    rows, columns = precision.nonzero()
+    bandwidth = int(np.abs(rows - columns).max(initial=0))
+    if bandwidth <= _MAX_BANDWIDTH:
+        return BandedMetric(precision, bandwidth)
+    return JacobiMetric(precision)
+
+
+def metric_at(density: Density, point: NDArray, stop: NDArray) -> Metric:
+    """Return the curvature of `density` at `point`."""
+    return as_metric(curvature(density, point, stop))
+
+
+class Laplace(NamedTuple):
+    """The normal approximation to a density at its mode."""
+
+    mode: NDArray
+    metric: Metric
+
+    def to_points(self, z: NDArray) -> NDArray:
+        """Map standard normal rows to draws."""
+        return self.mode + self.metric.colour(z)
+
+    def to_standard(self, points: NDArray) -> NDArray:
+        """Undo `to_points`."""
+        return self.metric.whiten(points - self.mode)
