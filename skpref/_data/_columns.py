@@ -1,5 +1,6 @@
 """Reading the columns of a user's table: their names, labels and numbers."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -89,8 +90,33 @@ def as_classes(labels: NDArray) -> NDArray:
     return typed.to_numpy(copy=True) if typed.dtype.kind in "biuf" else labels
 
 
+def from_polars(table: Any) -> Any:
+    """Return a polars frame or column as that of pandas, and anything else as it is.
+
+    Each column keeps its own type. polars' ``to_pandas`` would need pyarrow.
+    """
+    polars = sys.modules.get("polars")
+    if polars is not None and isinstance(table, polars.DataFrame):
+        return pd.DataFrame({column.name: from_polars(column) for column in table})
+    if polars is None or not isinstance(table, polars.Series):
+        return table
+    kind = table.dtype
+    if kind == polars.Enum:
+        values = pd.Categorical(table.to_list(), kind.categories.to_list())
+    elif kind.is_nested() or (
+        kind.is_integer() and (table.null_count() or "128" in str(kind))
+    ):  # numpy would make floats of these integers, which merges large ids.
+        values = plain_names(table.to_list())
+    elif zone := getattr(kind, "time_zone", None):
+        values = pd.DatetimeIndex(table.to_numpy(), tz="UTC").tz_convert(zone)
+    else:
+        values = table.to_numpy()
+    return pd.Series(values, name=table.name)
+
+
 def read_target(y: Any, n_rows: int) -> Labels:
     """Read one label for each row."""
+    y = from_polars(y)
     if not isinstance(y, pd.Series):
         y = column_or_1d(np.array(y, object) if isinstance(y, list) else y, warn=True)
     check_length(len(y), n_rows)
@@ -115,6 +141,7 @@ def read_table(
     estimator: Any, X: Any, reset: bool, min_columns: int
 ) -> tuple[list, NDArray]:
     """Return the columns of X, each with its own type, and their names or numbers."""
+    X = from_polars(X)
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple):
         X = pd.DataFrame(X, dtype=object).to_numpy()  # Numbers stay numbers.
     least = min_columns if reset else 0
