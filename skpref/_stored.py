@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from packaging.version import Version
 from sklearn.base import BaseEstimator
 
 import skpref
@@ -30,10 +31,10 @@ class StoredEstimator(BaseEstimator):
         state = defaults | state
         written_by = state.pop(_RELEASE_KEY, _FIRST_RELEASE)
         super().__setstate__(state)
-        release, current = _release(written_by), _release(skpref.__version__)
-        if release < current:
-            self._migrate(release)
-        elif release > current:
+        stored, current = _public(written_by), _public(skpref.__version__)
+        if _release(stored) < _release(current):
+            self._migrate(_release(stored))
+        elif stored > current:
             warn(
                 f"This {type(self).__name__} was stored by skpref {written_by}, and "
                 f"may answer wrongly in the older {skpref.__version__}. Upgrade skpref."
@@ -43,5 +44,11 @@ class StoredEstimator(BaseEstimator):
         """Update the attributes that an earlier `release` set; it may be unfitted."""
 
 
-def _release(version: str) -> Release:
-    return tuple(int(part) for part in version.split(".")[:3])
+def _public(version: str) -> Version:
+    """Drop a local label such as ``+ubuntu1``, which does not order versions."""
+    return Version(Version(version).public)
+
+
+def _release(version: Version) -> Release:
+    """Return three numbers. A pre-release counts as the release that it leads to."""
+    return version.major, version.minor, version.micro
