@@ -10,7 +10,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
@@ -29,13 +28,28 @@ class _Stop:
         return _Stop, ()
 
 
+def n_workers(n_jobs: int | None) -> int:
+    """Return how many tasks `run_tasks` runs at once.
+
+    joblib's ``effective_n_jobs`` answers for processes, where threads are used here.
+    """
+    backend, _ = get_active_backend(prefer="threads")
+    if n_jobs is None:
+        # When threads are preferred, joblib forgets `parallel_config`'s n_jobs.
+        _, n_jobs = get_active_backend(prefer=None, require=None)
+    if n_jobs is None:
+        n_jobs = backend.default_n_jobs
+    return 1 if n_jobs == 1 else backend.effective_n_jobs(n_jobs)
+
+
 def run_tasks(
     function: Callable[..., Result],
     tasks: Iterable[tuple[Any, ...]],
     n_jobs: int | None = None,
 ) -> Iterator[Result]:
     """Yield ``function(*task, stop)`` for each task, in order."""
-    if effective_n_jobs(n_jobs) == 1:
+    n_jobs = n_workers(n_jobs)
+    if n_jobs == 1:
         yield from (run_task(function, *task) for task in tasks)
         return
     stop = _Stop()

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._memory import usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._search._blocks import search_block
@@ -14,7 +15,6 @@ from skpref.wmd._search._room import (
     block_bytes,
     check_room,
     even_blocks,
-    machine_bytes,
     sent_once,
 )
 
@@ -115,7 +115,7 @@ def _run(
 def _foreseen(queries: Bags, rows: NDArray, index: Index, request: Request) -> float:
     """Estimate the matches within a radius from samples; zero if they surely fit."""
     n_pairs = len(rows) * index.n_rows
-    fitting_share = machine_bytes() / _MATCH_BYTES / max(n_pairs, 1)
+    fitting_share = usable_bytes() / _MATCH_BYTES / max(n_pairs, 1)
     if fitting_share >= 1:
         return 0
     rng, size, (_, documents) = np.random.default_rng(0), 16, index.all_rows()

@@ -16,9 +16,14 @@ from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from stored import make
 
-from skpref import WMDKNeighborsClassifier, WMDKNeighborsTransformer, document_distances
+from skpref import (
+    WMDKNeighborsClassifier,
+    WMDKNeighborsTransformer,
+    _memory,
+    document_distances,
+)
 from skpref._compile import Kernel
-from skpref.wmd._search import _copies, _index, _prefetch, _queries, _room
+from skpref.wmd._search import _copies, _index, _prefetch, _queries
 
 seeds = st.integers(0, 10**6)
 DOCS, VECTORS = oracles.corpus(0, 60, 200, 40)
@@ -244,8 +249,8 @@ def test_a_wrong_radius_is_refused(radius):
 def test_a_result_too_large_is_refused_before_the_search(monkeypatch):
     docs, vectors = oracles.corpus(1, 1000, 300)
     model = fit(docs, vectors)
-    for module in _room, _queries:
-        monkeypatch.setattr(module, "machine_bytes", lambda: 4e6)
+    for module in _memory, _queries:
+        monkeypatch.setattr(module, "usable_bytes", lambda: 4e6)
     assert sum(map(len, model.radius_neighbors(docs, 0.1)[1])) >= 1000
     monkeypatch.setattr(_queries, "run_tasks", None)
     with pytest.raises(MemoryError, match=r"1,000,000 neighbours.*Lower radius"):
