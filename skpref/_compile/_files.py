@@ -20,7 +20,7 @@ _NAME_UP_TO_0_2 = re.compile(r"-\d+\.py\d+\w*\.[0-9a-f]{12}(\.\d+)?\.nb[ic]")
 
 
 class CacheFiles:
-    """The files of one variant of a kernel. Whatever is in their names is in them."""
+    """The files of one variant of a kernel, named after all that they depend on."""
 
     def __init__(self, source: Source, records: Iterable[type], variant: Any) -> None:
         records = list(records)

@@ -1,21 +1,20 @@
 """Kernels: functions that numba compiles when they are first called."""
 
 import functools
-import gc
+import os
 from collections.abc import Callable
-from types import MethodType
+from types import MethodType, ModuleType
 from typing import Any, TypeVar, cast
 
-from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+import numba
+from numba.extending import typeof_impl
 
-from skpref._compile._cache import SourceCache
-from skpref._compile._intrinsics import KERNEL_NAMES
-from skpref._compile._pipeline import CalleeCompiler, EntryCompiler
+from skpref._compile import _interpreted
 from skpref._compile._stamp import Source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# The versions of numba on which the tests have passed with the fast compilation.
+TESTED_NUMBA = "0.61.2", "0.68.1"
 
 
 def kernel(function: Function) -> Function:
@@ -28,6 +27,21 @@ def simd_kernel(function: Function) -> Function:
     return cast(Function, Kernel(function, {"reassoc", "contract", "nsz", "nnan"}))
 
 
+@functools.cache
+def backend() -> ModuleType:
+    """Return the module that runs kernels in this process, importing no other."""
+    if cast(Any, numba.config).DISABLE_JIT:
+        return _interpreted
+    plain = os.environ.get("SKPREF_PLAIN_NUMBA", "0") not in ("", "0")
+    if plain or numba.__version__ not in TESTED_NUMBA:
+        from skpref._compile import _plain
+
+        return _plain
+    from skpref._compile._fast import _dispatch
+
+    return _dispatch
+
+
 class Kernel:
     """A function that both Python and other kernels can call."""
 
@@ -35,14 +49,7 @@ class Kernel:
 
     def __init__(self, function: Callable, fastmath: set[str]) -> None:
         functools.update_wrapper(self, function)
-        self._python, self._fastmath = function, fastmath
-        self._options = {
-            "nopython": True,
-            "nogil": True,
-            "error_model": "numpy",
-            "fastmath": fastmath or False,
-            "no_cfunc_wrapper": True,
-        }
+        self._function, self._fastmath = function, fastmath
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._entry(*args, **kwargs)
@@ -57,47 +64,17 @@ class Kernel:
     @functools.cached_property
     def kernel_source(self) -> Source:
         """What is compiled. Taken on first use, when the module's names all exist."""
-        return Source(self._python, self._fastmath)
-
-    @functools.cached_property
-    def _function(self) -> Callable:
-        return self.kernel_source.function(KERNEL_NAMES)
+        return Source(self._function, self._fastmath)
 
     @functools.cached_property
     def _entry(self) -> Any:
-        entry: Any = _Entry(
-            self._function, targetoptions=self._options, pipeline_class=EntryCompiler
-        )
-        entry._cache = SourceCache(self.kernel_source)
-        return entry
+        return backend().entry(self.kernel_source)
 
     @functools.cached_property
     def _callee(self) -> Any:
-        options = self._options | {"no_cpython_wrapper": True}
-        return _Callee(
-            self._function, targetoptions=options, pipeline_class=CalleeCompiler
-        )
-
-    @property
-    def _numba_type_(self) -> types.Dispatcher:
-        """What numba takes this object for, inside another kernel."""
-        return types.Dispatcher(cast(Any, self._callee))
+        return backend().callee(self.kernel_source)
 
 
-class _Entry(CPUDispatcher):
-    def compile(self, sig: Any) -> Any:
-        """Pause garbage collection, whose fruitless rounds take a tenth of the time."""
-        with global_compiler_lock:
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
-                return super().compile(sig)
-            finally:
-                if collecting:
-                    gc.enable()
-
-
-class _Callee(CPUDispatcher):
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        """Compile once for each type of argument, not for each constant."""
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+@typeof_impl.register(Kernel)
+def _type_inside_a_kernel(value: Kernel, context: Any) -> Any:
+    return numba.typeof(value._callee)

@@ -25,7 +25,7 @@ def digest(parts: Iterable[Any]) -> str:
 
 
 # Read on import, so that it describes the code in memory even after an upgrade.
-_COMPILER = digest(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+_COMPILER = digest(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 @functools.cache
@@ -44,6 +44,11 @@ class Source:
         self.names = dict(function.__globals__)
         self.defaults = function.__defaults__
         self.fastmath = fastmath
+        self.options: dict[str, Any] = {
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": fastmath or False,
+        }
 
     def function(self, replacements: dict[str, Any]) -> FunctionType:
         """Return a copy of the function, in which some globals are replaced."""

@@ -16,21 +16,6 @@ from numba.np.arrayobj import _empty_nd_impl, _parse_shape
 
 
 @intrinsic
-def _smaller(context: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        flags = ("nnan", "nsz")
-        below = builder.fcmp_ordered("<", *values, flags=flags)
-        return builder.select(below, *values, flags=flags)
-
-    return a(a, a), generate
-
-
-# The minimum of two floats inside a kernel. LLVM vectorises a running minimum written
-# with this, and not one written with ``min``.
-smaller: Any = _smaller
-
-
-@intrinsic
 def _class_of(context: Any, record: Any) -> Any:
     """Stand for ``type`` of a named tuple, so that only its own methods compile."""
 
@@ -102,7 +87,7 @@ vars(_numpy).update(
     ones=_constructor(1),
     full=_constructor(None, takes_value=True),
 )
-KERNEL_NAMES = {
+STAND_INS = {
     "np": _numpy,
     "min": _extreme("<"),
     "max": _extreme(">"),

@@ -1,0 +1,1 @@
+"""A quicker compilation, through private parts of numba. Only for tested versions."""

@@ -1,0 +1,124 @@
+"""Compile kernels with ``njit``, through numba's public interface alone."""
+
+import functools
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from numba import NumbaError, njit, types
+from numba.extending import overload_attribute
+from numba.typed import List
+
+from skpref._compile._files import CacheFiles, announce
+from skpref._compile._instructions import instructions_for
+from skpref._compile._stamp import Source, methods
+
+
+def entry(source: Source) -> Any:
+    """Return the kernel as Python calls it."""
+    return _Entry(source)
+
+
+def callee(source: Source) -> Any:
+    """Return the kernel as other kernels call it."""
+    return njit(**source.options)(_function(source))
+
+
+def _function(source: Source) -> Any:
+    if "type" in source.code.co_names:
+        for name in source.code.co_names:
+            _allow_method(name)
+    return source.function(instructions_for(source))
+
+
+@functools.cache
+def _allow_method(name: str) -> None:
+    """Let ``type(record).name`` find a kernel in the class of a named tuple."""
+
+    @overload_attribute(types.NamedTupleClass, name, inline="always")
+    def find(record: Any) -> Any:
+        method = methods(record.instance_class).get(name)
+
+        def get(record: Any) -> Any:
+            return method
+
+        return None if method is None else get
+
+
+class _Entry:
+    """A dispatcher for each choice of named tuples, whose methods are compiled in."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._variants: dict[tuple[type, ...], _Variant] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        records = tuple(_records((*args, *kwargs.values())))
+        if records not in self._variants:
+            self._variants[records] = _Variant(self._source, records)
+        return self._variants[records].call(args, kwargs)
+
+    @property
+    def signatures(self) -> list[Any]:
+        """What has been compiled or loaded, as in numba's dispatchers."""
+        return [s for v in self._variants.values() for s in v.dispatcher.signatures]
+
+
+class _Variant:
+    """A cached dispatcher. A fault of the cache costs a compilation, no more."""
+
+    def __init__(self, source: Source, records: tuple[type, ...]) -> None:
+        self._source, self._files = source, CacheFiles(source, records, "plain")
+        function = _function(source)
+        # numba names the files after the function, so changed code finds none.
+        function.__qualname__ = self._files.name
+        try:
+            self.dispatcher = njit(cache=True, **source.options)(function)
+        except (RuntimeError, OSError):  # No folder is writable.
+            self._do_without_cache()
+        else:
+            self._folder: str | None = self.dispatcher.stats.cache_path
+            self._files.tidy(self.dispatcher.stats.cache_path)
+            if not self._files.find(self.dispatcher.stats.cache_path):
+                announce()
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Run the kernel. If numba fails, empty the cache, and then do without."""
+        for remedy in self._empty_cache, self._do_without_cache:
+            try:
+                return self.dispatcher(*args, **kwargs)
+            except Exception as error:  # Unpickling a damaged file can raise anything.
+                if not _raised_by_cache(error):
+                    raise
+            remedy()
+        return self.dispatcher(*args, **kwargs)
+
+    def _empty_cache(self) -> None:
+        announce()
+        for file in self._files.find(self._folder) if self._folder else []:
+            with suppress(OSError):
+                file.unlink()
+
+    def _do_without_cache(self) -> None:
+        announce()
+        self.dispatcher, self._folder = callee(self._source), None
+
+
+def _raised_by_cache(error: Exception) -> bool:
+    """Tell a fault of loading or storing, which comes before the kernel has run."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    in_numba = any(module.split(".")[0] == "numba" for module in modules)
+    return in_numba and not isinstance(error, NumbaError)
+
+
+def _records(values: Iterable[Any]) -> Iterator[type]:
+    """Yield the classes of the named tuples among `values`, at any depth."""
+    for value in values:
+        if isinstance(value, tuple):
+            if hasattr(value, "_fields"):
+                yield type(value)
+            yield from _records(value)
+        elif type(value) in (list, List) and len(value):
+            yield from _records([value[0]])
