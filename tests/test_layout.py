@@ -93,8 +93,7 @@ def test_imports_run_one_way_and_libraries_stay_in_their_rooms(graph):
 
 
 def test_no_modules_import_each_other(graph):
-    outside = {m: to for m, to in graph.items() if m != "skpref.ranking._forecast"}
-    assert modules_in_a_cycle(outside) == set()
+    assert modules_in_a_cycle(graph) == set()
 
 
 def planted(folder, sources):
