@@ -50,6 +50,11 @@ ENDLESS = {
     "[: 9 + 9 * size], [0] * len(X)).predict(X)",
     "mixture": "RankingMixture(PlackettLuceEstimator(n_warmup=1 + 10**6 * size, "
     "n_iter=1), n_init=1, n_jobs=jobs).fit(rng.random((9, 3)))",
+    "ranker": "PlackettLuceRanker(n_iter=1, n_warmup=1, n_jobs=jobs).fit("
+    "rng.random((9 + 15 * size, 2 + size // 3)), "
+    "rng.random((9 + 15 * size, 3 + size // 4)))",
+    "contextual": "ContextualPlackettLuceEstimator(n_iter=1, n_warmup=1, n_jobs=jobs)"
+    ".fit(rng.random((9 + 15 * size, 3 + size // 5)))",
     "search": "WMDKNeighborsClassifier(algorithm='exhaustive', n_jobs=jobs, embeddings="
     "rng.random((5 + 5 * size, 9))).fit(X := rng.random((900, 5 + 5 * size))"
     "[: 9 + 9 * size], [0] * len(X)).predict(X)",
@@ -72,8 +77,10 @@ for name, work in {ENDLESS!r}.items():
         try:
             call()
         except KeyboardInterrupt:
+            used = time.process_time()
             while threading.active_count() > 1:
                 time.sleep(0.01)
-            print(name, jobs)
+            # Workers that ran on would take ten times as long.
+            print(name, jobs, *["ran on"] * (time.process_time() - used > 4))
 """
     assert run(code).splitlines() == [f"{name} {n}" for name in ENDLESS for n in (1, 2)]

@@ -5,6 +5,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._sampling._density import Density
+from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._independent import independent_moves
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
@@ -46,7 +47,8 @@ def build_chain(
         sampled = [f for f in density.prior.factors if f.learn == "sample"]
     else:
         laplace = approximate(density, start, stop)
-    if proposal == "auto" and is_weakly_known(density, laplace, stop):
+    weak = proposal != "laplace" and is_weakly_known(density, laplace, stop)
+    if weak:
         proposal = "hmc"
     if sampled:
         (factor,) = sampled
@@ -60,7 +62,8 @@ def build_chain(
         accepted = pilot.acceptance_rate >= _PILOT_ACCEPTANCE
         chain.proposal = "laplace" if accepted else "hmc"
     if chain.proposal == "hmc":
-        chain.adapt_to(laplace.metric.widest(contrasts), rng, stop)
+        width = laplace.metric.widest(contrasts)
+        chain.prepare(Integrator.suited_to(width, weak), rng, stop)
     return chain
 
 

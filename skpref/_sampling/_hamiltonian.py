@@ -20,6 +20,8 @@ DURATIONS = 1.1, 2.0
 _MAX_STEPS = 100
 # Splitting pays unless some direction is this many times wider than the metric says.
 _SPLIT_WIDTH = 1.5
+# Long tails make a density about this much wider than its curvature at the mode says.
+_LONG_TAIL_WIDTH = 1.2
 # Tuning multiplies the step by exp(rate * (chance of acceptance - target)).
 _TUNING_RATE, _TARGET_ACCEPTANCE = 0.15, 0.85
 # An error in the energy that only a divergent path can reach.
@@ -43,10 +45,15 @@ class Integrator(NamedTuple):
     tune: bool = False
 
     @classmethod
-    def for_width(cls, width: float) -> "Integrator":
-        """Return the settings for directions `width` times as wide as the metric's."""
+    def suited_to(cls, width: float, long_tails: bool) -> "Integrator":
+        """Return the settings for directions `width` times as wide as the metric's.
+
+        A whole path in one step may suit the bulk, but sticks in `long_tails`.
+        """
         if width > _SPLIT_WIDTH:
             return cls(stretch=width)
+        if long_tails:
+            return cls(0.8, 1.0, max(width, _LONG_TAIL_WIDTH), split=True)
         return cls(0.8, DURATIONS[1], width, split=True)
 
 

@@ -23,6 +23,7 @@ from scipy.optimize import minimize_scalar
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import Run, join_runs
 from skpref._sampling._density import Density, curvature, value_and_gradient, value_at
+from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._metric import ArrayMetric, Laplace, as_metric
 from skpref._sampling._prior import Factor
 from skpref._sampling._smooth import SmoothChain
@@ -183,12 +184,12 @@ class ShrinkageChain(SmoothChain):
         super().__init__(joint, joint.laplace(best.x, stop), proposal)
         self.target = density
 
-    def adapt_to(self, width: float, rng: Generator, stop: NDArray) -> None:
+    def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
         """Fit the coordinates to a pilot run.
 
         With many weakly known parameters, the draws are far from the mode.
         """
-        super().adapt_to(width, rng, stop)
+        super().prepare(integrator, rng, stop)
         self.scatter(rng, stop)
         draws = self.advance(2 * _PILOT_LENGTH, True, rng, stop).draws[_PILOT_LENGTH:]
         raise_if_stopped(stop)

@@ -20,11 +20,11 @@ class SmoothChain(Chain):
     def __init__(self, density: Density, laplace: Laplace, proposal: str) -> None:
         self.target = self.density = density
         self.laplace, self.point, self.proposal = laplace, laplace.mode, proposal
-        self.integrator = Integrator.for_width(1.0)
+        self.integrator = Integrator()
 
-    def adapt_to(self, width: float, rng: Generator, stop: NDArray) -> None:
-        """Prepare paths for directions `width` times as wide as the metric's."""
-        self.integrator = Integrator.for_width(width)
+    def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
+        """Get ready for Hamiltonian proposals, before the chain is copied."""
+        self.integrator = integrator
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         """Move to an overdispersed draw from the approximation."""

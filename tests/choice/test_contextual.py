@@ -142,7 +142,9 @@ def test_the_density_is_the_sum_of_the_scores(unranked, spread):
         assert_allclose(slopes[1] @ nudge, (values[2] - values[0]) / 2, rtol=1e-4)
         if part.choices.ties is None:
             bend = (slopes[0] - slopes[2]) / 2
-            assert_allclose(part.information(point) @ nudge, bend, atol=1e-9)
+            assert_allclose(
+                part.curvature(point, np.zeros(1, bool)) @ nudge, bend, atol=1e-9
+            )
 
 
 @pytest.mark.parametrize("most_dense", [0, 1000])

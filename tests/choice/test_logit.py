@@ -55,7 +55,7 @@ def test_rankings_unfold_into_their_likelihood(memory, last, ties):
     ranks[rng.random((n, m)) < np.linspace(0, 1, n)[:, None] ** 3] = np.nan
     voters, kinds = rng.random(n), rng.integers(2, size=n)
     by_kind, by_set, by_previous = rng.normal(size=(3, m + 1, m, 3))
-    by_previous *= memory
+    by_set, by_previous = memory * by_set, memory * by_previous
     data = Ballots.from_ranks(ranks, last), voters, kinds
     stages = _lattice.unfold(*data, GO) if memory else unfold(*data)
     who, chosen, previous = stages.situations

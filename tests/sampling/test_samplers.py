@@ -119,13 +119,13 @@ def test_a_skewed_density_is_sampled_exactly_whatever_the_approximation(root, wi
     chain = SmoothChain(
         Compiled(np.full(2, 1.5)), Laplace(np.arange(2.0), metric), "hmc"
     )
-    chain.integrator = Integrator.for_width(width)
+    chain.integrator = Integrator.suited_to(width, True)
     for series in run_chain(chain, 100, 20_000, 0, GO).draws[::10].T:
         assert stats.kstest(series, stats.loggamma(1.5).cdf).pvalue > 0.01
 
 
 def test_a_nearly_normal_density_takes_few_gradients_in_many_dimensions():
-    class Counted(WithDiagonal):
+    class Counted(LogGamma):
         def evaluate(self, *arguments):
             calls.append(None)
             return super().evaluate(*arguments)

@@ -5,6 +5,7 @@ from scipy.special import expit, log_expit, softmax
 from scipy.stats import norm
 
 from skpref._sampling._chain import run_chain
+from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._mode import approximate
 from skpref._sampling._prior import Factor
 from skpref._sampling._shrinkage import ShrinkageChain
@@ -45,7 +46,7 @@ def shaped(density, proposal):
         density, approximate(density, start, GO), proposal, FACTOR, GO
     )
     if proposal == "hmc":
-        chain.adapt_to(1.0, np.random.default_rng(0), GO)
+        chain.prepare(Integrator.suited_to(1, True), np.random.default_rng(0), GO)
     return chain
 
 

@@ -29,11 +29,12 @@ class People(NamedTuple):
 
         The result does not depend on the order of the rows or on the owners' numbers.
         """
-        distinct, inverse = ballots.distinct()
         kept = np.flatnonzero(weights)
-        kept = kept[np.lexsort((inverse[kept], owners[kept]))]
+        distinct, rows = ballots.select(kept).distinct()
+        order = np.lexsort((rows, owners[kept]))
+        kept, rows = kept[order], rows[order]
         firsts = np.flatnonzero(np.diff(owners[kept], prepend=-1))
-        starts, rows = np.r_[firsts, len(kept)], inverse[kept]
+        starts = np.r_[firsts, len(kept)]
         # From 1, since leading zeros would not change a list's hash.
         examples, kinds = group_lists(starts, rows + 1)
         counts = np.bincount(kinds, weights[kept[firsts]])
