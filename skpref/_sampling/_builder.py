@@ -4,12 +4,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from skpref._sampling._density import Density
+from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._independent import independent_moves
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
 from skpref._sampling._posterior import Posterior, learn_scales
+from skpref._sampling._prior import Prior
 from skpref._sampling._shrinkage import ShrinkageChain
 from skpref._sampling._smooth import SmoothChain
 
@@ -20,8 +21,13 @@ _PROBE_DISTANCE, _N_AXES = 3.0, 24
 # contests out of very many. And that of the sum over the axes, in which skewness
 # cancels and many slightly heavy tails add up.
 _ONE_TAIL, _ALL_TAILS = 1.25, 0.5
-# Independent proposals are kept if a pilot run of this length accepts this share.
-_PILOT_LENGTH, _PILOT_ACCEPTANCE = 100, 0.7
+# If a pilot run of this length accepts these shares of independent proposals, they are
+# used alone, or in turn with Hamiltonian ones.
+_PILOT_LENGTH, _ALONE, _IN_TURN = 100, 0.7, 0.5
+# Then one iteration in this many is Hamiltonian, without and with a funnel.
+_PERIOD, _FUNNEL_PERIOD = 6, 2
+# A scale is loosely known if its logarithm has a standard deviation above this.
+_LOOSE = 0.25
 
 
 def build_chain(
@@ -48,23 +54,48 @@ def build_chain(
     else:
         laplace = approximate(density, start, stop)
     weak = proposal != "laplace" and is_weakly_known(density, laplace, stop)
-    if weak:
-        proposal = "hmc"
+    funnel = False
     if sampled:
         (factor,) = sampled
-        chain: SmoothChain = ShrinkageChain(density, laplace, proposal, factor, stop)
+        chain: SmoothChain = ShrinkageChain(density, laplace, "hmc", factor, stop)
+        funnel = _has_funnel(chain, laplace.mode, stop)
+        weak |= funnel
     else:
-        chain = SmoothChain(density, laplace, proposal)
-    if proposal == "auto":
-        pilot = independent_moves(
-            chain.density, chain.laplace, chain.point, _PILOT_LENGTH, rng, stop
-        )
-        accepted = pilot.acceptance_rate >= _PILOT_ACCEPTANCE
-        chain.proposal = "laplace" if accepted else "hmc"
-    if chain.proposal == "hmc":
-        width = laplace.metric.widest(contrasts)
-        chain.prepare(Integrator.suited_to(width, weak), rng, stop)
+        chain = SmoothChain(density, laplace, "hmc")
+    auto = proposal == "auto"
+    if proposal == "laplace" or (
+        auto and not weak and _pilot(chain, rng, stop) >= _ALONE
+    ):
+        chain.proposal = "laplace"
+        return chain
+    chain.prepare(
+        Integrator.suited_to(laplace.metric.widest(contrasts), weak), rng, stop
+    )
+    # Compiled paths cost less than the calls that alternating takes.
+    if auto and not is_compiled(density) and _pilot(chain, rng, stop) >= _IN_TURN:
+        chain.period = _FUNNEL_PERIOD if funnel else _PERIOD
     return chain
+
+
+def _has_funnel(chain: SmoothChain, mode: NDArray, stop: NDArray) -> bool:
+    """Tell whether long tails appear at a large but plausible value of the scale."""
+    posterior, spread = chain.target, np.sqrt(chain.laplace.metric.variances()[-1])
+    if spread < _LOOSE:
+        return False
+    assert isinstance(posterior, Posterior)
+    factors = [
+        f._replace(scale=f.scale * np.exp(2 * spread)) if f.learn == "sample" else f
+        for f in posterior.prior.factors
+    ]
+    wide = posterior._replace(prior=Prior(len(mode), factors))
+    return is_weakly_known(wide, approximate(wide, mode, stop), stop)
+
+
+def _pilot(chain: SmoothChain, rng: Generator, stop: NDArray) -> float:
+    """Return the share of independent proposals that a short run accepts."""
+    density, laplace = chain.density, chain.laplace
+    run = independent_moves(density, laplace, laplace.mode, _PILOT_LENGTH, rng, stop)
+    return run.acceptance_rate
 
 
 def is_weakly_known(density: Density, laplace: Laplace, stop: NDArray) -> bool:

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._compile import Kernel
+
 # The step of the finite differences, for parameters on a log or logit scale.
 _STEP = 1e-4
 
@@ -27,6 +29,11 @@ class Density(Protocol):
 
         What is not wanted may hold anything, but the results' types must not vary.
         """
+
+
+def is_compiled(density: Density) -> bool:
+    """Tell whether kernels can evaluate `density`."""
+    return isinstance(type(density).evaluate, Kernel)
 
 
 def value_at(density: Density, point: NDArray, stop: NDArray) -> float:

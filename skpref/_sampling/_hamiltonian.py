@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from skpref._compile import Kernel, kernel, simd_kernel
+from skpref._compile import kernel, simd_kernel
 from skpref._sampling._chain import Run
-from skpref._sampling._density import Density
+from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._metric import ArrayMetric, Laplace
 
 # A path lasts about a quarter of a standard normal's orbit, which forgets the start.
@@ -142,7 +142,7 @@ def hamiltonian_moves(
     moves: Any = _moves
     whitened: Any
     mode, metric = laplace
-    if isinstance(type(density).evaluate, Kernel) and isinstance(metric, ArrayMetric):
+    if is_compiled(density) and isinstance(metric, ArrayMetric):
         whitened = _CompiledWhitened(density, mode, metric.root)
     else:
         whitened, moves = _Whitened(density, laplace), moves.__wrapped__

@@ -199,13 +199,17 @@ class ShrinkageChain(SmoothChain):
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` moves."""
-        if self.proposal == "hmc" and self.laplace.metric.variances()[-1] > _LOOSE**2:
-            runs = []
-            for _ in range(n_iter):
-                raise_if_stopped(stop)
-                self.point = self.density.rescaled(self.point, rng, stop)
-                runs.append(super().advance(1, tune, rng, stop))
-            run = join_runs(runs)
-        else:
-            run = super().advance(n_iter, tune, rng, stop)
+        run = super().advance(n_iter, tune, rng, stop)
         return run._replace(draws=self.density.to_parameters(run.draws))
+
+    def _follow_paths(
+        self, n_iter: int, tune: bool, rng: Generator, stop: NDArray
+    ) -> Run:
+        if self.laplace.metric.variances()[-1] <= _LOOSE**2:
+            return super()._follow_paths(n_iter, tune, rng, stop)
+        runs = []
+        for _ in range(n_iter):
+            raise_if_stopped(stop)
+            self.point = self.density.rescaled(self.point, rng, stop)
+            runs.append(super()._follow_paths(1, tune, rng, stop))
+        return join_runs(runs)

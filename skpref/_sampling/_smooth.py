@@ -3,24 +3,29 @@
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from skpref._sampling._chain import OVERDISPERSION, Chain, Run
+from skpref._sampling._chain import OVERDISPERSION, Chain, Run, join_runs
 from skpref._sampling._density import Density
 from skpref._sampling._hamiltonian import Integrator, hamiltonian_moves
 from skpref._sampling._independent import independent_moves
 from skpref._sampling._metric import Laplace
+
+# Independent proposals in each iteration between two Hamiltonian moves.
+_TRIES = 2
 
 
 class SmoothChain(Chain):
     """Makes independent (``"laplace"``) or Hamiltonian (``"hmc"``) proposals.
 
     Its draws are from `target`. It moves on `density`, which a subclass may make the
-    same distribution in other coordinates.
+    same distribution in other coordinates. With a `period` above 1, only one iteration
+    in that many is Hamiltonian: cheap independent proposals cover the bulk, and the
+    paths bring the chain back from the tails.
     """
 
     def __init__(self, density: Density, laplace: Laplace, proposal: str) -> None:
         self.target = self.density = density
         self.laplace, self.point, self.proposal = laplace, laplace.mode, proposal
-        self.integrator = Integrator()
+        self.integrator, self.period = Integrator(), 1
 
     def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
         """Get ready for Hamiltonian proposals, before the chain is copied."""
@@ -33,13 +38,30 @@ class SmoothChain(Chain):
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` moves."""
-        density, laplace, start = self.density, self.laplace, self.point
         if self.proposal == "laplace":
-            run = independent_moves(density, laplace, start, n_iter, rng, stop)
-        else:
-            integrator = self.integrator._replace(tune=tune)
-            run, self.integrator = hamiltonian_moves(
-                density, laplace, integrator, start, n_iter, rng, stop
-            )
+            return self._jump(n_iter, 1, rng, stop)
+        if self.period == 1:
+            return self._follow_paths(n_iter, tune, rng, stop)
+        runs = []
+        for done in range(0, n_iter, self.period):
+            runs.append(self._follow_paths(1, tune, rng, stop))
+            if rest := min(n_iter - done, self.period) - 1:
+                runs.append(self._jump(rest, _TRIES, rng, stop))
+        return join_runs(runs)
+
+    def _jump(self, n_iter: int, tries: int, rng: Generator, stop: NDArray) -> Run:
+        run = independent_moves(
+            self.density, self.laplace, self.point, n_iter * tries, rng, stop
+        )
+        self.point = run.draws[-1]
+        return run._replace(draws=run.draws[tries - 1 :: tries])
+
+    def _follow_paths(
+        self, n_iter: int, tune: bool, rng: Generator, stop: NDArray
+    ) -> Run:
+        integrator = self.integrator._replace(tune=tune)
+        run, self.integrator = hamiltonian_moves(
+            self.density, self.laplace, integrator, self.point, n_iter, rng, stop
+        )
         self.point = run.draws[-1]
         return run

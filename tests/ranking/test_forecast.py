@@ -42,8 +42,8 @@ def test_places_match_enumeration(unranked):
 
 
 def test_a_forecast_averages_over_the_posterior():
-    X = pd.DataFrame([[2, 4, 1, 3], [1, 4, 2, 3]], columns=NAMES)
-    model = PlackettLuceEstimator(alpha=0.2, n_iter=500, random_state=0).fit(X)
+    X = pd.DataFrame([[2, 4, 1, 3]], columns=NAMES)
+    model = PlackettLuceEstimator(alpha=0.5, n_iter=500, random_state=0).fit(X)
     draws, everyone = model.posterior_["weights"].reshape(-1, 4).T, [0, 1, 2, 3]
     averaged, at_the_mean = (
         enumerated(

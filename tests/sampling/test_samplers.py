@@ -135,3 +135,12 @@ def test_a_nearly_normal_density_takes_few_gradients_in_many_dimensions():
     calls.clear()
     assert run_chain(chain, 50, 150, 0, GO).acceptance_rate > 0.8
     assert len(calls) < 1.2 * 200
+
+
+def test_slightly_long_tails_get_both_kinds_of_proposal_and_are_still_sampled():
+    chain = shaped(LogGamma(np.array([3.0, 20.0, 300.0])), "auto")
+    assert chain.proposal == "hmc" and chain.period > 1
+    draws = run_chain(chain, 100, 20_001, 0, GO).draws
+    assert len(draws) == 20_001
+    for series, shape in zip(draws[::5].T, [3, 20, 300], strict=True):
+        assert stats.kstest(series, stats.loggamma(shape).cdf).pvalue > 0.01
