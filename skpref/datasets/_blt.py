@@ -1,18 +1,17 @@
 """Reading BLT files, the ballot format of OpenSTV, OpaVote and Scottish councils."""
 
+import csv
 import re
 from collections.abc import Iterator
 
 from sklearn.utils import Bunch
 
-from skpref._validation import check_option, warn
+from skpref._validation import check_option
+from skpref.datasets._blt_names import parse_names
 from skpref.datasets._files import PathLike
 from skpref.datasets._lines import Lines, at_line, parse_integer, read_lines
 from skpref.datasets._rankings import blank_ranks, bundle, check_size
 
-# A quoted name, in which a quote is doubled; a comment; or a bare word.
-_TOKEN = re.compile(r'"(?:[^"]|"")*"|\u201c[^\u201d]*\u201d|#.*|[^\s#]+')
-_QUOTES = '"\u201c'
 # The numbers on each line of the file's first part.
 _Numbers = list[tuple[int, list[str]]]
 
@@ -31,6 +30,8 @@ def read_blt(
     negative numbers, the ballots, a 0, the names and a title. A ballot such as
     ``4 1 3=2 - 5 0`` has its number of voters, then candidates from best to worst,
     with ``=`` for a tie and ``-`` for a skipped place, then 0. ``#`` starts a comment.
+    The names may instead be in comments such as ``# ALTERNATIVE NAME 1: Ash``, and the
+    file may have been saved as CSV by a spreadsheet.
 
     Parameters
     ----------
@@ -69,7 +70,8 @@ def read_blt(
            [ 2., nan,  1.]]), array([4, 3]))
     """
     check_option("repeated", repeated, ("error", "first"))
-    numbers, name_lines = _split_parts(read_lines(path, encoding))
+    lines = _out_of_cells(read_lines(path, encoding))
+    numbers, name_lines = _split_parts(lines)
     if not numbers:
         raise ValueError(
             f"{path} does not start with the numbers of candidates and seats, as a BLT "
@@ -86,10 +88,25 @@ def read_blt(
             places = _parse_order(order, m, repeated)
             ranks[row, list(places)] = list(places.values())
     with at_line(path, name_lines[0][0] if name_lines else numbers[-1][0]):
-        *names, title = _parse_names([line for _, line in name_lines], m)
+        *names, title = parse_names(name_lines, lines, m)
     result = bundle(ranks, counts, names, aggregate, as_frame)
     result.update(title=title, n_seats=n_seats, withdrawn=[names[i] for i in withdrawn])
     return result
+
+
+def _out_of_cells(lines: Lines) -> Lines:
+    """Undo a spreadsheet's saving of the file as CSV, which the first numbers show."""
+    first = next((line for _, line in lines if line.lstrip('",;')[:1].isdigit()), "")
+    if not (found := re.match(r'"?\d[\d\s]*"?([,;])("?\s*\d)?', first)):
+        return lines
+    # The spreadsheet split the lines either at their spaces, or at its own separator.
+    sep, joiner, restored = found[1], " " if found[2] else found[1], []
+    for number, line in lines:
+        text = joiner.join(next(csv.reader([line], delimiter=sep))).strip(joiner + " ")
+        if "#" in text[1:] and line.startswith('"'):  # The quotes say it is no comment.
+            text = line.rstrip(sep)
+        restored += [(number, text)] * bool(text)
+    return restored
 
 
 def _split_parts(lines: Lines) -> tuple[_Numbers, Lines]:
@@ -187,44 +204,3 @@ def _parse_order(tokens: list[str], m: int, repeated: str) -> dict[int, int]:
             places.setdefault(column, rank)
         rank += len(places) > before
     return places
-
-
-def _parse_names(lines: list[str], m: int) -> list[str]:
-    """Return the candidates' names and then the title."""
-    rows = [[t for t in _TOKEN.findall(line) if t[0] != "#"] for line in lines]
-    rows = [row for row in rows if row]
-    tokens = [token for row in rows for token in row]
-    # A line of bare words is one name, unless all the names are on it.
-    bare = len(rows) > 1 and any(row[1:] and row[0][0] not in _QUOTES for row in rows)
-    if bare or len(tokens) != m + 1:
-        names = list(map(_name_on_line, rows))
-    else:
-        names = list(map(_unquote, tokens))
-    if len(names) == m:
-        warn(
-            f"The file has {m} names for {m} candidates, and so no title. If "
-            f"{names[-1]!r} is the title, add the name that is missing."
-        )
-        names.append("")
-    if len(names) != m + 1:
-        raise ValueError(
-            f"expected {m} names and a title after the ballots, each in quotes or on "
-            f"a line of its own, but found {len(rows)} lines. The file may be truncated"
-        )
-    return names
-
-
-def _name_on_line(tokens: list[str]) -> str:
-    """Join a line's words. Scottish files may add the party, in quotes of its own."""
-    if tokens[0][0] not in _QUOTES:
-        return " ".join(tokens)
-    name, *parties = map(_unquote, tokens)
-    return " ".join([name, *(f"({party})" for party in parties if party)])
-
-
-def _unquote(token: str) -> str:
-    if token[0] not in _QUOTES:
-        return token
-    if len(token) < 2 or token[-1] not in '"\u201d':
-        raise ValueError(f"the quote before {token[1:40]!r} is never closed")
-    return token[1:-1].replace('""', '"').strip()

@@ -15,15 +15,15 @@ from skpref.datasets._table import LIST_HINT, TITLE_HINT
 NO_RANK = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 _UNITS = "first second third fourth fifth sixth seventh eighth ninth"
 _TEENS = "thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"
-_ORDINALS = f"{_UNITS} tenth eleventh twelfth {_TEENS} twentieth".split()
+ORDINALS = f"{_UNITS} tenth eleventh twelfth {_TEENS} twentieth".split()
 # Only these words may stand beside a place: "2nd worst" and "Room 2" are not second.
-_PLACE = "choice|preference|pref|place|position|rank|ranked|priority|pick"
-_AFTER = f"{_PLACE}|option|best|favou?rite|most [a-z]+|choix|wahl|opción|keuze|scelta"
+PLACE = "choice|preference|pref|place|position|rank|ranked|priority|pick"
+_AFTER = f"{PLACE}|option|best|favou?rite|most [a-z]+|choix|wahl|opción|keuze|scelta"
 _WORDED_RANK = re.compile(
-    rf"(?:(?:{_PLACE}) ?[#:]? ?|[#=t])(?P<after_word>\d{{1,9}})"
+    rf"(?:(?:{PLACE}) ?[#:]? ?|[#=t])(?P<after_word>\d{{1,9}})"
     rf"|(?P<digits>\d{{1,9}})(?:st|nd|rd|th|er|re|e|ème|\.?[ºª°]|=|\.(?= ))"
     rf"(?:[ -]+(?:{_AFTER}))*"
-    rf"|(?P<word>{'|'.join(_ORDINALS)})(?:[ -]+(?:{_AFTER}))*"
+    rf"|(?P<word>{'|'.join(ORDINALS)})(?:[ -]+(?:{_AFTER}))*"
 )
 
 
@@ -50,14 +50,14 @@ def worded_rank(cell: str) -> int | None:
     if not (match := _WORDED_RANK.fullmatch(text)):
         return None
     if match["word"]:
-        return _ORDINALS.index(match["word"]) + 1
+        return ORDINALS.index(match["word"]) + 1
     return int(match["after_word"] or match["digits"])
 
 
 def header_place(header: str) -> int:
     """Return one more than the place that a header names, or 0 if it names none."""
     parts = re.findall(r"[0-9]{1,9}|[a-z]+", header.lower())
-    places = [_ORDINALS.index(part) + 1 for part in parts if part in _ORDINALS]
+    places = [ORDINALS.index(part) + 1 for part in parts if part in ORDINALS]
     places += [int(part) for part in reversed(parts) if part.isdigit()]
     return places[0] + 1 if places else 0
 

@@ -63,15 +63,12 @@ def cached_file(
     )
     if not download_if_missing:
         raise FileNotFoundError(f"{name} is not in the cache. {remedy}")
-
-    def download(url: str, scratch: str, _: object) -> None:
-        # pooch's empty scratch file is private to the user, and a cache may be shared.
-        os.remove(scratch)
-        pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, scratch, None)
-        verify(Path(scratch))
-
+    pooch.get_logger().info("Downloading %s to %s.", url, path)
     try:
-        pooch.retrieve(url, None, path.name, path.parent, downloader=download)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(scratch), None)
+            verify(scratch)
     except (OSError, ValueError) as error:
         raise OSError(f"Could not download {name} ({error}). {remedy}") from error
     return path

@@ -14,7 +14,9 @@ from skpref.datasets._cells import (
     worded_rank,
 )
 from skpref.datasets._lists import split_lists
+from skpref.datasets._marks import find_marks, refuse_marks, split_headers
 from skpref.datasets._names import (
+    refuse_attached_counts,
     unify_spelling,
     warn_about_joined_names,
     warn_about_marks,
@@ -25,6 +27,7 @@ from skpref.datasets._table import TITLE_HINT
 
 def from_ranks(body: pd.DataFrame, reading: Reading) -> tuple[NDArray, list[str]]:
     """Read a column per alternative; return the ranks and the names."""
+    refuse_marks(body)
     headers = pd.Series(body.columns)
     names = unify_spelling(headers, np.zeros(len(headers)), reading.case_variants)
     if names.duplicated().any():
@@ -108,12 +111,31 @@ def from_lists(body: pd.DataFrame, reading: Reading) -> tuple[NDArray, list[str]
     return _in_order(lists.explode(), rows, len(body), reading)
 
 
+def from_marks(body: pd.DataFrame, reading: Reading) -> tuple[NDArray, list[str]]:
+    """Read a column per alternative and rank; return the ranks and the names."""
+    if (pairs := split_headers(body.columns)) is None:
+        raise ValueError(
+            "layout='marks' needs one column for each alternative at each rank, such "
+            f"as Ash:1, Ash:2, Birch:1, Birch:2, but has {listing(body.columns)}. "
+            "Name those of one contest in columns."
+        )
+    labels, places = map(np.array, zip(*pairs, strict=True))
+    rows, columns = find_marks(body, reading.na_values)
+    entries = pd.DataFrame(
+        {"label": labels[columns], "row": rows, "rank": places[columns]},
+        body.index[rows],
+    )
+    entries = _without_repeats(entries.sort_values(["row", "rank"]), reading, [])
+    return _to_matrix(entries, len(body), list(dict.fromkeys(labels.tolist())))
+
+
 def _in_order(
     labels: pd.Series, rows: NDArray, n_rows: int, reading: Reading
 ) -> tuple[NDArray, list[str]]:
     """Rank each row's labels from 1, in the order given, leaving no gaps."""
     entries = pd.DataFrame({"label": labels, "row": rows, "rank": range(len(rows))})
     entries = _check_entries(entries, reading.na_values, reading)
+    refuse_attached_counts(entries["label"], entries["row"].to_numpy())
     place = np.cumsum(np.diff(entries["rank"], prepend=-1) > 0)
     first = np.searchsorted(entries["row"], entries["row"])
     return _to_matrix(entries.assign(rank=place - place[first] + 1), n_rows)
@@ -170,6 +192,13 @@ def _check_entries(
     suspects = warn_about_marks(labels.unique().tolist(), reading.na_values)
     warn_about_joined_names(labels, rows)
     entries = entries.assign(label=unify_spelling(labels, rows, reading.case_variants))
+    return _without_repeats(entries, reading, suspects)
+
+
+def _without_repeats(
+    entries: pd.DataFrame, reading: Reading, suspects: list[str]
+) -> pd.DataFrame:
+    """Keep a voter's first mention of each alternative, if repeats are allowed."""
     again = entries.duplicated(["row", "label"]).to_numpy()
     if again.any() and reading.repeated == "error":
         repeats = entries["label"][again]
@@ -181,9 +210,12 @@ def _check_entries(
     return entries[~again]
 
 
-def _to_matrix(entries: pd.DataFrame, n_rows: int) -> tuple[NDArray, list[str]]:
+def _to_matrix(
+    entries: pd.DataFrame, n_rows: int, names: list[str] | None = None
+) -> tuple[NDArray, list[str]]:
     labels = entries["label"]
-    names = sorted(labels.unique(), key=lambda s: s.zfill(30) if s.isdigit() else s)
+    if names is None:
+        names = sorted(labels.unique(), key=lambda s: s.zfill(30) if s.isdigit() else s)
     ranks = blank_ranks(n_rows, len(names))
     ranks[entries["row"], pd.Index(names).get_indexer(labels)] = entries["rank"]
     return ranks, names

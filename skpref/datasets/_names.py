@@ -20,6 +20,13 @@ _NO_CHOICE = re.compile(
     r"|no(vote|ranking|selection|choice|preference|answer|response)"
 )
 _JOINERS = ("|", "=", ";", ">", "/", "\\", ",", "&", "+", "\n")
+# A number of voters before a ballot's first name, as in ABIF, or after its last.
+_COUNT_BEFORE = re.compile(
+    r"(?P<count>\d[\d.,]*)(?:\s*[:*\u00d7]|\s*x\s|\s)\s*(?P<name>.+)"
+)
+_COUNT_AFTER = re.compile(
+    r"(?P<name>.+?)(?:\s*[:*^(\u00d7]|\sx)\s*(?P<count>\d[\d.,]*)\)?"
+)
 # Names up to this many letters keep their signs: A, A- and A* are three grades.
 _SHORT = 2
 
@@ -51,6 +58,35 @@ def warn_about_marks(names: list[str], declared: set[str]) -> list[str]:
             f"with no valid choice. If so, pass na_values={sorted(declared) + marks}."
         )
     return marks
+
+
+def refuse_attached_counts(labels: pd.Series, rows: NDArray) -> None:
+    """Refuse ballots such as ``12:A>B>C``, whose count would join a name.
+
+    Unlike a number that is part of a name, a count stands only at a ballot's end.
+    The name also occurs without it, or most ballots have one and they vary.
+    """
+    edges = np.diff(rows, prepend=-1, append=-1) != 0
+    for pattern, at_end in (_COUNT_BEFORE, edges[:-1]), (_COUNT_AFTER, edges[1:]):
+        ends = labels[at_end]
+        found = {name: m for name in ends.unique() if (m := pattern.fullmatch(name))}
+        if not found:
+            continue
+        inner = set(labels[~at_end].unique())
+        found = {name: match for name, match in found.items() if name not in inner}
+        counted = ends[ends.isin(found)]
+        varied = len({match["count"] for match in found.values()}) > 1
+        if any(match["name"] in inner for match in found.values()) or (
+            varied
+            and 2 * len(counted) > len(ends)
+            and not any(map(pattern.fullmatch, inner))
+        ):
+            raise ValueError(
+                f"Line {counted.index[0]}: {counted.iloc[0]!r} seems joined to a "
+                "count of voters. Give the counts a column of their own, and pass "
+                "count_column. For lines such as 12:A>B>C, add the header count:ballot "
+                "and pass sep=':' and count_column='count'."
+            )
 
 
 def warn_about_joined_names(labels: pd.Series, rows: NDArray) -> None:

@@ -9,14 +9,15 @@ from sklearn.utils import Bunch
 from skpref._validation import MAX_VOTERS, check_option, listing
 from skpref.datasets._cells import Reading, parse_column, plain_number
 from skpref.datasets._files import PathLike
+from skpref.datasets._footers import refuse_totals, warn_about_footer
 from skpref.datasets._layouts import (
     check_choice_headers,
     from_lists,
     from_long,
+    from_marks,
     from_orderings,
     from_ranks,
 )
-from skpref.datasets._names import fold
 from skpref.datasets._rankings import bundle
 from skpref.datasets._records import tidy
 from skpref.datasets._table import (
@@ -27,7 +28,12 @@ from skpref.datasets._table import (
     read_table,
 )
 
-_WIDE_LAYOUTS = {"ranks": from_ranks, "orderings": from_orderings, "list": from_lists}
+_WIDE_LAYOUTS = {
+    "ranks": from_ranks,
+    "orderings": from_orderings,
+    "list": from_lists,
+    "marks": from_marks,
+}
 
 
 def read_rankings(
@@ -57,12 +63,13 @@ def read_rankings(
     path : str, path-like or DataFrame
         The file. A DataFrame is read as the sheet that it came from, so its column
         names are line 1.
-    layout : {"ranks", "orderings", "list", "long"}
+    layout : {"ranks", "orderings", "list", "long", "marks"}
         ``"ranks"`` has a row per voter and a column per alternative, with cells such
         as ``2`` or ``2nd choice``. ``"orderings"`` has a row per voter, with the name
         of the first choice, the second, and so on. ``"list"`` has each ballot in one
         cell, as ``A;B;C``, ``A,B,C`` or ``A>B=C``. ``"long"`` has a row per voter and
-        alternative, with its rank.
+        alternative, with its rank. ``"marks"`` has a row per voter and a column per
+        alternative and rank, such as ``Ash:1``, with 1 if it is marked and else 0.
     id_column : str, default=None
         The column that identifies the voter. For ``"long"``, None means "voter".
     count_column : str, default=None
@@ -80,7 +87,8 @@ def read_rankings(
         in their row. For ``"ranks"`` and ``"long"``.
     tie_separator : str, default=None
         What stands between tied names in one cell, such as ``"|"``. None means "="
-        for ``"list"``, and otherwise that a cell is one name. Not for ``"ranks"``.
+        for ``"list"``, and otherwise that a cell is one name. Not for ``"ranks"``
+        or ``"marks"``.
     repeated : {"error", "first"}, default="error"
         Whether to refuse a voter who names an alternative again, or keep only its
         first mention, which is the best rank.
@@ -105,8 +113,8 @@ def read_rankings(
     Bunch
         ``data``, ``counts`` and ``feature_names`` as from :func:`read_preflib`, with
         the file's own rank values. Alternatives keep the order of the columns for
-        ``"ranks"``, and are sorted otherwise. ``ids`` has each row's voter, or is None
-        if there is no id column or if `aggregate`.
+        ``"ranks"`` and ``"marks"``, and are sorted otherwise. ``ids`` has each row's
+        voter, or is None if there is no id column or if `aggregate`.
 
     Examples
     --------
@@ -132,17 +140,13 @@ def read_rankings(
     if columns is not None:
         columns = [columns] if isinstance(columns, str) else list(columns)
     skip, headers = lines_to_skip(skiprows), [*roles.values(), *(columns or [])]
-    table = read_table(path, Format(sep, skip, encoding, headers, layout == "list"))
+    table = read_table(path, Format(sep, skip, encoding, headers, layout))
 
     at = {role: find_column(table, name, role) for role, name in roles.items()}
     cells = {role: table.iloc[:, position] for role, position in at.items()}
     ids, counts = cells.get("id_column"), pd.Series(1, table.index)
-    if ids is not None and fold(ids.iloc[-1]) in ("total", "totals", "sum"):
-        line = int(ids.index[-1])
-        raise ValueError(
-            f"Line {line} looks like a row of totals, not a voter. Pass over it with "
-            f"skiprows={sorted([*skip, line - 1])}, or rename the voter."
-        )
+    if ids is not None:
+        refuse_totals(ids, skip)
     if count_column is not None:
         counts = _parse_counts(cells["count_column"])
 
@@ -158,6 +162,7 @@ def read_rankings(
         if layout == "list":
             _refuse_spilt_lists(table, body)
         ranks, names = _WIDE_LAYOUTS[layout](body, reading)
+        warn_about_footer(table, body, skip)
     result = bundle(ranks, counts.tolist(), names, aggregate, as_frame)
     result.ids = None if ids is None or aggregate else ids.to_numpy().repeat(counts)
     return result
@@ -172,7 +177,9 @@ def _check_reading(reading: Reading, layout: str) -> None:
     check_option("repeated", reading.repeated, ("error", "first"))
     check_option("case_variants", reading.case_variants, ("error", "merge", "keep"))
     tie = reading.tie_separator
-    if tie is not None and (not isinstance(tie, str) or not tie or layout == "ranks"):
+    if tie is not None and (
+        not isinstance(tie, str) or not tie or layout in ("ranks", "marks")
+    ):
         raise ValueError(
             "tie_separator must be text that stands between names, such as '|', in a "
             f"layout whose cells hold names; got {tie!r} for {layout!r}."
@@ -180,7 +187,7 @@ def _check_reading(reading: Reading, layout: str) -> None:
     if reading.last_values and layout not in ("ranks", "long"):
         raise ValueError(
             f"last_values are ranks, but the cells of the layout {layout!r} hold "
-            "names. Tie the last ones in one cell, and pass tie_separator."
+            "none. Tie the last ones in one cell, and pass tie_separator."
         )
     if both := reading.na_values & reading.last_values:
         raise ValueError(

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import NamedTuple
 
 import pandas as pd
@@ -28,7 +28,7 @@ class Format(NamedTuple):
     skip: Collection[int]
     encoding: str
     headers: list[str]
-    one_column_will_do: bool
+    layout: str
 
 
 def lines_to_skip(skiprows: int | Iterable[int]) -> Collection[int]:
@@ -45,7 +45,7 @@ def read_table(source: PathLike | pd.DataFrame, form: Format) -> pd.DataFrame:
         levels = [name for name in source.index.names if name in form.headers]
         levels = [name for name in levels if name not in source.columns]
         frame = source.reset_index(levels) if levels else source
-        records = list(frame_records(frame, form.skip))
+        records = list(frame_records(_with_own_headers(frame, form), form.skip))
     elif isinstance(source, str | os.PathLike):
         records = _file_records(source, form)
     else:
@@ -61,6 +61,23 @@ def read_table(source: PathLike | pd.DataFrame, form: Format) -> pd.DataFrame:
     table = pd.DataFrame(rows, [record.line for record in records], dtype=object)
     table = table.loc[:, (table != "").any(axis=0)]
     return table.iloc[1:].set_axis(table.iloc[0].tolist(), axis=1)
+
+
+def _with_own_headers(frame: pd.DataFrame, form: Format) -> pd.DataFrame:
+    """Undo pandas' renaming of the repeated headers X, X, X to X, X.1, X.2.
+
+    Columns that the caller names stay as they are, and so do alternatives that may be
+    numbered, as "Python 3" and "Python 3.1" are.
+    """
+    headers = set(frame.columns)
+    for name in [name for name in frame.columns if f"{name}.1" in headers]:
+        copies = list(
+            takewhile(headers.__contains__, (f"{name}.{i}" for i in count(1)))
+        )
+        numbered = form.layout in ("ranks", "marks") and str(name)[-1:].isdigit()
+        if not numbered and {name, *copies}.isdisjoint(form.headers):
+            frame = frame.rename(columns=dict.fromkeys(copies, name))
+    return frame
 
 
 def _file_records(path: PathLike, form: Format) -> list[Record]:
@@ -109,7 +126,7 @@ def _find_separator(lines: list[str], form: Format) -> str:
     best = [sep for sep in scores if scores[sep] == max(scores.values())]
     if len(best) == 1:
         return best[0]
-    if not best and lone_header and form.one_column_will_do:
+    if not best and lone_header and form.layout == "list":
         return _NO_SEPARATOR
     if faults:
         raise faults[0]

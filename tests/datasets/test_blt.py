@@ -1,3 +1,5 @@
+import csv
+import io
 import random
 from collections import Counter
 
@@ -14,6 +16,7 @@ from skpref.datasets import read_blt
 pytestmark = pytest.mark.filterwarnings("error")
 BALLOTS = "3 1\n4 1 2 3 0\n3 3 1 0\n0\n"
 PLAIN = BALLOTS + '"A"\n"B"\n"C"\n"Title"\n'
+NAMED = "".join(f"# ALTERNATIVE NAME {i}: {x}\n" for i, x in enumerate("ABC", 1))
 FULL = """# A club's election
 4 2        # Candidates and seats
 -2 -4
@@ -50,6 +53,14 @@ def read(tmp_path):
         PLAIN.replace('"', ""),
         BALLOTS + "A B C Title",
         BALLOTS + "“A”\n“B”\n“C”\n“Title”",
+        NAMED + BALLOTS + '"Title"',
+        BALLOTS + "# TITLE: Title\n" + NAMED,
+        NAMED.replace(": ", ": Not ") + PLAIN,
+        PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", ";;\n;;\n").replace('"', ""),
+        PLAIN.replace(" ", ",").replace("\n", ",,\n"),
+        PLAIN.replace('"', '"""'),
+        (NAMED + BALLOTS + "Title\n").replace("\n", ",\n"),
     ],
 )
 def test_files_as_people_save_them(read, text):
@@ -65,6 +76,21 @@ def test_every_part_of_the_format(read):
     assert votes.counts.tolist() == [2, 1, 1]
     assert list(votes.data) == ["Al #1", 'Bo "B" Lee', "Cy (Green)", "Di O'Neil (Ind)"]
     assert votes.withdrawn == ['Bo "B" Lee', "Di O'Neil (Ind)"]
+
+
+@pytest.mark.parametrize("keeps_quotes", [False, True])
+@pytest.mark.parametrize("party", ["Labour", "Labour, Co-op", ""])
+@pytest.mark.parametrize("line", ['"{}" "{}"', "{} ({})"])
+def test_a_trip_through_a_spreadsheet_changes_nothing(read, line, party, keeps_quotes):
+    names = [("Ann LEE", "Green"), ("Bo NG", party), ("Cy O'DAY", "Ind")]
+    lines = [*BALLOTS.splitlines(), *(line.format(*x) for x in names), '"Ward 5"']
+    rows = [x.split(",") for x in lines] if keeps_quotes else list(csv.reader(lines))
+    width, saved = max(map(len, rows)), io.StringIO()
+    csv.writer(saved).writerows(row + [""] * (width - len(row)) for row in rows)
+    found, plain = read(saved.getvalue()), read("\n".join(lines))
+    assert found.feature_names == plain.feature_names
+    assert (found.feature_names[0], found.title) == ("Ann LEE (Green)", "Ward 5")
+    assert_array_equal(found.data, plain.data)
 
 
 def test_random_ballots_come_back(read):
@@ -104,6 +130,8 @@ def test_a_title_is_not_taken_for_a_candidate_in_silence(read):
         (PLAIN.replace("3 1\n", f"{10**9} 1\n"), "limit"),
         ("a,b\n1,2\n", "read_rankings"),
         ("", "does not start"),
+        (NAMED.replace("E 2", "E 4") + BALLOTS, "lack or add ALTERNATIVE NAME 2, 4"),
+        (PLAIN.replace("\n", ",\n").replace("4 1", "1,234 1"), "line 2.*'1,234'"),
     ],
 )
 def test_broken_files_are_refused_with_their_line(read, text, message):
@@ -113,7 +141,7 @@ def test_broken_files_are_refused_with_their_line(read, text, message):
 
 def test_fuzzed_files_raise_only_value_error(read):
     rng, outcomes = random.Random(0), Counter()
-    pieces = [*'"#=()\n -.0129²', "", "9" * 25, "\n0\n"]
+    pieces = [*',;"#=()\n -.0129²', "", "9" * 25, "\n0\n"]
     for _ in range(1000):
         text = list(rng.choice([PLAIN, FULL, PLAIN.replace("\n", " ")]))
         for _ in range(rng.randint(1, 3)):

@@ -5,6 +5,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pooch
 import pytest
 
 from skpref.datasets import (
@@ -152,3 +153,13 @@ def test_real_banking77(cached):
     train, test = (fetch_banking77(subset=s, data_home=home) for s in ("train", "test"))
     assert len(train.data) == 10_003 and train.target_names == test.target_names
     assert np.bincount(test.target).tolist() == [40] * 77
+
+
+def test_a_download_gives_no_advice_that_cannot_be_followed(server, monkeypatch):
+    said = []
+    monkeypatch.setattr(
+        pooch.get_logger(), "handle", lambda x: said.append(x.getMessage())
+    )
+    server.body = BALLOTS
+    fetch_preflib("irish", FILE)
+    assert len(said) == 1 and said[0].startswith("Downloading")
