@@ -66,7 +66,8 @@ def parse_column(
     column: pd.Series, parse: Callable[[str], float | None], remedy: str
 ) -> pd.Series:
     """Return a column as floats, refusing the cells that `parse` cannot read."""
-    values = {cell: parse(cell) for cell in column.unique()}
+    codes, cells = pd.factorize(column)
+    values = {cell: parse(cell) for cell in cells}
     if bad := [cell for cell, value in values.items() if value is None]:
         others = listing((cell[:40] for cell in bad[1:]), 5)
         raise ValueError(
@@ -74,7 +75,7 @@ def parse_column(
             f"{bad[0][:40]!r} is not a plain number{others and ', nor is ' + others}. "
             f"{remedy}"
         )
-    return column.map(values).astype(float)
+    return pd.Series(np.array(list(values.values()), float)[codes], column.index)
 
 
 def parse_ranks(column: pd.Series, reading: Reading) -> NDArray:

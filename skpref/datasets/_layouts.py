@@ -1,5 +1,7 @@
 """The table layouts of rankings, each turned into a rank matrix."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -63,7 +65,8 @@ def _settle_values(ranks: NDArray) -> NDArray:
 
 def check_choice_headers(body: pd.DataFrame) -> None:
     """Refuse a header that does not run from the first choice to the last."""
-    if all((body == name).any(axis=None) for name in body.columns):
+    used = pd.unique(body.to_numpy().ravel()).tolist()
+    if set(body.columns) <= set(used):
         raise ValueError(
             f"The first row, {listing(body.columns)}, looks like a ballot. Add a "
             "header above it, such as first,second,third."
@@ -75,17 +78,28 @@ def check_choice_headers(body: pd.DataFrame) -> None:
             "the last. List the choices, in order, in columns."
         )
     top, counting = body.iloc[0], list(range(2, len(places) + 2))
-    unique = len(body) > 1 and not body.iloc[1:].isin(top.tolist()).any(axis=None)
-    if not all(places) and unique and list(map(header_place, top)) == counting:
+    numbered = not all(places) and list(map(header_place, top)) == counting
+    if (
+        numbered
+        and len(body) > 1
+        and not body.iloc[1:].isin(top.tolist()).any(axis=None)
+    ):
         raise ValueError(f"Line {top.name} looks like the header. {TITLE_HINT}")
 
 
 def from_orderings(body: pd.DataFrame, reading: Reading) -> tuple[NDArray, list[str]]:
     """Read a column per choice; return the ranks and the names."""
-    rows, places = np.nonzero(body.to_numpy() != "")
-    labels = pd.Series(body.to_numpy()[rows, places], body.index[rows], object)
+    cells = body.to_numpy()
+    rows, places = np.nonzero(cells.astype(bool))
+    labels = _as_labels(cells[rows, places], body.index[rows])
     _warn_about_places(labels[~labels.isin(reading.na_values)], body.columns)
     return _in_order(labels, rows, len(body), reading)
+
+
+def _as_labels(cells: Any, lines: pd.Index) -> pd.Series:
+    """Return names as categories, so that each later check reads a name only once."""
+    codes, names = pd.factorize(np.asarray(cells, object))
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names, object)), lines)
 
 
 def _warn_about_places(labels: pd.Series, headers: pd.Index) -> None:
@@ -151,7 +165,9 @@ def from_long(
                 f"Line {empty.idxmax()} has nothing in the column "
                 f"{cells[role].name!r}. Fill it in, or remove the line."
             )
-    rows, voters = pd.factorize(cells["id_column"].str.normalize("NFKC"))
+    rows, spellings = pd.factorize(cells["id_column"])
+    places, voters = pd.factorize(spellings.str.normalize("NFKC"))
+    rows = places[rows]
     firsts = np.unique(rows, return_index=True)[1]
     if (differs := counts != counts.to_numpy()[firsts[rows]]).any():
         raise ValueError(
@@ -159,7 +175,7 @@ def from_long(
             "line does. Repeat the same count on all of a voter's lines."
         )
     values = parse_ranks(cells["rank_column"], reading)
-    labels = cells["alternative_column"]
+    labels = _as_labels(cells["alternative_column"], counts.index)
     entries = pd.DataFrame({"label": labels, "row": rows, "rank": values})
     if reading.repeated == "first":
         entries = entries.sort_values("rank", kind="stable")
@@ -183,8 +199,9 @@ def _check_entries(
     if tie := reading.tie_separator:
         names = entries["label"].unique()
         tied = {name: [part.strip() for part in name.split(tie)] for name in names}
-        entries = entries.assign(label=entries["label"].map(tied.__getitem__))
-        entries = entries.explode("label")
+        parts = entries["label"].astype(object).map(tied.__getitem__)
+        entries = entries.assign(label=parts).explode("label")
+        entries["label"] = _as_labels(entries["label"], entries.index)
         entries = entries[~entries["label"].isin(blanks)]
     if entries.empty:
         raise ValueError("The file names no alternatives. Check layout and na_values.")

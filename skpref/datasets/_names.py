@@ -134,12 +134,14 @@ def unify_spelling(labels: pd.Series, rows: NDArray, case_variants: str) -> pd.S
         return labels
     commonest: dict[str, str] = {}
     spelling, uses = {}, Counter[str]()
-    for name, count in Counter(labels.tolist()).most_common():
+    codes, names = pd.factorize(labels)
+    counts = Counter(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
+    for name, count in counts.most_common():
         spelling[name] = commonest.setdefault(fold(name), name)
         uses[spelling[name]] += count
         if spelling[name] != name and case_variants == "error":
             raise ValueError(_twins(spelling[name], name, "case or letter width"))
-    labels, commonest, spelling = labels.map(spelling), {}, {}
+    labels, commonest, spelling = _respelt(labels, spelling), {}, {}
     for name in sorted(uses, key=lambda name: (-uses[name], len(name))):
         twin = spelling[name] = commonest.setdefault(_without_slips(name), name)
         if twin == name:
@@ -153,7 +155,12 @@ def unify_spelling(labels: pd.Series, rows: NDArray, case_variants: str) -> pd.S
             )
         elif case_variants == "error":
             raise ValueError(_twins(twin, name, "punctuation or spaces"))
-    return labels.map(spelling)
+    return _respelt(labels, spelling)
+
+
+def _respelt(labels: pd.Series, spelling: dict[str, str]) -> pd.Series:
+    unchanged = all(old == new for old, new in spelling.items())
+    return labels if unchanged else labels.astype(object).map(spelling)
 
 
 def _twins(name: str, twin: str, difference: str) -> str:

@@ -4,16 +4,13 @@ import csv
 import sys
 import unicodedata
 from collections.abc import Container, Iterator
-from typing import NamedTuple
+from itertools import chain, islice, repeat
+from operator import add
 
 import pandas as pd
 
-
-class Record(NamedTuple):
-    """A row that is not empty, and the line on which it starts, from 1."""
-
-    line: int
-    cells: tuple[str, ...]
+# A row that is not empty: the line on which it starts, from 1, and its cells.
+Record = tuple[int, tuple[str, ...]]
 
 
 def tidy(text: str) -> str:
@@ -23,36 +20,39 @@ def tidy(text: str) -> str:
 
 def text_records(lines: list[str], sep: str, skip: Container[int]) -> Iterator[Record]:
     """Split lines into rows. To skip a row's first line is to skip all of it."""
-    start = at = 0
+    start, n = 0, len(lines)
+    for end in [*filter(skip.__contains__, range(n) if skip else []), n]:
+        if end >= start:
+            yield from _rows_between(lines, start, end, sep)
+            start = end + _count_lines(lines, end, sep) if end < n else n
 
-    def feed() -> Iterator[str]:
-        nonlocal at
-        while at < len(lines):
-            if at in skip:
-                raise ValueError(
-                    f"skiprows includes {at}, which is inside the row that starts on "
-                    f"line {start + 1}: it has a quoted line break. skiprows counts "
-                    f"the file's lines from 0, so {start} passes over that row."
-                )
-            at += 1
-            yield lines[at - 1] + "\n"
-        raise csv.Error("a quote is never closed")
 
-    reader = csv.reader(feed(), delimiter=sep, skipinitialspace=True)
-    while (start := at) < len(lines):
-        if start in skip:
-            at += _count_lines(lines, start, sep)
-            continue
-        try:
+def _rows_between(lines: list[str], first: int, end: int, sep: str) -> Iterator[Record]:
+    # A quote that is still open at the end swallows the blank line after it.
+    source = chain(map(add, islice(lines, first, end), repeat("\n")), ["\n"])
+    reader, start = csv.reader(source, delimiter=sep, skipinitialspace=True), first
+    try:
+        for row in reader:
+            after = first + reader.line_num
+            if after > end > start:
+                break
             # Equal cells share one string, or a million ballots would take gigabytes.
-            cells = tuple(map(sys.intern, map(str.strip, next(reader))))
-        except csv.Error as error:
-            raise ValueError(
-                f"Line {start + 1} is no row of a table ({error}). Check the file's "
-                "quotes and sep."
-            ) from error
-        if any(cells):
-            yield Record(start + 1, cells)
+            if any(cells := tuple(map(sys.intern, map(str.strip, row)))):
+                yield start + 1, cells
+            start = after
+        if start < end == len(lines):
+            raise csv.Error("a quote is never closed")
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {start + 1} is no row of a table ({error}). Check the file's "
+            "quotes and sep."
+        ) from error
+    if start < end:
+        raise ValueError(
+            f"skiprows includes {end}, which is inside the row that starts on "
+            f"line {start + 1}: it has a quoted line break. skiprows counts "
+            f"the file's lines from 0, so {start} passes over that row."
+        )
 
 
 def _count_lines(lines: list[str], start: int, sep: str) -> int:
@@ -75,7 +75,7 @@ def frame_records(frame: pd.DataFrame, skip: Container[int]) -> Iterator[Record]
     rows = frame.astype(object).itertuples(index=False, name=None)
     for at, row in enumerate([header, *rows]):
         if at not in skip and any(cells := tuple(map(_cell_text, row))):
-            yield Record(at + 1, cells)
+            yield at + 1, cells
 
 
 def _cell_text(value: object) -> str:

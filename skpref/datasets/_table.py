@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable
-from itertools import count, islice, takewhile
+from itertools import chain, count, islice, takewhile
+from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from skpref._validation import check_integer, listing
@@ -55,12 +57,15 @@ def read_table(source: PathLike | pd.DataFrame, form: Format) -> pd.DataFrame:
     records = records[_find_header(records[:_ROWS_SEARCHED], form.headers) or 0 :]
     if len(records) < 2:
         raise ValueError("The file has no ballots. It needs a header and some rows.")
-    width = max(len(record.cells) for record in records)
-    check_size(len(records), width, "Split the file.")
-    rows = [cells + ("",) * (width - len(cells)) for _, cells in records]
-    table = pd.DataFrame(rows, [record.line for record in records], dtype=object)
-    table = table.loc[:, (table != "").any(axis=0)]
-    return table.iloc[1:].set_axis(table.iloc[0].tolist(), axis=1)
+    lines, rows = (list(map(itemgetter(i), records)) for i in (0, 1))
+    widths = np.fromiter(map(len, rows), int)
+    check_size(len(rows), widths.max(), "Split the file.")
+    cells = np.full((len(rows), widths.max()), "", object)
+    cells[np.arange(widths.max()) < widths[:, None]] = np.fromiter(
+        chain.from_iterable(rows), object, widths.sum()
+    )
+    cells = cells.T[[any(column) for column in cells.T]].T
+    return pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
 
 
 def _with_own_headers(frame: pd.DataFrame, form: Format) -> pd.DataFrame:
@@ -91,7 +96,7 @@ def _file_records(path: PathLike, form: Format) -> list[Record]:
     sep = _find_separator(lines, form) if sep is None else sep
     if not isinstance(sep, str) or len(sep) != 1:
         raise ValueError(f"sep must be a single character; got {sep!r}.")
-    width = 1 + max(line.count(sep) for line in lines)
+    width = 1 + max(map(methodcaller("count", sep), lines))
     check_size(len(lines), width, "Split the file.")
     return list(text_records(lines, sep, form.skip))
 
@@ -119,7 +124,7 @@ def _find_separator(lines: list[str], form: Format) -> str:
         except ValueError as error:
             faults.append(error)
         header = _find_header(records, form.headers)
-        widths = [len(record.cells) for record in records[header or 0 :]]
+        widths = [len(cells) for _, cells in records[header or 0 :]]
         lone_header |= widths[:1] == [1] and header is not None
         if widths and widths[0] > 1 and max(widths[1:], default=2) > 1:
             scores[sep] = header is not None, widths.count(widths[0])
