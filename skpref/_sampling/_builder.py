@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._independent import independent_moves
+from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
 from skpref._sampling._posterior import Posterior, learn_scales
@@ -68,6 +69,7 @@ def build_chain(
     ):
         chain.proposal = "laplace"
         return chain
+    chain.laplace = chain.laplace._replace(metric=compressed(chain.laplace.metric))
     chain.prepare(
         Integrator.suited_to(laplace.metric.widest(contrasts), weak), rng, stop
     )

@@ -21,7 +21,8 @@ def tidy(text: str) -> str:
 def text_records(lines: list[str], sep: str, skip: Container[int]) -> Iterator[Record]:
     """Split lines into rows. To skip a row's first line is to skip all of it."""
     start, n = 0, len(lines)
-    for end in [*filter(skip.__contains__, range(n) if skip else []), n]:
+    skipped = [line for line in range(n) if line in skip] if skip else []
+    for end in [*skipped, n]:
         if end >= start:
             yield from _rows_between(lines, start, end, sep)
             start = end + _count_lines(lines, end, sep) if end < n else n

@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal
 
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import run_chain
+from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import (
     MAX_DENSE,
     ArrayMetric,
@@ -66,6 +67,22 @@ def test_the_form_follows_the_size_and_the_structure():
     order = np.random.default_rng(0).permutation(MAX_DENSE + 1)
     forms = [type(as_metric(x)) for x in (small, large, large[order][:, order])]
     assert forms == [ArrayMetric, BandedMetric, JacobiMetric]
+
+
+def test_a_nearly_diagonal_metric_keeps_only_the_directions_that_are_not():
+    rng, n = np.random.default_rng(0), 500
+    units, eye = rng.uniform(1, 9, n), np.eye(n)
+    # All meet all, so only their common level is weakly known.
+    precision = units * (100 * (eye - 1 / n) + eye) * units[:, None]
+    metric, covariance = compressed(as_metric(precision)), np.linalg.inv(precision)
+    root = metric.colour(eye).T
+    assert metric.axes.shape == (n, 1)
+    assert_allclose(np.linalg.eigvalsh(root.T @ precision @ root), 1, atol=0.01)
+    assert_allclose(metric.pull_back(eye), root, atol=1e-12)
+    assert_allclose(metric.whiten(root.T), eye, atol=1e-10)
+    assert_allclose(metric.variances(), covariance.diagonal(), rtol=0.01)
+    series = as_metric(autoregression(n))
+    assert compressed(series) is series
 
 
 def test_a_prior_is_the_product_of_its_factors():

@@ -13,6 +13,8 @@ from skpref.ranking._plackett_luce._tied_blocks import log_tie, tie_workspace
 
 # Log weights further apart than this would underflow, and are added as logarithms.
 _WIDEST_SPREAD = 600.0
+# A product of total weights within this factor of 1 can take one more safely.
+_SAFE_PRODUCT = 1e40
 
 
 class LuceDensity(NamedTuple):
@@ -112,7 +114,11 @@ def _evaluate(
     want_gradient: bool,
     stop: NDArray,
 ) -> tuple[NDArray, NDArray]:
-    """Return the logarithms of the terms that have a count, and the gradient."""
+    """Return the logarithms of the terms that have a count, and the gradient.
+
+    With many alternatives most choice sets occur once, with the count -1. Those share a
+    logarithm of their product, which one of them carries while the others get 0.
+    """
     m, children, n_nodes = len(theta), terms.children, len(terms.children)
     low = high = theta[0]
     for a in range(m):
@@ -129,9 +135,16 @@ def _evaluate(
     else:
         for node in range(m, n_nodes):
             totals[node] = totals[children[node, 0]] + totals[children[node, 1]]
+        product, carrier = 1.0, -1
         for node in range(m, n_nodes if want_logs else 0):
-            if counts[node] != 0:
+            if counts[node] == -1:
+                product, carrier = product * totals[node], node
+                if not 1 / _SAFE_PRODUCT < product < _SAFE_PRODUCT:
+                    logs[node], product = np.log(product), 1.0
+            elif counts[node] != 0:
                 logs[node] = np.log(totals[node])
+        if carrier >= 0:
+            logs[carrier] += np.log(product)
 
     # The derivative by each node's logarithm, handed down to its children below.
     flow = np.empty(n_nodes)
@@ -152,13 +165,18 @@ def _evaluate(
             flow[members[i]] += count * slopes[i]
             flow[rest] -= count * slopes[i]
 
-    for node in range(n_nodes - 1 if want_gradient else 0, m - 1, -1):
-        left, right = children[node, 0], children[node, 1]
-        if in_logs:
+    if want_gradient and in_logs:
+        for node in range(n_nodes - 1, m - 1, -1):
+            left, right = children[node, 0], children[node, 1]
             flow[left] += flow[node] * np.exp(logs[left] - logs[node])
             flow[right] += flow[node] * np.exp(logs[right] - logs[node])
-        else:
-            rate = flow[node] / totals[node]
-            flow[left] += rate * totals[left]
-            flow[right] += rate * totals[right]
+    elif want_gradient:  # Derivatives by the totals themselves pass down unchanged.
+        for node in range(n_nodes):
+            flow[node] /= totals[node]
+        for node in range(n_nodes - 1, m - 1, -1):
+            rate = flow[node]
+            flow[children[node, 0]] += rate
+            flow[children[node, 1]] += rate
+        for a in range(m):
+            flow[a] *= totals[a]
     return logs, flow[:m]
