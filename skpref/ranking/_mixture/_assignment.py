@@ -1,4 +1,4 @@
-"""A Gibbs sweep, in which the voters get labels for a moment."""
+"""A Gibbs sweep by data augmentation: draw the voters' labels, then move each group."""
 
 import numpy as np
 from numpy.random import Generator

@@ -20,7 +20,7 @@ from skpref.ranking._mixture._posterior import MixturePosterior, State
 from skpref.ranking._mixture._search import find_modes
 
 # The jumps in an iteration, on small and on large data.
-_JUMPS = 5, 1
+_JUMPS = 4, 1
 # Local moves cost several gradients. They follow every iteration if the jumps of
 # warm-up failed in this share of iterations, and more seldom with its square.
 _MANY_FAILURES = 0.5

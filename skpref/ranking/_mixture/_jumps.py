@@ -1,4 +1,4 @@
-"""Proposals from normal approximations at all the modes that a search has found.
+"""Independence proposals from a mixture of the Laplace approximations at the modes.
 
 They ignore the current state, so they cross from one mode to another as often as the
 posterior asks, and the density sees them in batches.
@@ -26,12 +26,13 @@ _MOST_PARAMETERS, _ITERATIONS_PER_MODE = 1200, 5
 _WIDE_SHARE, _WIDENING = 0.3, 1.8
 # A mode within this many standard deviations of another is the same mode.
 _SAME_MODE = 2.0
-# Masses are approximate, so this share of the proposals follows this root of them.
+# A mode is proposed in proportion to its approximate mass. In case that is too low,
+# this share of the proposals uses the masses tempered by this root.
 _FLAT_SHARE, _FLAT_ROOT = 0.1, 3
 
 
 class Position(NamedTuple):
-    """A state, and the log of its posterior density over its density as a jump."""
+    """A state, and the log of its posterior density over its proposal density."""
 
     state: State
     log_likelihood: float

@@ -28,7 +28,7 @@ _LEAST_CURVATURE = 0.3
 
 
 class _Luce(NamedTuple):
-    """The `Model` whose parameters are log weights, up to a shift."""
+    """One group's Plackett-Luce likelihood and Dirichlet prior, in the log weights."""
 
     terms: Terms
     alpha: float
@@ -78,7 +78,7 @@ class LucePosterior(MixturePosterior):
         )
         point = find_mode(density, state.table.flatten(), metric, self.stop)[1]
         table = point.reshape(state.table.shape)
-        # That metric all but freezes the shifts, whose best values are known anyway.
+        # Only the prior depends on a common shift of the logs, and it peaks at mean 0.
         table[:, :-1] -= table[:, :-1].mean(axis=1, keepdims=True)
         table[:, -1] -= table[:, -1].mean()
         height = value_at(density, table.ravel(), self.stop)
