@@ -19,16 +19,20 @@ OVERDISPERSION = 2.0
 
 
 class Run(NamedTuple):
-    """Successive states of a chain, a row each, and how its proposals fared."""
+    """Successive states of a chain, a row each, and how its proposals fared.
+
+    `latent` is what the chain keeps of variables that are too many for every row.
+    """
 
     draws: NDArray
     acceptance_rate: float
     n_divergences: int = 0
+    latent: Any = None
 
 
 def join_runs(runs: list[Run]) -> Run:
     """Put runs end to end."""
-    draws, rates, divergences = zip(*runs, strict=True)
+    draws, rates, divergences, _ = zip(*runs, strict=True)
     rate = np.average(rates, weights=list(map(len, draws)))
     return Run(np.concatenate(draws), float(rate), sum(divergences))
 

@@ -16,7 +16,8 @@ from skpref._validation import check_execution, check_integer
 class Sample(NamedTuple):
     """The chain that was built, and its copies' draws by (chain, draw, ...).
 
-    `seed` is for any randomness that the estimates still need.
+    `seed` is for any randomness that the estimates still need. `latent` has each
+    run's.
     """
 
     chain: Any
@@ -24,6 +25,7 @@ class Sample(NamedTuple):
     acceptance_rate: float
     n_divergences: int
     seed: int
+    latent: tuple = ()
 
 
 class SamplerMixin:
@@ -63,9 +65,9 @@ class SamplerMixin:
         tasks = [(chain, n_warmup, n_iter, seed) for seed in seeds]
         results = run_tasks(run_chain, tasks, self.n_jobs)
         runs = with_progress(results, [1] * n_chains, "chain", self.verbose)
-        draws, rates, divergences = zip(*runs, strict=True)
-        rate = float(np.mean(rates))
-        return Sample(chain, np.stack(draws), rate, sum(divergences), shared_seed)
+        draws, rates, divergences, latent = zip(*runs, strict=True)
+        rate, n_divergences = float(np.mean(rates)), sum(divergences)
+        return Sample(chain, np.stack(draws), rate, n_divergences, shared_seed, latent)
 
     def _report(self, sample: Sample, monitored: Draws, remedy: str) -> None:
         """Record how the proposals fared and `monitored` mixed, and warn if badly."""
