@@ -1,7 +1,8 @@
 """Reading the columns of a user's table: their names, labels and numbers."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -160,8 +161,28 @@ def read_table(
     return columns, names
 
 
-def read_numbers(columns: list, names: NDArray, n_rows: int, remedy: str) -> NDArray:
-    """Return a row of finite numbers for each of the `columns` of X."""
+def find_column(key: Any, names: NDArray, parameter: str) -> int:
+    """Return the place of the column that `parameter` gives by label or position."""
+    if isinstance(key, Hashable) and not isinstance(key, bool):
+        places = [place for place, name in enumerate(names) if name == key]
+        if len(places) == 1:
+            return places[0]
+        if not places and isinstance(key, Integral) and 0 <= int(key) < len(names):
+            return int(key)
+    raise ValueError(
+        f"{parameter} must name one column of X, by label or position; got {key!r}, "
+        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
+        "set_output(transform='pandas')."
+    )
+
+
+def read_numbers(
+    columns: list, names: Any, n_rows: int, remedy: str, gaps: bool = False
+) -> NDArray:
+    """Return a row of finite numbers for each of the `columns` of X.
+
+    With `gaps`, a missing number is NaN instead of an error.
+    """
     numbers = np.empty((len(columns), n_rows))
     for out, column, name in zip(numbers, columns, names, strict=True):
         try:
@@ -172,10 +193,10 @@ def read_numbers(columns: list, names: NDArray, n_rows: int, remedy: str) -> NDA
             raise type(error)(
                 f"Column {name!r} of X must hold numbers ({error}). {remedy}"
             ) from error
-        if not np.isfinite(out).all():
+        if (bad := np.isinf(out) if gaps else ~np.isfinite(out)).any():
             raise ValueError(
-                f"Column {name!r} of X is NaN or infinite in rows "
-                f"{listing(np.flatnonzero(~np.isfinite(out)))}. Fill in those cells, "
-                "or drop the rows."
+                f"Column {name!r} of X is {'' if gaps else 'NaN or '}infinite in rows "
+                f"{listing(np.flatnonzero(bad))}. Fill in those cells, or drop the "
+                "rows."
             )
     return numbers

@@ -1,4 +1,4 @@
-"""What the Bradley-Terry classifier and the ranker share: priors, checks and limits."""
+"""What the estimators of contests and choices share: priors, checks and limits."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -47,10 +47,17 @@ def read_prior_scale(value: object, largest: float = _LARGEST_SCALE) -> float | 
     if isinstance(value, str):
         check_option("prior_scale", value, ["auto"])
         return None
+    return check_prior_scale(value, largest)
+
+
+def check_prior_scale(value: object, largest: float = _LARGEST_SCALE) -> float:
+    """Return a ``prior_scale`` that must be a number."""
     return check_real("prior_scale", value, _LEAST_SCALE, largest)
 
 
-def blocks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
+def blocks(
+    n_rows: int, cells_per_row: int, cells: int = _BLOCK_CELLS
+) -> Iterator[slice]:
     """Split rows so that the work on each block takes little memory."""
-    step = 1 + _BLOCK_CELLS // max(cells_per_row, 1)
+    step = 1 + cells // max(cells_per_row, 1)
     return (slice(first, first + step) for first in range(0, n_rows, step))

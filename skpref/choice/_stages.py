@@ -53,14 +53,19 @@ class Stages(NamedTuple):
         return scores
 
 
-def unfold(ballots: Ballots, voters: NDArray, kinds: NDArray) -> Stages:
+def unfold(
+    ballots: Ballots, voters: NDArray, kinds: NDArray, offered: NDArray | None = None
+) -> Stages:
     """List the choices behind ballots, for utilities that ignore earlier choices.
 
     `kinds` numbers whatever utilities depend on, such as a voter's features. Ballots of
-    one kind share a situation if the same alternatives are left.
+    one kind share a situation if the same alternatives are left. `offered` marks, by
+    (ballot, alternative), those that could be chosen, if not all could.
     """
     blocks, shown = block_matrix(ballots)
-    sizes = open_blocks(ballots)
+    if offered is not None:
+        shown &= offered
+    sizes = open_blocks(ballots, shown.sum(axis=1))
     owners, above = np.nonzero(sizes)
     rows, above = blocks[owners], above[:, None].astype(np.int16)
     chosen = (rows > 0) & (rows <= above)
@@ -88,11 +93,12 @@ def block_matrix(ballots: Ballots) -> tuple[NDArray, NDArray]:
     return blocks, (blocks > 0) | ballots.last
 
 
-def open_blocks(ballots: Ballots) -> NDArray:
+def open_blocks(ballots: Ballots, n_shown: NDArray | None = None) -> NDArray:
     """Return the size of each ballot's blocks, but 0 for one with nothing below it."""
     lengths, m = ballots.lengths, ballots.n_alternatives
     rows = np.repeat(np.arange(len(lengths)), lengths)
     sizes = np.bincount(rows * m + ballots.blocks - 1, minlength=len(lengths) * m)
     sizes = sizes.reshape(-1, m)
-    n_shown = m if ballots.last else lengths[:, None]
-    return np.where(sizes.cumsum(axis=1) < n_shown, sizes, 0)
+    if n_shown is None:
+        n_shown = np.full(len(lengths), m) if ballots.last else lengths
+    return np.where(sizes.cumsum(axis=1) < n_shown[:, None], sizes, 0)

@@ -1,6 +1,6 @@
 """Rank-ordered logit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import as_classes, read_numbers, read_table
+from skpref._data._columns import as_classes, read_table
 from skpref._data._gaps import warn_about_gaps
-from skpref._data._rows import group_rows
+from skpref._memory import require_memory
 from skpref._sampling._blocks import Blocks
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds
@@ -25,13 +25,15 @@ from skpref.choice._model import EFFECT_SCALE, ChoiceModel, blocks, read_prior_s
 from skpref.choice._ranker._design import RankerLikelihood
 from skpref.choice._ranker._layout import Layout
 from skpref.choice._ranker._target import Target
-from skpref.choice._ranker._voters import Voters
+from skpref.choice._ranker._voters import Rows, check_offers, distinct_voters
+from skpref.choice._ranker._wrong_turns import warn_about_long_table, warn_about_scaling
 from skpref.ranking._base import means_last
 
 # Proposals use the whole Hessian, which at this size takes 128 MB.
 MAX_COEFFICIENTS = 4000
 _BLOCKS = "intercept", "coef", "shared_coef"
-_ENCODE = "Drop it, or encode it, for example with OneHotEncoder."
+# New rows are worked on in parts of about this many numbers.
+_PART_CELLS = 2**21
 
 
 class PlackettLuceRanker(ChoiceModel):
@@ -48,10 +50,13 @@ class PlackettLuceRanker(ChoiceModel):
         Maps a name to one column of X per alternative, by name or number and in y's
         order (that of the sorted labels if y is 1-D), as in
         ``{"price": ["price.bus", "price.car"]}``. They share one coefficient.
+        NaN in any of an alternative's columns means that it was not offered to that
+        voter, who then gives it probability 0 and no rank. Do not scale these columns.
     alternative_features : array-like of shape (n_alternatives, n), default=None
         Features that are the same for every voter, with one coefficient each. A frame
-        indexed by the alternatives is matched by name. The intercepts are then what
-        these leave unexplained, and the scale of their prior is learned.
+        with an index is matched by name, and must have every alternative. The
+        intercepts are then what these leave unexplained, and the scale of their prior
+        is learned.
     unranked : {"unknown", "last"}, default="unknown"
         What NaN in y means: the voter did not see the alternative, or puts it below
         all the ranked ones. A 1-D y always means the latter.
@@ -163,7 +168,7 @@ class PlackettLuceRanker(ChoiceModel):
         Parameters
         ----------
         X : array-like of shape (n_voters, n_features)
-            Numbers.
+            Numbers, with NaN only in the columns of `varying`.
         y : array-like of shape (n_voters, n_alternatives) or (n_voters,)
             Ranks, where lower is better, equal is a tie and NaN is unranked; or the
             label of each voter's first choice.
@@ -177,12 +182,11 @@ class PlackettLuceRanker(ChoiceModel):
         last, scale = means_last(self.unranked), read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
         self._require_target(y)
-        numbers, names = self._read(X, reset=True)
-        weights = check_weights(sample_weight, numbers.shape[1])
+        columns, names = read_table(self, X, reset=True, min_columns=1)
+        weights = check_weights(sample_weight, len(columns[0]))
         target = Target.of(y, weights, last)
-        layout = Layout.of(
-            self.varying, self.alternative_features, names, target.labels
-        )
+        warn_about_long_table(columns, names, y)
+        layout = Layout.of(self.varying, self.alternative_features, names, target)
         m = len(target.labels)
         size = m * (1 + len(layout.own)) + len(layout.shared_names)
         if size > MAX_COEFFICIENTS:
@@ -191,7 +195,11 @@ class PlackettLuceRanker(ChoiceModel):
                 f"{size:,} coefficients, more than the limit of {MAX_COEFFICIENTS:,}. "
                 "Drop features, or list those that belong to alternatives in varying."
             )
-        voters = Voters.merge(numbers, target.read(y, weights), weights, layout)
+        numbers = layout.read(columns, names)
+        warn_about_scaling(numbers, layout)
+        rows = _answered(numbers, y, weights, target, layout)
+        rows.check_size(layout)
+        voters = rows.voters(layout)
         stages = voters.stages()
         if not len(stages.situations.ballots):
             raise ValueError(
@@ -233,13 +241,17 @@ class PlackettLuceRanker(ChoiceModel):
         -------
         ndarray of shape (n_voters, n_alternatives) or (n_voters,)
             Ranks from 1, by posterior mean weight on the log scale, or labels. A
-            DataFrame if y was one.
+            DataFrame if y was one. What was not offered has the rank NaN.
         """
-        check_is_fitted(self)
+        numbers, layout = self._read(X), Layout(*self._layout)
         if Target(*self._target).form == "choices":
-            return self._answer(self.predict_proba(X), X)
-        features = Layout(*self._layout).arrange(self._read(X)[0])
-        return self._answer(features.utilities(self._points().mean(0)[None])[0].T, X)
+            examples, kinds = distinct_voters(numbers)
+            best = [x.argmax(axis=1) for x in self._chances(numbers[:, examples])]
+            return self.alternatives_[np.concatenate(best)[kinds]]
+        merits, mean = self._table(numbers), self._points().mean(axis=0)
+        for rows in self._parts(len(merits)):
+            merits[rows] = layout.arrange(numbers[:, rows]).utilities(mean[None])[0].T
+        return self._answer(merits, numbers, X)
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probability of each first choice, averaged over the posterior.
@@ -254,16 +266,10 @@ class PlackettLuceRanker(ChoiceModel):
         ndarray of shape (n_voters, n_alternatives)
             Columns follow `alternatives_`.
         """
-        numbers = self._read(X)[0]
-        examples, kinds = group_rows(*numbers)
-        features, points = (
-            Layout(*self._layout).arrange(numbers[:, examples]),
-            self._points(),
-        )
-        totals = np.zeros(features.shared.shape[1:])
-        for some in blocks(len(points), totals.size):
-            totals += softmax(features.utilities(points[some]), None)[0].sum(axis=0)
-        return totals.T[kinds] / len(points)
+        numbers = self._read(X)
+        chances, (examples, kinds) = self._table(numbers), distinct_voters(numbers)
+        np.concatenate([*self._chances(numbers[:, examples])]).take(kinds, 0, chances)
+        return chances
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log-likelihood of a voter's ballot. Higher is better.
@@ -279,12 +285,15 @@ class PlackettLuceRanker(ChoiceModel):
         -------
         float
         """
-        numbers = self._read(X)[0]
+        numbers, layout = self._read(X), Layout(*self._layout)
         weights = check_weights(sample_weight, numbers.shape[1])
-        ballots = Target(*self._target).read(y, weights)
-        voters = Voters.merge(numbers, ballots, weights, Layout(*self._layout))
-        scores = voters.log_likelihoods(self._points())
-        return float(np.average(scores, weights=voters.weights))
+        rows = _answered(numbers, y, weights, Target(*self._target), layout)
+        points, every = self._points(), np.arange(len(rows.weights))
+        scores = [
+            rows.select(every[some]).voters(layout).log_likelihoods(points)
+            for some in self._parts(len(every), int(rows.ballots.lengths.max()))
+        ]
+        return float(np.average(np.concatenate(scores), weights=rows.weights))
 
     def sample(self, X: Any, random_state: Any = None) -> Any:
         """Draw a full ranking or, if y was 1-D, a first choice for each voter.
@@ -303,19 +312,18 @@ class PlackettLuceRanker(ChoiceModel):
         ndarray of shape (n_voters, n_alternatives) or (n_voters,)
             In the form of `predict`.
         """
-        numbers = self._read(X)[0]
-        features, points = Layout(*self._layout).arrange(numbers), self._points()
+        numbers, layout = self._read(X), Layout(*self._layout)
+        keys, points = self._table(numbers), self._points()
         rng = np.random.default_rng(draw_seeds(random_state, 1))
-        keys = rng.gumbel(size=(numbers.shape[1], len(self.alternatives_)))
+        for rows in self._parts(len(keys)):
+            keys[rows] = rng.gumbel(size=keys[rows].shape)
         picks = rng.integers(len(points), size=len(keys))
         for rows in blocks(len(keys), points.shape[1]):
-            (own, shared), (x, z) = (
-                features.split(points[picks[rows]]),
-                features.select(rows),
-            )
+            x, z = features = layout.arrange(numbers[:, rows])
+            own, shared = features.split(points[picks[rows]])
             keys[rows] += np.einsum("vkf,fv->vk", own, x)
             keys[rows] += np.einsum("vg,gkv->vk", shared, z)
-        return self._answer(keys, X)
+        return self._answer(keys, numbers, X)
 
     def summary(self, interval: float = 0.9) -> pd.DataFrame:
         """Tabulate the coefficients, in the units of X, with posterior intervals.
@@ -344,27 +352,63 @@ class PlackettLuceRanker(ChoiceModel):
         if release < (0, 3) and hasattr(self, "posterior_"):
             self.prior_scale_ = float(self.prior_scale)
 
-    def _read(self, X: Any, reset: bool = False) -> tuple[NDArray, NDArray]:
-        """Return X with axes (column, voter), and the columns' names."""
-        if not reset:
-            check_is_fitted(self)
-        columns, names = read_table(self, X, reset, min_columns=1)
-        return read_numbers(columns, names, len(columns[0]), _ENCODE), names
+    def _read(self, X: Any) -> NDArray:
+        """Return new data with axes (column, voter)."""
+        check_is_fitted(self)
+        return Layout(*self._layout).read(*read_table(self, X, False, min_columns=1))
+
+    def _table(self, numbers: NDArray) -> NDArray:
+        """Return room for an answer with a number for each voter and alternative."""
+        n, m = numbers.shape[1], len(self.alternatives_)
+        work = f"An answer for {n:,} rows and {m:,} alternatives"
+        require_memory(3 * 8.0 * n * m, work, "Pass fewer rows at a time.")
+        return np.empty((n, m))
+
+    def _parts(self, n_rows: int, n_steps: int = 1) -> Iterator[slice]:
+        """Split rows that each make `n_steps` choices, to bound the memory taken."""
+        width = len(self.alternatives_) * (n_steps + len(self.shared_coef_) + 1)
+        return blocks(n_rows, width, _PART_CELLS)
+
+    def _chances(self, numbers: NDArray) -> Iterator[NDArray]:
+        """Yield the probabilities of first choices, for some voters at a time."""
+        layout, points = Layout(*self._layout), self._points()
+        for rows in self._parts(numbers.shape[1]):
+            part = numbers[:, rows]
+            features, offered = layout.arrange(part), layout.offered(part)
+            totals = np.zeros(features.shared.shape[1:])
+            for some in blocks(len(points), totals.size):
+                utilities = features.utilities(points[some])
+                totals += softmax(utilities, offered)[0].sum(axis=0)
+            yield totals.T / len(points)
 
     def _points(self) -> NDArray:
         """Return the draws as `Features` takes them, in the units of X."""
         intercept, coef, shared = map(self._draws.pooled, _BLOCKS)
         return np.hstack([intercept, *np.moveaxis(coef, 2, 0), shared])
 
-    def _answer(self, merits: NDArray, X: Any) -> Any:
-        """Order each voter's alternatives by merit, in the form of y."""
+    def _answer(self, merits: NDArray, numbers: NDArray, X: Any) -> Any:
+        """Order the alternatives on offer to each voter by merit, in the form of y."""
         labels, form, _ = self._target
+        if (offered := Layout(*self._layout).offered(numbers)) is not None:
+            merits[~offered.T] = -np.inf
         if form == "choices":
             return self.alternatives_[merits.argmax(axis=1)]
+        ranks = ranks_by(merits)
+        if offered is not None:
+            ranks = np.where(offered.T, ranks, np.nan)
         if form == "array":
-            return ranks_by(merits)
+            return ranks
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(ranks_by(merits), index, list(labels))
+        return pd.DataFrame(ranks, index, list(labels))
+
+
+def _answered(
+    numbers: NDArray, y: Any, weights: NDArray, target: Target, layout: Layout
+) -> Rows:
+    """Return the distinct rows that have some weight, with their ballots."""
+    ballots = target.read(y, weights)
+    check_offers(layout.offered(numbers), ballots, weights, target.labels)
+    return Rows.merge(numbers, ballots, weights)
 
 
 def _prior(named: Blocks, scale: float | None, learn_intercepts: bool) -> Prior:

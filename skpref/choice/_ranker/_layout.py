@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 from sklearn.utils import check_array
 
-from skpref._data._columns import plain
+from skpref._data._columns import from_polars, plain, read_numbers
 from skpref._validation import listing, warn
 from skpref.choice._ranker._design import Features
+from skpref.choice._ranker._target import Target
+
+_ENCODE = "Drop it, or encode it, for example with OneHotEncoder."
 
 
 class Layout(NamedTuple):
@@ -30,7 +33,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(
-        cls, varying: Any, alternative_features: Any, columns: NDArray, labels: NDArray
+        cls, varying: Any, alternative_features: Any, columns: NDArray, target: Target
     ) -> "Layout":
         """Check the two parameters against the names of X's columns and y's labels."""
         if not isinstance(varying, Mapping | None):
@@ -38,19 +41,45 @@ class Layout(NamedTuple):
                 "varying must map a name to one column of X per alternative, as in "
                 f"{{'price': ['price.bus', 'price.car']}}; got {varying!r}."
             )
-        varying = varying or {}
+        varying, labels = varying or {}, target.labels
         found = [_find(name, group, columns, labels) for name, group in varying.items()]
         places = np.array(found, np.int64).reshape(-1, len(labels))
         own = np.setdiff1d(np.arange(len(columns)), places)
-        fixed, names = _read_fixed(alternative_features, labels)
+        fixed, names = _read_fixed(alternative_features, target)
         return cls(own, places, fixed, columns[own], plain([*varying, *names]))
 
+    def read(self, columns: list, names: NDArray) -> NDArray:
+        """Return X with axes (column, voter). Only columns in `varying` may be NaN."""
+        numbers, gaps = (
+            np.empty((len(columns), len(columns[0]))),
+            set(self.varying.flat),
+        )
+        for i, out in enumerate(numbers):
+            one = slice(i, i + 1)
+            out[:] = read_numbers(
+                columns[one], names[one], len(out), _ENCODE, i in gaps
+            )
+        offered = self.offered(numbers)
+        if offered is not None and len(rows := np.flatnonzero(~offered.any(axis=0))):
+            raise ValueError(
+                f"Nothing is on offer in rows {listing(rows)} of X: every alternative "
+                "has NaN in some column of varying. Fill in the cells, or drop the "
+                "rows."
+            )
+        return numbers
+
+    def offered(self, numbers: NDArray) -> NDArray | None:
+        """Mark by (alternative, voter) what has no NaN. None means everything."""
+        gaps = np.isnan(numbers)
+        return ~gaps[self.varying].any(axis=0) if gaps.any() else None
+
     def arrange(self, numbers: NDArray) -> Features:
-        """Sort out X, which is given with axes (column, voter)."""
+        """Sort out X, with 0 for the features of what was not offered."""
         n = numbers.shape[1]
         fixed = np.broadcast_to(self.fixed[..., None], (*self.fixed.shape, n))
         own = np.vstack([np.ones(n), numbers[self.own]])
-        return Features(own, np.concatenate([numbers[self.varying], fixed]))
+        varying = np.nan_to_num(numbers[self.varying], copy=False)
+        return Features(own, np.concatenate([varying, fixed]))
 
 
 def _find(name: object, group: Any, columns: NDArray, labels: NDArray) -> list[int]:
@@ -77,19 +106,14 @@ def _find(name: object, group: Any, columns: NDArray, labels: NDArray) -> list[i
     return found
 
 
-def _read_fixed(table: Any, labels: NDArray) -> tuple[NDArray, list]:
+def _read_fixed(table: Any, target: Target) -> tuple[NDArray, list]:
     """Return `alternative_features` by (feature, alternative), and their names."""
+    labels, table, names = target.labels, from_polars(table), None
     if table is None:
         return np.empty((0, len(labels))), []
-    names = None
     if isinstance(table, pd.DataFrame | pd.Series):
-        table = pd.DataFrame(table)
+        table = _match_rows(pd.DataFrame(table), target)
         names = list(table.columns)
-        if table.index.is_unique and set(labels) <= set(table.index):
-            if not isinstance(table.index, pd.RangeIndex) or len(table) == len(labels):
-                table = table.iloc[table.index.get_indexer(labels)]
-        else:
-            _warn_if_shuffled("alternative_features", plain(table.index), labels)
     rule = (
         "alternative_features must be a matrix of numbers with a row for each of the "
         f"{len(labels)} alternatives, in the order {listing(labels)}"
@@ -104,11 +128,51 @@ def _read_fixed(table: Any, labels: NDArray) -> tuple[NDArray, list]:
     return values.T.copy(), names or default
 
 
+def _match_rows(table: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """Put the rows in the alternatives' order, if the index names them."""
+    index, labels = plain(table.index), target.labels
+    if isinstance(table.index, pd.RangeIndex) and list(index) == [*range(len(index))]:
+        same = set(index) == set(labels)
+        return table.iloc[labels.astype(int)] if same else table
+    places = {label: place for place, label in enumerate(index)}
+    if len(places) == len(index) and set(labels) <= set(places):
+        return table.iloc[[places[label] for label in labels]]
+    given, wanted = ([str(x).strip().casefold() for x in xs] for xs in (index, labels))
+    overlap = not set(given).isdisjoint(wanted) or not set(index).isdisjoint(labels)
+    # The columns of an array have no names, only numbers.
+    unnamed = target.form == "array" and (
+        not overlap or table.index.is_monotonic_increasing
+    )
+    if unnamed or given == wanted or _stems(index) == _stems(labels):
+        return table
+    if overlap:
+        lacking = [label for label in labels if label not in places]
+        fault = f"lacks {listing(lacking)}" if lacking else "repeats a label"
+        raise ValueError(
+            f"The index of alternative_features, {listing(index)}, {fault}, so its "
+            f"rows cannot be matched to the alternatives {listing(labels)}. Correct "
+            "it, or pass .to_numpy() with the rows in their order."
+        )
+    warn(
+        f"alternative_features is indexed by {listing(index)}, which names none of the "
+        f"alternatives {listing(labels)}, so it is matched by position. Index it by "
+        "them, or pass .to_numpy() with the rows in their order."
+    )
+    return table
+
+
 def _warn_if_shuffled(what: str, names: NDArray, labels: NDArray) -> None:
     """Notice "price.car", "price.bus" for the alternatives "bus", "car"."""
     if all(isinstance(name, str) for name in names):
         given, wanted = _stems(names), _stems(labels)
-        if given != wanted and sorted(given) == sorted(wanted):
+        # Numbers may count from 0 in one list and from 1 in the other.
+        moved = [
+            stem
+            for stem, own in zip(given, wanted, strict=True)
+            if stem != own and stem in wanted
+        ]
+        words = [x for x in moved if not x.isdigit() and given.count(x) == 1]
+        if words or (moved and sorted(given) == sorted(wanted)):
             warn(
                 f"{what} has the order {listing(names)}, but is matched by position to "
                 f"the alternatives {listing(labels)}. Put it in their order."

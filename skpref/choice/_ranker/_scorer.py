@@ -19,7 +19,8 @@ def kendall_scorer(
 
     Pass it as ``scoring`` to ``GridSearchCV`` or ``cross_val_score``. Among the pairs
     that a voter orders, it is the share predicted rightly less the share reversed: 1 is
-    perfect, and 0 is chance. Voters who order no pair are left out.
+    perfect, and 0 is chance. Voters who order no pair are left out, and so are
+    alternatives that a voter was not offered.
 
     Parameters
     ----------
@@ -53,8 +54,10 @@ def kendall_scorer(
         target = Target(*final._target)
         chosen = target.form == "choices"
         answer = -estimator.predict_proba(X) if chosen else estimator.predict(X)
+        withheld = answer == 0 if chosen else np.isnan(np.asarray(answer, float))
     elif is_matrix(answer := estimator.predict(X)):
         target = Target.of(answer, np.ones(len(answer)), last=False)
+        withheld = np.zeros(np.shape(answer), bool)
     else:
         raise ValueError(
             "kendall_scorer needs a PlackettLuceRanker, or an estimator that predicts "
@@ -63,10 +66,13 @@ def kendall_scorer(
     predicted = check_ranks(answer, "The prediction")
     weights = check_weights(sample_weight, len(predicted))
     ballots = target.read(y, weights)
-    predicted, weights = predicted[weights > 0], weights[weights > 0]
-    ranks = np.full(
-        predicted.shape, ballots.n_alternatives + 1 if ballots.last else np.nan
+    predicted, withheld, weights = (
+        x[weights > 0] for x in (predicted, withheld, weights)
     )
+    ranks = np.full(
+        predicted.shape, ballots.n_alternatives + 1 if ballots.last else np.nan, float
+    )
+    ranks[withheld] = np.nan
     ranks[np.arange(len(ranks)).repeat(ballots.lengths), ballots.items] = ballots.blocks
     agreement, pairs = np.zeros((2, len(ranks)))
     for rank, guess in zip(ranks.T[..., None], predicted.T[..., None], strict=True):

@@ -231,7 +231,7 @@ def test_a_grid_search_over_a_pipeline_prefers_the_features(y):
     ranker = PlackettLuceRanker(
         varying={"price": [0, 2, 3]}, n_chains=2, random_state=0
     )
-    pipeline = make_pipeline(StandardScaler(), ranker)
+    pipeline = make_pipeline(StandardScaler(with_std=False), ranker)
     grid = {"plackettluceranker__varying": [{"price": [0, 2, 3]}, {"price": [3, 0, 2]}]}
     search = GridSearchCV(pipeline, grid, scoring=kendall_scorer, cv=2).fit(X, y)
     assert search.best_index_ == 0
