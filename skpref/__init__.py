@@ -3,6 +3,7 @@
 from skpref import datasets
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
+from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._ranker._estimator import PlackettLuceRanker
 from skpref.choice._ranker._scorer import kendall_scorer
 from skpref.ranking._checks._classifier import two_sample_auc
@@ -28,6 +29,7 @@ __all__ = [
     "BradleyTerryClassifier",
     "ContextualPlackettLuceEstimator",
     "MallowsEstimator",
+    "MixedLogitClassifier",
     "OrderingEncoder",
     "PlackettLuceEstimator",
     "PlackettLuceRanker",

@@ -10,6 +10,7 @@ from skpref import (
     BradleyTerryClassifier,
     ContextualPlackettLuceEstimator,
     MallowsEstimator,
+    MixedLogitClassifier,
     PlackettLuceEstimator,
     PlackettLuceRanker,
     RankingMixture,
@@ -33,6 +34,7 @@ ESTIMATORS = [
     ContextualPlackettLuceEstimator(**SHORT),
     BradleyTerryClassifier(**SHORT),
     PlackettLuceRanker(**SHORT),
+    MixedLogitClassifier(**SHORT),
 ]
 each_estimator = pytest.mark.parametrize(
     "estimator", ESTIMATORS, ids=lambda e: type(e).__name__
@@ -43,7 +45,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 def data(estimator):
     if hasattr(estimator, "embeddings"):
         return load_sample_texts().data, load_sample_texts().target
-    if isinstance(estimator, BradleyTerryClassifier | PlackettLuceRanker):
+    if isinstance(
+        estimator, BradleyTerryClassifier | PlackettLuceRanker | MixedLogitClassifier
+    ):
         return [[0, 1], [1, 2]], [0, 1]
     return load_sample_ballots().data, None
 

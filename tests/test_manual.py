@@ -32,6 +32,11 @@ EXAMPLES = {
     "benchmarks/contextual.py": ("ballots.soi --repeats 1", "choix's time"),
     "compare_models.py": ("ballots.soi --n-iter 20 --replicates 5", "3 x Mallows"),
     "leaderboard.py": ("--plot plot.png", "Otters"),
+    "survey.py": ("--n-iter 10 --plot plot.png", "Willingness to pay"),
+    "benchmarks/surveys.py": (
+        "survey.csv --only peers coverage best_worst --scale 0.005",
+        "Best-worst, counts",
+    ),
     "benchmarks/contests.py": (
         "--only speed coverage --scale 0.005 --repeats 1",
         "evalica, one fit",
@@ -112,6 +117,11 @@ def own_data(tmp_path):
     datasets.write_preflib(tmp_path / "ballots.soi", ballots)
     races = ballots.dropna().head(9).rename_axis(index="race", columns="driver")
     races.stack().rename("position").to_csv(tmp_path / "races.csv")
+    survey = datasets.load_sample_survey()
+    table = survey.data.assign(option=survey.data.index % 4 + 1, chosen=survey.target)
+    table.drop(columns="brand").fillna(0)[:400].to_csv(
+        tmp_path / "survey.csv", index=False
+    )
     return tmp_path
 
 

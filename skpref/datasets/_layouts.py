@@ -26,6 +26,11 @@ from skpref.datasets._names import (
 from skpref.datasets._rankings import blank_ranks
 from skpref.datasets._table import TITLE_HINT
 
+_TASKS_HINT = (
+    "If voters answer several tasks, as in a best-worst survey, list the task's column "
+    "too in id_column, or use MixedLogitClassifier. Otherwise it is a slip. "
+)
+
 
 def from_ranks(body: pd.DataFrame, reading: Reading) -> tuple[NDArray, list[str]]:
     """Read a column per alternative; return the ranks and the names."""
@@ -155,19 +160,48 @@ def _in_order(
     return _to_matrix(entries.assign(rank=place - place[first] + 1), n_rows)
 
 
+def check_tasks(
+    ids: list[pd.Series], names: pd.Series, others: pd.DataFrame, reading: Reading
+) -> None:
+    """Notice alternatives that come again because a voter answered several tasks."""
+    entries = pd.DataFrame(dict(enumerate([*ids, names])))
+    if not entries.duplicated().any():
+        return
+    for header, column in others.items():
+        tasks = entries.assign(task=column)
+        shared = tasks.drop(columns=len(ids)).duplicated(keep=False).mean() > 0.9
+        if shared and not tasks.duplicated().any():
+            message = (
+                f"Each voter answers several tasks, told apart by {header!r}, and "
+                "keeping first mentions throws the later ones away. For a ballot for "
+                f"each task, pass id_column={[*(x.name for x in ids), header]}. For "
+                "each person's utilities from best-worst or choice tasks, give the "
+                "table itself to MixedLogitClassifier."
+            )
+            if reading.repeated == "error":
+                raise ValueError(message)
+            warn(message)
+            return
+
+
 def from_long(
-    cells: dict[str, pd.Series], counts: pd.Series, reading: Reading
+    cells: dict[str, pd.Series],
+    ids: list[pd.Series],
+    counts: pd.Series,
+    reading: Reading,
 ) -> tuple[NDArray, list[str], NDArray]:
     """Return the ranks, the names, and the position of each voter's first row."""
-    for role in ("id_column", "alternative_column"):
-        if (empty := cells[role] == "").any():
+    for column in *ids, cells["alternative_column"]:
+        if (empty := column == "").any():
             raise ValueError(
                 f"Line {empty.idxmax()} has nothing in the column "
-                f"{cells[role].name!r}. Fill it in, or remove the line."
+                f"{column.name!r}. Fill it in, or remove the line."
             )
-    rows, spellings = pd.factorize(cells["id_column"])
-    places, voters = pd.factorize(spellings.str.normalize("NFKC"))
-    rows = places[rows]
+    rows = np.zeros(len(counts), np.int64)
+    for column in ids:
+        codes, spellings = pd.factorize(column)
+        places, distinct = pd.factorize(spellings.str.normalize("NFKC"))
+        rows, voters = pd.factorize(rows * len(distinct) + places[codes])
     firsts = np.unique(rows, return_index=True)[1]
     if (differs := counts != counts.to_numpy()[firsts[rows]]).any():
         raise ValueError(
@@ -181,13 +215,14 @@ def from_long(
         entries = entries.sort_values("rank", kind="stable")
     # A mark for no rank, such as 0 or NA, may well be some alternative's name.
     marks = {m for m in reading.na_values - NO_RANK if len(m) > 1 or not m.isalpha()}
-    entries = _check_entries(entries, {m for m in marks if not m.isdecimal()}, reading)
+    marks = {m for m in marks if not m.isdecimal()}
+    entries = _check_entries(entries, marks, reading, _TASKS_HINT)
     ranks, names = _to_matrix(entries, len(voters))
     return _settle_values(ranks), names, firsts
 
 
 def _check_entries(
-    entries: pd.DataFrame, marks: set[str], reading: Reading
+    entries: pd.DataFrame, marks: set[str], reading: Reading, hint: str = ""
 ) -> pd.DataFrame:
     """Leave one alternative in each entry, and each at most once in a row.
 
@@ -209,20 +244,21 @@ def _check_entries(
     suspects = warn_about_marks(labels.unique().tolist(), reading.na_values)
     warn_about_joined_names(labels, rows)
     entries = entries.assign(label=unify_spelling(labels, rows, reading.case_variants))
-    return _without_repeats(entries, reading, suspects)
+    return _without_repeats(entries, reading, suspects, hint)
 
 
 def _without_repeats(
-    entries: pd.DataFrame, reading: Reading, suspects: list[str]
+    entries: pd.DataFrame, reading: Reading, suspects: list[str], hint: str = ""
 ) -> pd.DataFrame:
     """Keep a voter's first mention of each alternative, if repeats are allowed."""
     again = entries.duplicated(["row", "label"]).to_numpy()
     if again.any() and reading.repeated == "error":
         repeats = entries["label"][again]
         raise ValueError(
-            f"Line {repeats.index[0]}: the voter names {repeats.iloc[0]!r} twice. Pass "
-            "repeated='first' to keep the first mention, or add what means no choice "
-            f"to na_values{f', such as {listing(suspects)}' if suspects else ''}."
+            f"Line {repeats.index[0]}: the voter names {repeats.iloc[0]!r} twice. "
+            f"{hint}Pass repeated='first' to keep the first mention, or add what means "
+            "no choice to na_values"
+            f"{f', such as {listing(suspects)}' if suspects else ''}."
         )
     return entries[~again]
 

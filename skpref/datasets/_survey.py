@@ -1,6 +1,7 @@
 """Reading the rankings that survey tools and spreadsheets export."""
 
 from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from skpref.datasets._files import PathLike
 from skpref.datasets._footers import refuse_totals, warn_about_footer
 from skpref.datasets._layouts import (
     check_choice_headers,
+    check_tasks,
     from_lists,
     from_long,
     from_marks,
@@ -40,7 +42,7 @@ def read_rankings(
     path: PathLike | pd.DataFrame,
     layout: str,
     *,
-    id_column: str | None = None,
+    id_column: str | list[str] | None = None,
     count_column: str | None = None,
     columns: Iterable[str] | None = None,
     alternative_column: str = "alternative",
@@ -70,8 +72,9 @@ def read_rankings(
         cell, as ``A;B;C``, ``A,B,C`` or ``A>B=C``. ``"long"`` has a row per voter and
         alternative, with its rank. ``"marks"`` has a row per voter and a column per
         alternative and rank, such as ``Ash:1``, with 1 if it is marked and else 0.
-    id_column : str, default=None
-        The column that identifies the voter. For ``"long"``, None means "voter".
+    id_column : str or list of str, default=None
+        The column that identifies the voter, or several that together identify a
+        ballot, such as a person and a task. For ``"long"``, None means "voter".
     count_column : str, default=None
         The column that says how many voters cast the ballot.
     columns : list of str, default=None
@@ -114,7 +117,8 @@ def read_rankings(
         ``data``, ``counts`` and ``feature_names`` as from :func:`read_preflib`, with
         the file's own rank values. Alternatives keep the order of the columns for
         ``"ranks"`` and ``"marks"``, and are sorted otherwise. ``ids`` has each row's
-        voter, or is None if there is no id column or if `aggregate`.
+        voter, as a tuple if `id_column` is a list. It is None if there is no id column
+        or if `aggregate`.
 
     Examples
     --------
@@ -132,13 +136,16 @@ def read_rankings(
     marks = _as_cells(na_values), _as_cells(last_values)
     reading = Reading(*marks, tie_separator, repeated, case_variants)
     _check_reading(reading, layout)
-    given = {"id_column": id_column, "count_column": count_column}
+    several = isinstance(id_column, list | tuple)
+    first_id, *more_ids = cast(list, id_column if several else [id_column]) or [None]
+    given: dict[str, Any] = {"id_column": first_id, "count_column": count_column}
     if layout == "long":
         given |= {"alternative_column": alternative_column, "rank_column": rank_column}
-        given["id_column"], columns = "voter" if id_column is None else id_column, None
+        given["id_column"], columns = "voter" if first_id is None else first_id, None
     roles = {role: name for role, name in given.items() if name is not None}
     if columns is not None:
         columns = [columns] if isinstance(columns, str) else list(columns)
+    roles |= {f"id_column[{i}]": name for i, name in enumerate(more_ids, 1)}
     skip, headers = lines_to_skip(skiprows), [*roles.values(), *(columns or [])]
     table = read_table(path, Format(sep, skip, encoding, headers, layout))
 
@@ -149,10 +156,15 @@ def read_rankings(
         refuse_totals(ids, skip)
     if count_column is not None:
         counts = _parse_counts(cells["count_column"])
+    keys = [column for role, column in cells.items() if role.startswith("id_column")]
+    if several and keys:
+        ids = pd.Series(list(zip(*keys, strict=True)), table.index)
 
     if layout == "long":
-        ranks, names, firsts = from_long(cells, counts, reading)
-        ids, counts = cells["id_column"].iloc[firsts], counts.iloc[firsts]
+        others = table.iloc[:, np.setdiff1d(range(table.shape[1]), [*at.values()])]
+        check_tasks(keys, cells["alternative_column"], others, reading)
+        ranks, names, firsts = from_long(cells, keys, counts, reading)
+        ids, counts = cast(pd.Series, ids).iloc[firsts], counts.iloc[firsts]
     else:
         body = _body(table, columns, set(at.values()))
         # pandas numbers the columns of a frame that has no header.

@@ -31,6 +31,8 @@ def fits():
     yield skpref.ContextualPlackettLuceEstimator(**short), ballots[2:], None
     yield skpref.BradleyTerryClassifier(**short), [[0, 1], [1, 2], [2, 0]], [0, 1, 1]
     yield skpref.PlackettLuceRanker(**short), rng.random((12, 2)), np.arange(12) % 3
+    survey = np.c_[np.arange(12) // 4, np.arange(12) // 2, rng.random((12, 2))]
+    yield skpref.MixedLogitClassifier(person=0, task=1, **short), survey, [0, 1] * 6
     docs, vectors = oracles.corpus(0, 6, 60, 34)
     for model in (
         skpref.WMDKNeighborsClassifier(2),

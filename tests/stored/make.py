@@ -17,6 +17,12 @@ HERE = Path(__file__).parent
 TEXTS = ["cat dog", "cat cat", "van car", "car dog van", "dog"]
 LABELS = [0, 0, 1, 1, 0]
 PAIRS = [[0, 1, 0.5], [1, 2, 1.0], [2, 0, 0.0], [0, 2, 2.0], [1, 0, 1.0]]
+SURVEY = {
+    "who": ["a", "b", "a", "b", "b"],
+    "task": [1, 1, 1, 1, 1],
+    "brand": ["x", "y", "y", "x", None],
+    "price": [1.0, 3.0, 2.0, 1.0, None],
+}
 VECTORS = {"cat": [1, 0], "dog": [3, 1], "car": [0, 1], "van": [1, 4], "pup": [2, 1]}
 
 
@@ -79,11 +85,23 @@ def fitted():
             varying={"z": [0, 1]}, n_iter=10, n_warmup=5, random_state=0
         ),
     ]
+    few = {"n_iter": 10, "n_warmup": 5, "n_chains": 2, "random_state": 0}
+    surveys = [
+        skpref.MixedLogitClassifier(task="task", person="who", random=random, **few)
+        for random in ("all", ["price"], [])
+    ]
+    gaps = [[np.nan, 1, 0.5], *PAIRS[1:]]
     orderings = [["b", {"a", "c"}], ["c"]]
     return [
         *((model.fit(X), X.to_dict("list")) for model in rankers),
         *((model.fit(TEXTS, LABELS), ["pup cat", "van"]) for model in readers),
         *((model.fit(PAIRS, LABELS), PAIRS) for model in choosers),
+        *((model.fit(as_input(SURVEY), LABELS), SURVEY) for model in surveys),
+        (skpref.MixedLogitClassifier(**few).fit(PAIRS, LABELS), PAIRS),
+        (
+            skpref.PlackettLuceRanker(varying={"z": [1, 0]}, **few).fit(gaps, LABELS),
+            gaps,
+        ),
         (skpref.OrderingEncoder().fit(orderings), orderings),
     ]
 

@@ -1,0 +1,1 @@
+"""The mixed logit, for surveys that come as a row for each option shown."""
