@@ -78,3 +78,8 @@ class SamplerMixin:
         n_chains, n_iter = sample.draws.shape[:2]
         warn_about_divergences(sample.n_divergences, n_chains * n_iter)
         warn_unless_converged(self.rhat_, self.ess_, remedy)
+
+    def _report_no_chain(self) -> None:
+        """End a fit by an approximation, which has earned no diagnostics."""
+        self.proposal_, self.n_divergences_ = None, 0
+        self.acceptance_rate_ = self.rhat_ = self.ess_ = np.nan
