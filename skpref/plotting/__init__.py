@@ -14,6 +14,7 @@ except ImportError as error:
 
 from skpref.plotting._ballots import plot_comparison
 from skpref.plotting._effects import plot_effects
+from skpref.plotting._history import plot_history
 from skpref.plotting._leaderboard import plot_leaderboard, plot_win_probabilities
 from skpref.plotting._posterior import plot_rank_probabilities, plot_trace, plot_weights
 from skpref.plotting._transfers import plot_transfers
@@ -22,6 +23,7 @@ from skpref.plotting._word_flow import plot_word_flow
 __all__ = [
     "plot_comparison",
     "plot_effects",
+    "plot_history",
     "plot_leaderboard",
     "plot_rank_probabilities",
     "plot_trace",

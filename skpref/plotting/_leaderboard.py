@@ -1,9 +1,11 @@
 """Plots of a fitted Bradley-Terry model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
 
 from skpref._validation import check_integer
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
@@ -20,6 +22,8 @@ def plot_leaderboard(
     *,
     interval: float = 0.9,
     scale: str = "log",
+    at: Any = None,
+    group: Any = None,
     top: int | None = 60,
     ax: Axes | None = None,
 ) -> Axes:
@@ -31,8 +35,10 @@ def plot_leaderboard(
         A fitted model.
     interval : float, default=0.9
         The probability inside each interval.
-    scale : {"log", "elo"}, default="log"
+    scale : {"log", "elo", "elo_score"}, default="log"
         As in its ``summary``.
+    at, group : default=None
+        Likewise, for the board of a date or of a group.
     top : int, default=60
         How many of the best players to draw. None means all.
     ax : Axes, default=None
@@ -42,12 +48,11 @@ def plot_leaderboard(
     -------
     Axes
     """
-    table = _best(estimator, top, interval, scale)
+    table = _best(estimator, top, interval, scale, at=at, group=group)
     ax, rows = named_rows(ax, table.index), np.arange(len(table))
     ax.hlines(rows, table["strength_lower"], table["strength_upper"], linewidth=2)
     ax.plot(table["strength"], rows, "o", color="black", markersize=3.5)
-    name = "Elo rating" if scale == "elo" else "strength"
-    ax.set_xlabel(f"{name}, with {100 * interval:.15g}% interval")
+    ax.set_xlabel(strength_label(scale, interval))
     ax.grid(alpha=0.25)
     spans = zip(table["rank_lower"], table["rank_upper"], strict=True)
     side = ax.secondary_yaxis("right", ylabel="rank interval")
@@ -63,7 +68,7 @@ def plot_win_probabilities(
     """Draw the probability that each row's player beats each column's as a heat map.
 
     It is averaged over the posterior, for a contest that is not drawn, with no
-    advantage and with all covariates at 0.
+    advantage and with all covariates at 0: at the last date, and in a new group.
 
     Parameters
     ----------
@@ -79,9 +84,7 @@ def plot_win_probabilities(
     Axes
     """
     table = _best(estimator, top)
-    draws, m = estimator._draws.pooled("strengths"), len(table)
-    draws = draws.T[np.argsort(-draws.mean(axis=0))[:m]]
-    chances = np.array([expit(own - draws).mean(axis=1) for own in draws])
+    chances, m = estimator._win_chances(table.index), len(table)
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])
     extent = 0.5, m + 0.5, m - 0.5, -0.5
     image = ax.imshow(chances, "RdBu", vmin=0, vmax=1, aspect="auto", extent=extent)
@@ -98,17 +101,33 @@ def plot_win_probabilities(
     return ax
 
 
-def _best(
-    estimator: object, top: int | None, interval: float = 0.9, scale: str = "log"
-) -> pd.DataFrame:
+def check_model(estimator: object) -> None:
+    """Refuse anything but a fitted Bradley-Terry model."""
     if not isinstance(estimator, BradleyTerryClassifier):
         raise TypeError(
             "estimator must be a BradleyTerryClassifier, such as the last step of a "
             f"pipeline; got {type(estimator).__name__}."
         )
+    check_is_fitted(estimator)
+
+
+def strength_label(scale: str, interval: float) -> str:
+    """Return the label of an axis of strengths."""
+    name = "strength" if scale == "log" else "Elo rating"
+    return f"{name}, with {100 * interval:.15g}% interval"
+
+
+def _best(
+    estimator: BradleyTerryClassifier,
+    top: int | None,
+    interval: float = 0.9,
+    scale: str = "log",
+    **board: Any,
+) -> pd.DataFrame:
+    check_model(estimator)
     if top is not None:
         check_integer("top", top, 1)
-    return estimator.summary(interval, scale=scale).iloc[:top]
+    return estimator.summary(interval, scale=scale, **board).iloc[:top]
 
 
 def _say_if_cut(ax: Axes, table: pd.DataFrame, model: BradleyTerryClassifier) -> None:

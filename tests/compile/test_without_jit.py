@@ -30,6 +30,12 @@ def fits():
     yield skpref.PlackettLuceEstimator(proposal="hmc", **short), ballots, None
     yield skpref.ContextualPlackettLuceEstimator(**short), ballots[2:], None
     yield skpref.BradleyTerryClassifier(**short), [[0, 1], [1, 2], [2, 0]], [0, 1, 1]
+    board = skpref.BradleyTerryClassifier(outcomes="margin", time=2, group=3, **short)
+    contests = np.c_[
+        np.argsort(rng.random((12, 3)))[:, :2], np.arange(24).reshape(12, 2)
+    ]
+    contests[:, 2:] //= [8, 12]
+    yield board.set_params(inference="laplace"), contests, np.arange(12) % 5 - 2
     yield skpref.PlackettLuceRanker(**short), rng.random((12, 2)), np.arange(12) % 3
     survey = np.c_[np.arange(12) // 4, np.arange(12) // 2, rng.random((12, 2))]
     yield skpref.MixedLogitClassifier(person=0, task=1, **short), survey, [0, 1] * 6

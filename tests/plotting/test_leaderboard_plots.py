@@ -4,7 +4,12 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 from skpref import BradleyTerryClassifier, PlackettLuceEstimator
-from skpref.plotting import plot_leaderboard, plot_trace, plot_win_probabilities
+from skpref.plotting import (
+    plot_history,
+    plot_leaderboard,
+    plot_trace,
+    plot_win_probabilities,
+)
 
 BEST, MIDDLE, WORST = "_under", r"$\frac$", "José"
 X = [[BEST, MIDDLE], [MIDDLE, WORST]] * 2
@@ -55,3 +60,20 @@ def test_a_players_chains_can_be_traced(model):
 def test_another_model_is_refused(plot):
     with pytest.raises(TypeError, match="must be a BradleyTerryClassifier"):
         plot(PlackettLuceEstimator())
+
+
+def test_the_history_is_drawn_with_names_as_typed():
+    rows = [[*pair, day] for day in ("2024-01-01", "2024-06-01") for pair in X]
+    model = BradleyTerryClassifier(time=2, inference="laplace", random_state=0)
+    model.fit(rows, [1, 1, 0, 0] * 2, [90, 62, 30, 58, 70, 80, 50, 40])
+    ax = plot_history(model, interval=0.5)
+    ax.figure.canvas.draw()
+    assert [x.get_text() for x in ax.get_legend().get_texts()] == [BEST, MIDDLE, WORST]
+    table = model.history(MIDDLE, 0.5)
+    assert_allclose(ax.lines[1].get_ydata(), table["strength"])
+    band = ax.collections[1].get_paths()[0].vertices[:, 1]
+    assert_allclose(band.max(), table["strength_upper"].max())
+    assert len(plot_history(model, [WORST]).lines) == 1
+    line = plot_leaderboard(model, at="2024-02-01").lines[0]
+    assert_allclose(line.get_xdata(), model.summary(at="2024-02-01")["strength"])
+    plt.close("all")

@@ -49,6 +49,8 @@ def results(model, X):
     """Return what a stored model must go on giving."""
     names = ["predict_proba", "kneighbors", "transform", "score_samples"]
     out = {name: getattr(model, name)(X) for name in names if hasattr(model, name)}
+    if getattr(model, "time", None) is not None:
+        out["history"] = model.history().iloc[:, 2:]
     if is_regressor(model):
         out["predict"] = model.predict(X)
     for name in "summary", "rank_probabilities", "pairwise_probabilities", "transfers":
@@ -91,6 +93,17 @@ def fitted():
         for random in ("all", ["price"], [])
     ]
     gaps = [[np.nan, 1, 0.5], *PAIRS[1:]]
+    boards = [
+        skpref.BradleyTerryClassifier(
+            inference=inference, n_iter=10, n_warmup=5, random_state=0, **options
+        )
+        for inference, options in [
+            ("laplace", {"time": 2, "drift": (0.5, "auto"), "warm_start": True}),
+            ("mcmc", {"group": 2, "outcomes": {0: -2, 1: 1}}),
+            ("auto", {"sides": ([0, 2], [1])}),
+        ]
+    ]
+    teams = [[a, b, None if x else 3] for a, b, x in PAIRS]
     orderings = [["b", {"a", "c"}], ["c"]]
     return [
         *((model.fit(X), X.to_dict("list")) for model in rankers),
@@ -102,6 +115,8 @@ def fitted():
             skpref.PlackettLuceRanker(varying={"z": [1, 0]}, **few).fit(gaps, LABELS),
             gaps,
         ),
+        *((model.fit(PAIRS, LABELS), PAIRS) for model in boards[:2]),
+        (boards[2].fit(teams, LABELS), teams),
         (skpref.OrderingEncoder().fit(orderings), orderings),
     ]
 

@@ -1,147 +1,72 @@
-"""Reading who met whom, and merging equal contests."""
+"""Who met whom, when and where, by number; and the merging of equal contests."""
 
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skpref._data._columns import Labels, in_order, read_numbers, read_table
 from skpref._data._rows import group_rows
 from skpref._validation import listing, warn
 
-FIRST, SECOND, DRAW = range(3)
-_LAYOUT = (
-    "The first two columns name the sides, and any others are numbers that favour the "
-    "first side. Drop the column, or encode it."
-)
-
-
-class Sides(NamedTuple):
-    """The rows of X as they were given, with `covariates` a row for each column."""
-
-    first: Labels
-    second: Labels
-    covariates: NDArray
-    column_names: NDArray
-    covariate_names: NDArray
-
-    @classmethod
-    def read(cls, estimator: Any, X: Any, reset: bool) -> "Sides":
-        """Check and read X."""
-        columns, names = read_table(estimator, X, reset, min_columns=2)
-        first, second = map(_read_players, columns[:2], names)
-        covariates = read_numbers(columns[2:], names[2:], len(first.codes), _LAYOUT)
-        return cls(first, second, covariates, names[:2], names[2:])
-
-    def players(self, weights: NDArray) -> NDArray:
-        """Return, in order, those who have a contest of some weight."""
-        players = in_order(self.first.used(weights) + self.second.used(weights))
-        spellings: dict[str, list] = {}
-        for player in players:
-            spellings.setdefault(str(player).strip(), []).append(player)
-        if alike := [group for group in spellings.values() if len(group) > 1]:
-            warn(
-                f"Some names differ only in type or in spaces, yet count as different "
-                f"players: {listing(alike, 5)}. Use .astype(str).str.strip() on both "
-                "columns to join them."
-            )
-        return players
-
-    def numbered(self, players: NDArray) -> "Contests":
-        """Replace names by their places in `players`, or by -1."""
-        first, second = self.first.among(players), self.second.among(players)
-        return Contests(first, second, self.covariates)
-
-    def check_opponents(self, weights: NDArray | float = 1.0) -> None:
-        """Refuse a player against itself.
-
-        Numbers only get a warning, since scikit-learn requires that every classifier
-        take any matrix of integers.
-        """
-        same = self.second.among(self.first.values) == self.first.codes
-        rows = np.flatnonzero(same & (weights > 0))
-        if not len(rows):
-            return
-        players = self.first.values[np.unique(self.first.codes[rows])]
-        left, right = self.column_names
-        message = (
-            f"A player meets itself in rows {listing(rows)} ({listing(players)}), "
-            f"which says nothing of its strength. Keep the rows where X[{left!r}] != "
-            f"X[{right!r}]."
-        )
-        if not all(isinstance(player, Real) for player in players):
-            raise ValueError(message)
-        warn(message)
-
-
-def _read_players(column: Any, name: object) -> Labels:
-    try:
-        players = Labels.read(column)
-    except TypeError as error:
-        raise TypeError(
-            f"Each name in column {name!r} of the X argument must be a string, a "
-            f"number or another hashable value ({error}). For a team, use a tuple."
-        ) from error
-    if len(rows := players.missing()):
-        raise ValueError(
-            f"Column {name!r} of X lacks a name (it is NaN, infinite or blank) in rows "
-            f"{listing(rows)}. Fill them in, or drop those rows. If a player is called "
-            "'NA' or 'None', read the file with keep_default_na=False."
-        )
-    return players
+# The numbers of a player who was not seen in `fit`, and of an empty place in a team.
+STRANGER, ABSENT = -1, -2
 
 
 class Contests(NamedTuple):
-    """Pairings of players by number, with a row of `covariates` for each feature."""
+    """Contests along the last axis of each field.
 
-    first: NDArray
-    second: NDArray
+    `lineups` has the axes (side, slot, contest), and `covariates` a row for each
+    feature. Without times or groups, those are all 0.
+    """
+
+    lineups: NDArray
     covariates: NDArray
+    times: NDArray
+    groups: NDArray
+
+    @classmethod
+    def of(
+        cls,
+        lineups: NDArray,
+        covariates: NDArray,
+        times: NDArray | None = None,
+        groups: NDArray | None = None,
+    ) -> "Contests":
+        """Fill in the times and groups that are not given."""
+        none = np.zeros(lineups.shape[-1], np.int8)
+        times, groups = (none if x is None else x for x in (times, groups))
+        return cls(lineups, covariates, times, groups)
 
     def select(self, rows: Any) -> "Contests":
         """Return some of the contests."""
-        return Contests(self.first[rows], self.second[rows], self.covariates[:, rows])
+        return Contests(*(field[..., rows] for field in self))
 
     def distinct(self) -> tuple["Contests", NDArray]:
         """Return the distinct contests, and each original's place among them."""
-        pairs = self.first * (self.second.max() + 2) + self.second
-        examples, places = group_rows(pairs, *self.covariates)
+        first, second = self.lineups
+        pairs = first * (second.max() + 1 - ABSENT) + second
+        context = [x for x in (self.times, self.groups) if x.any()]
+        examples, places = group_rows(*pairs, *context, *self.covariates)
         return self.select(examples), places
 
-    def tally(self, kinds: NDArray, weights: NDArray) -> tuple["Contests", NDArray]:
-        """Return the distinct contests, and their weight by (outcome, contest)."""
-        contests, places = self.distinct()
-        n = len(contests.first)
-        return contests, np.bincount(kinds * n + places, weights, 3 * n).reshape(3, n)
+    def appearances(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the contest, the player and the side's sign, of all who took part."""
+        by_contest = self.lineups.transpose(2, 0, 1)
+        contests, sides, _ = present = np.nonzero(by_contest != ABSENT)
+        return contests, by_contest[present], 1.0 - 2 * sides
 
-    def fold(self, counts: NDArray) -> tuple["Contests", NDArray]:
-        """Merge contests with their mirror images, in which the sides are swapped."""
-        swap = self.first > self.second
-        contests, places = Contests(
-            np.minimum(self.first, self.second),
-            np.maximum(self.first, self.second),
-            np.where(swap, -self.covariates, self.covariates),
-        ).distinct()
-        counts = np.where(swap, counts[[SECOND, FIRST, DRAW]], counts)
-        return contests, np.array([np.bincount(places, row) for row in counts])
+    def surplus(self) -> NDArray:
+        """Return how many more players the first side has."""
+        sizes = (self.lineups != ABSENT).sum(axis=1)
+        return sizes[0] - sizes[1]
 
-    def records(self, counts: NDArray, n_players: int) -> NDArray:
-        """Return each player's wins, draws and losses, a row for each."""
-        return np.array(
-            [
-                np.bincount(self.first, counts[own], n_players)
-                + np.bincount(self.second, counts[other], n_players)
-                for own, other in [(FIRST, SECOND), (DRAW, DRAW), (SECOND, FIRST)]
-            ]
-        )
-
-    def warn_about_groups(self, players: NDArray) -> None:
+    def warn_about_islands(self, players: NDArray) -> None:
         """Name the groups of players between which there was no contest."""
-        n, ends = len(players), (self.first, self.second)
-        links = coo_array((np.ones(len(self.first), bool), ends), (n, n))
+        n, (contests, others, _) = len(players), self.appearances()
+        ends = self.lineups[0, 0, contests], others
+        links = sparse.coo_array((np.ones(len(others), bool), ends), (n, n))
         n_groups, labels = connected_components(links, directed=False)
         if n_groups > 1:
             smallest = np.bincount(labels).argsort(kind="stable")[:10]
@@ -151,3 +76,62 @@ class Contests(NamedTuple):
                 "Only the prior places one group against another. Fit them apart, or "
                 "add contests that link them."
             )
+
+
+class Tally(NamedTuple):
+    """Distinct contests, and the weight of each (contest, grade) in `counts`.
+
+    `grades` lists the first side's wins from the narrowest, its losses likewise, and
+    last 0 if there were draws.
+    """
+
+    contests: Contests
+    counts: sparse.csr_array
+    grades: NDArray
+
+    @classmethod
+    def of(
+        cls, contests: Contests, options: NDArray, weights: NDArray, grades: NDArray
+    ) -> "Tally":
+        """Merge rows, given the place of each one's result in `grades`."""
+        contests, places = contests.distinct()
+        shape = len(contests.times), len(grades)
+        return cls(
+            contests, sparse.csr_array((weights, (places, options)), shape), grades
+        )
+
+    @property
+    def totals(self) -> NDArray:
+        """The weight of each contest."""
+        return self.counts @ np.ones(len(self.grades))
+
+    def fold(self) -> "Tally":
+        """Merge contests with their mirror images, in which the sides are swapped."""
+        lineups, covariates, *context = self.contests
+        swap = lineups[0, 0] > lineups[1, 0]
+        contests, places = Contests(
+            np.where(swap, lineups[::-1], lineups),
+            np.where(swap, -covariates, covariates),
+            *context,
+        ).distinct()
+        mirrors = (self.grades == -self.grades[:, None]).argmax(axis=1)
+        old = self.counts.tocoo()
+        ends = places[old.row], np.where(swap[old.row], mirrors[old.col], old.col)
+        shape = len(contests.times), len(self.grades)
+        return Tally(contests, sparse.csr_array((old.data, ends), shape), self.grades)
+
+    def records(self) -> tuple[NDArray, NDArray]:
+        """Return the distinct (player, period, group), and its (wins, draws, losses).
+
+        Both have a row for each of the three.
+        """
+        rows, players, signs = self.contests.appearances()
+        keys = np.array(
+            [players, self.contests.times[rows], self.contests.groups[rows]]
+        )
+        examples, places = group_rows(*keys)
+        kinds = np.sign(self.grades)[:, None] == [1, 0, -1]
+        results = (self.counts @ kinds.astype(float))[rows].T
+        results = np.where(signs > 0, results, results[::-1])
+        sums = np.array([np.bincount(places, x) for x in results])
+        return keys[:, examples].astype(np.int32), sums

@@ -1,4 +1,4 @@
-"""The Bradley-Terry model, with draws and covariates."""
+"""The Bradley-Terry model, with draws, margins, covariates, teams, time and groups."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -7,52 +7,81 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import as_classes, in_order, label_index, read_target
+from skpref._data._columns import as_classes, in_order, read_target
 from skpref._data._units import centre, unit_factors
-from skpref._sampling._blocks import Block, Blocks
-from skpref._sampling._builder import build_chain
+from skpref._parallel import run_task
+from skpref._sampling._blocks import Block
 from skpref._sampling._chain import draw_seeds
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._stored import Release
 from skpref._validation import (
     all_or_nothing,
     check_flag,
+    check_option,
     check_weights,
     listing,
     warn,
 )
-from skpref.choice._bradley_terry._contests import DRAW, Contests, Sides
-from skpref.choice._bradley_terry._design import ContestDesign
-from skpref.choice._bradley_terry._forecast import Forecaster
+from skpref.choice._bradley_terry import _inference
+from skpref.choice._bradley_terry._contests import Contests, Tally
+from skpref.choice._bradley_terry._forecast import forecast
+from skpref.choice._bradley_terry._groups import check_groups
 from skpref.choice._bradley_terry._outcomes import check_outcomes, read_outcomes
-from skpref.choice._bradley_terry._table import leaderboard
-from skpref.choice._logit import Choices, Likelihood
-from skpref.choice._model import EFFECT_SCALE, ChoiceModel, read_prior_scale
+from skpref.choice._bradley_terry._replay import corrections
+from skpref.choice._bradley_terry._reports import ReportsMixin
+from skpref.choice._bradley_terry._rows import Layout, Rows
+from skpref.choice._bradley_terry._strengths import Strengths
+from skpref.choice._bradley_terry._structure import Structure
+from skpref.choice._bradley_terry._timeline import periods_of, read_drift
+from skpref.choice._model import ChoiceModel, read_prior_scale
 
 
-class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
-    """A Bayesian leaderboard from contests between two players.
+class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
+    """A Bayesian leaderboard from contests between two players or teams.
 
     The first side's edge is ``e = s_first - s_second + advantage + x @ coef``. A win,
-    a loss and a draw have the odds ``exp(e / 2) : exp(-e / 2) : nu``. The strengths s
-    have a normal prior, so they are finite even for an unbeaten player.
+    a loss and a draw have the odds ``exp(e / 2) : exp(-e / 2) : nu``, and a signed
+    margin g has ``nu[|g|] * exp(g * e / 2)``. The strengths s have a normal prior, so
+    they are finite even for an unbeaten player. They may drift in `time`, and differ by
+    `group`.
 
     Parameters
     ----------
-    outcomes : dict, default=None
-        Maps each label of y to ``"first"``, ``"second"`` or ``"draw"``. Labels of one
-        kind share its probability in their training proportions. With None there must
-        be two labels. Then True or 1 means that the first side won, a side's column
-        name means that side, and otherwise the greater label means the first side,
-        with a warning.
+    outcomes : dict or "margin", default=None
+        Maps each label of y to ``"first"``, ``"second"`` or ``"draw"``, or to a signed
+        grade such as 2 for a clear win of the first side. Labels of one kind share its
+        probability in their training proportions. With ``"margin"``, y holds the grades
+        as whole numbers. With None there must be two labels. Then True or 1 means that
+        the first side won, a side's column name means that side, and otherwise the
+        greater label means the first side, with a warning.
     advantage : bool, default=False
         Whether the first side has an advantage in every contest.
     prior_scale : float or "auto", default="auto"
         The standard deviation of the prior on strengths, up to 1,000. With ``"auto"``
-        it is sampled with them, and its logarithm has a standard normal prior.
+        it is learned, and its logarithm has a standard normal prior.
+    sides : pair of lists, default=None
+        Each side's columns, by label or position, as in ``(["a1", "a2"], ["b1",
+        "b2"])``. A side's strength is the sum of its players', and an empty cell is an
+        absent player. None means the first two columns that have no other role.
+    time : str or int, default=None
+        A column of dates or numbers. A strength is then a lasting level plus a drift
+        that reverts to it, with learned effects of being new and of being long absent.
+    drift : "auto", float or pair, default="auto"
+        With `time`, the drift's standard deviation, or that and its time to revert (in
+        days, for dates). Either may be ``"auto"``, to be learned.
+    group : str or int, default=None
+        A column such as the prompt, judge or surface. Each player has a strength in
+        each group, normal around the overall one with a learned scale.
+    inference : {"auto", "mcmc", "laplace"}, default="auto"
+        Metropolis-Hastings, or a normal approximation that expectation propagation
+        moves from the mode to the mean. ``"auto"`` takes the former if the problem is
+        small, or has no teams, margins, time or groups.
+    warm_start : bool, default=False
+        Whether a refit starts its search for the scales from those of the last fit. X
+        must still hold all the contests.
     n_iter : int, default=500
         The number of draws kept from each chain.
     n_warmup : int, default=150
@@ -71,7 +100,8 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
     players_ : ndarray of shape (n_players,)
         The names, sorted.
     strengths_ : ndarray of shape (n_players,)
-        Their posterior mean strengths, on the log scale and with mean zero.
+        Their posterior mean strengths, on the log scale and with mean zero: overall,
+        and at the last date.
     advantage_ : float
         The posterior mean advantage, or 0 if none is fitted.
     coef_ : ndarray of shape (n_covariates,)
@@ -80,11 +110,23 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         The posterior mean of nu, or 0 if there was no draw.
     prior_scale_ : float
         The prior's scale, or its posterior mean if it is learned.
+    drift_scale_, drift_time_ : float
+        The drift's standard deviation, and the time in which it reverts by a factor e
+        (in days, for dates). They are 0 and infinite without `time`.
+    groups_ : ndarray of shape (n_groups,)
+        The groups, sorted.
+    group_scale_ : float
+        The standard deviation of a player's strength between groups, or 0.
     classes_ : ndarray of shape (n_classes,)
-        The labels in y, sorted, with one from `outcomes` for a side that never won.
+        The labels in y, sorted, with those from `outcomes` for their mirror images.
     posterior_ : dict of ndarray
-        Draws, with axes (chain, draw, ...), of ``"strengths"`` and of whichever are
-        fitted among ``"advantage"``, ``"coef"``, ``"draw"`` and ``"prior_scale"``.
+        Draws, with axes (chain, draw, ...), of ``"strengths"`` and of whichever vary
+        among ``"advantage"``, ``"coef"``, ``"draw"``, ``"margins"`` (nu, from the
+        second narrowest), ``"extra_player"``, ``"newcomer"``, ``"absence"``,
+        ``"prior_scale"``, ``"drift_scale"``, ``"drift_time"`` and ``"group_scale"``.
+    inference_ : str
+        ``"mcmc"`` or ``"laplace"``. The latter runs no chain, so `proposal_` is None,
+        and `acceptance_rate_`, `rhat_` and `ess_` are NaN.
     proposal_ : str
         ``"laplace"`` if the posterior is nearly normal, and else ``"hmc"``.
     acceptance_rate_ : float
@@ -108,6 +150,11 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
     R. R. Davidson, "On extending the Bradley-Terry model to accommodate ties in paired
     comparison experiments", Journal of the American Statistical Association 65, 1970.
 
+    L. Maystre, V. Kristof and M. Grossglauser, "Pairwise comparisons with flexible
+    time-dynamics", KDD 2019.
+
+    T. P. Minka, "Expectation propagation for approximate Bayesian inference", UAI 2001.
+
     Examples
     --------
     >>> from skpref import BradleyTerryClassifier
@@ -123,9 +170,15 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
     def __init__(
         self,
         *,
-        outcomes: Mapping | None = None,
+        outcomes: Mapping | str | None = None,
         advantage: bool = False,
         prior_scale: float | str = "auto",
+        sides: Any = None,
+        time: Any = None,
+        drift: Any = "auto",
+        group: Any = None,
+        inference: str = "auto",
+        warm_start: bool = False,
         n_iter: int = 500,
         n_warmup: int = 150,
         n_chains: int = 4,
@@ -136,6 +189,12 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         self.outcomes = outcomes
         self.advantage = advantage
         self.prior_scale = prior_scale
+        self.sides = sides
+        self.time = time
+        self.drift = drift
+        self.group = group
+        self.inference = inference
+        self.warm_start = warm_start
         self.n_iter = n_iter
         self.n_warmup = n_warmup
         self.n_chains = n_chains
@@ -150,13 +209,14 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Sample the posterior by Metropolis-Hastings.
+        """Find the posterior.
 
         Parameters
         ----------
-        X : array-like of shape (n_contests, 2 + n_covariates)
-            The names of the two sides, which may be any hashable values, and then
-            numbers that favour the first side.
+        X : array-like of shape (n_contests, n_columns)
+            The names of the two sides, which may be any hashable values, and any
+            columns of `time` and `group`. All others are numbers that favour the first
+            side.
         y : array-like of shape (n_contests,)
             The outcomes; see `outcomes`.
         sample_weight : array-like of shape (n_contests,), default=None
@@ -168,50 +228,42 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         """
         check_outcomes(self.outcomes)
         check_flag("advantage", self.advantage)
+        check_flag("warm_start", self.warm_start)
+        check_option("inference", self.inference, ["auto", "mcmc", "laplace"])
         scale = read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
-        contests, counts, names = self._read_training(X, y, sample_weight)
+        tally, periods, names = self._read_training(X, y, sample_weight)
+        fixed = read_drift(self.drift, periods is not None, self._dated)
+        fixed |= {} if scale is None else {"prior_scale": scale}
 
         # With an advantage, the prior is on the advantage at the mean covariates.
-        n, x, totals = len(self.players_), contests.covariates, counts.sum(axis=0)
+        x, totals = tally.contests.covariates, tally.totals
         means = centre(x, totals) if self.advantage else np.zeros(len(x))
         x = x - means[:, None]
         factors = unit_factors(x, totals, names)
         x = np.vstack(
             [x * factors[:, None], np.ones((int(self.advantage), len(totals)))]
         )
-        contests, counts = contests._replace(covariates=x).fold(counts)
-
-        has_draws = bool(counts[DRAW].any())
-        blocks = Blocks(
-            strengths=Block((self.players_,)),
-            coef=Block((names,), factors) if len(names) else None,
-            advantage=Block() if self.advantage else None,
-            draw=Block() if has_draws else None,
+        tally = tally._replace(contests=tally.contests._replace(covariates=x)).fold()
+        self._record_keys, self._records = tally.records()
+        effects = {
+            "coef": Block((names,), factors) if len(names) else None,
+            "advantage": Block() if self.advantage else None,
+        }
+        model = Structure(
+            tally, len(self.players_), len(self.groups_), periods, effects
         )
-        design = ContestDesign(contests, n, has_draws)
-        likelihood = Likelihood(Choices(counts[: 2 + has_draws]), design)
-        players = Factor(blocks["strengths"], scale or 1.0, None if scale else "sample")
-        prior = Prior(blocks.size, [players, Factor(slice(n, None), EFFECT_SCALE)])
-        density, start = Posterior([likelihood], prior), np.zeros(blocks.size)
-        sample = self._sample(build_chain, density, start, "auto", players.where)
+        check_groups(model)
+        self._infer(model, fixed, means)
 
-        posterior = blocks.split(sample.draws)
-        posterior["strengths"] -= posterior["strengths"].mean(axis=2, keepdims=True)
-        if self.advantage and len(names):
-            posterior["advantage"] -= posterior["coef"] @ means
-        if has_draws:
-            posterior["draw"] = np.exp(posterior["draw"])
-        if scale is None:
-            posterior["prior_scale"] = sample.draws[..., -1].copy()
-        self._conclude(sample, posterior)
-        mean = self._draws.mean
+        mean, scales = self._draws.mean, self._scales
         self.strengths_, self.coef_ = mean("strengths"), mean("coef", np.empty(0))
-        self.advantage_, self.draw_ = (
-            float(mean("advantage", 0)),
-            float(mean("draw", 0)),
-        )
-        self.prior_scale_ = float(mean("prior_scale", scale))
+        self.advantage_ = float(mean("advantage", 0))
+        self.draw_ = float(mean("draw", 0))
+        self.prior_scale_ = scales["prior_scale"]
+        self.drift_scale_ = scales.get("drift_scale", 0.0)
+        self.drift_time_ = scales.get("drift_time", np.inf)
+        self.group_scale_ = scales.get("group_scale", 0.0)
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -221,7 +273,7 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
 
         Parameters
         ----------
-        X : array-like of shape (n_contests, 2 + n_covariates)
+        X : array-like of shape (n_contests, n_columns)
             As in `fit`.
 
         Returns
@@ -229,18 +281,32 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         ndarray of shape (n_contests, n_classes)
             Columns follow `classes_`.
         """
-        contests, places = self._read(X).distinct()
-        draws: dict[str, Any] = {"prior_scale": self.prior_scale_}
-        draws |= {name: self._draws.pooled(name) for name in self.posterior_}
-        chances = Forecaster(**draws).chances(contests)
-        return (chances[:, self._kinds] * self._shares)[places]
+        return self._chances(X)[:, : len(self._grades)] @ self._shares
+
+    def outcome_probabilities(self, X: Any) -> pd.DataFrame:
+        """Return the chances that each side wins, by any margin, and of a draw.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_contests, n_columns)
+            As in `fit`.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``first``, ``draw`` and ``second``, with the index of X.
+        """
+        chances = self._chances(X)
+        kinds = np.sign(self._odds().grades)[:, None] == [1, 0, -1]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(chances @ kinds, index, ["first", "draw", "second"])
 
     def predict(self, X: Any) -> NDArray:
         """Return the most probable label of each contest.
 
         Parameters
         ----------
-        X : array-like of shape (n_contests, 2 + n_covariates)
+        X : array-like of shape (n_contests, n_columns)
             As in `fit`.
 
         Returns
@@ -253,7 +319,8 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of `predict`, for any labels, such as 1, 0.5 and 0.
 
-        To compare models, ``scoring="neg_log_loss"`` is far more sensitive.
+        To compare models, ``scoring="neg_log_loss"`` is far more sensitive. It needs
+        labels that are whole numbers or text, so for 1, 0.5 and 0 pass ``2 * y``.
 
         Parameters
         ----------
@@ -273,7 +340,7 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
 
         Parameters
         ----------
-        X : array-like of shape (n_contests, 2 + n_covariates)
+        X : array-like of shape (n_contests, n_columns)
             As in `fit`.
         random_state : int, RandomState or Generator, default=None
             The source of randomness.
@@ -286,58 +353,118 @@ class BradleyTerryClassifier(ClassifierMixin, ChoiceModel):
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         return self.classes_[(rng.random((len(bounds), 1)) >= bounds).sum(axis=1)]
 
-    def summary(self, interval: float = 0.9, *, scale: str = "log") -> pd.DataFrame:
-        """Return the leaderboard, best first, with posterior intervals.
-
-        Parameters
-        ----------
-        interval : float, default=0.9
-            The probability inside each central interval.
-        scale : {"log", "elo"}, default="log"
-            ``"elo"`` gives strengths as ``1000 + 400 * s / log(10)``.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by player: ``strength`` and ``rank``, each with its ``_lower`` and
-            ``_upper``, and the weighted numbers of ``contests``, ``wins``, ``draws``
-            and ``losses``.
-        """
-        check_is_fitted(self)
-        columns = leaderboard(
-            self._draws.pooled("strengths"), self._records, interval, scale
+    def _infer(self, model: Structure, fixed: dict[str, float], means: NDArray) -> None:
+        """Store the posterior, given the `means` that the covariates have lost."""
+        earlier = getattr(self, "_scales", {}) if self.warm_start else {}
+        scales, n_draws = (
+            _inference.Scales.of(model, fixed, earlier),
+            self.n_chains * self.n_iter,
         )
-        index = label_index(self.players_, "player")
-        return pd.DataFrame(columns, index).sort_values("rank")
+        self.inference_ = self.inference
+        if self.inference == "auto":
+            self.inference_ = "mcmc" if _inference.suits_a_chain(model) else "laplace"
+        learned = sample = None
+        if self.inference_ == "mcmc":
+            _inference.check_chain_size(model, n_draws)
+        if self.inference_ == "laplace" or not model.is_static:
+            learned = run_task(_inference.learn, model, scales)
+        if self.inference_ == "laplace" and learned is not None:
+            rng = np.random.default_rng(draw_seeds(self.random_state, 1))
+            arguments = model, scales, learned, n_draws, rng
+            estimate = run_task(_inference.by_approximation, *arguments)
+        else:
+            estimate, sample = _inference.by_chain(model, scales, learned, self._sample)
+            rng = np.random.default_rng([sample.seed, 1])
+
+        draws, self._scales, history, cells = strengths = Strengths.of(
+            model, estimate, rng
+        )
+        self._corrections = np.empty(0)
+        if history is not None:
+            self._corrections = run_task(corrections, model, strengths)
+        self._history = None if history is None else history.store()
+        self._cells = None if cells is None else cells._asdict()
+        if self.advantage and len(means):
+            draws["advantage"] -= draws["coef"] @ means
+        shape = self.n_chains, self.n_iter
+        posterior = {name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}
+        if sample is None:
+            self.posterior_ = posterior
+            self._report_no_chain()
+        else:
+            self._conclude(sample, posterior)
+        if learned is not None and not learned.settled:
+            warn(
+                "The normal approximation, which also learns scales, did not settle. "
+                "Set prior_scale or drift or, if the problem is small, use "
+                "inference='mcmc'.",
+                ConvergenceWarning,
+            )
 
     def _read_training(
         self, X: Any, y: Any, sample_weight: ArrayLike | None
-    ) -> tuple[Contests, NDArray, NDArray]:
-        """Return the distinct contests, their outcomes, and the covariates' names."""
+    ) -> tuple[Tally, tuple[NDArray, NDArray] | None, NDArray]:
+        """Return the tally, the periods' starts and ends, and the covariates' names."""
         self._require_target(y)
-        sides = Sides.read(self, X, reset=True)
-        target = read_target(y, len(sides.first.codes))
+        rows = Rows.read(self, X, None)
+        target = read_target(y, len(rows.first[0].codes))
         weights = check_weights(sample_weight, len(target.codes))
-        outcomes = read_outcomes(target, weights, sides, self.outcomes)
-        sides.check_opponents(weights)
-        self.classes_ = as_classes(outcomes.labels)
-        self._kinds, self._shares = outcomes.kinds, outcomes.shares
-        self.players_ = sides.players(weights)
-        rows = slice(None) if weights.all() else weights > 0
-        kinds = outcomes.kinds[target.among(outcomes.labels)]
-        contests = sides.numbered(self.players_).select(rows)
-        contests, counts = contests.tally(kinds[rows], weights[rows])
-        contests.warn_about_groups(self.players_)
-        self._records = contests.records(counts, len(self.players_))
-        return contests, counts, sides.covariate_names
+        outcomes = read_outcomes(target, weights, rows, self.outcomes)
+        rows.check_opponents(weights)
+        rows.check_covariates()
+        self.classes_, self._layout = as_classes(outcomes.labels), tuple(rows.layout)
+        self._grades, self._shares = outcomes.grades, outcomes.shares
+        self.players_, self.groups_ = rows.players(weights), rows.group_names(weights)
+        self._dated = rows.times is not None and rows.times.dated
+        used = slice(None) if weights.all() else weights > 0
+        contests, periods = (
+            rows.numbered(self.players_, self.groups_).select(used),
+            None,
+        )
+        if rows.times is not None:
+            rows.times.check_spacing()
+            numbers, starts, ends = periods_of(contests.times)
+            contests, periods = contests._replace(times=numbers), (starts, ends)
+        options = outcomes.options[target.among(outcomes.labels)]
+        tally = Tally.of(contests, options[used], weights[used], outcomes.grades)
+        tally.contests.warn_about_islands(self.players_)
+        return tally, periods, rows.covariate_names
 
     def _read(self, X: Any) -> Contests:
         check_is_fitted(self)
-        sides = Sides.read(self, X, reset=False)
-        sides.check_opponents()
-        if unseen := {*sides.first.values, *sides.second.values} - set(self.players_):
+        rows = Rows.read(self, X, Layout._make(self._layout))
+        rows.check_opponents()
+        if rows.times is not None:
+            rows.times.like(self._dated, "The times")
+        if unseen := rows.unseen(self.players_):
             warn(
                 f"The players {listing(in_order(unseen))} were not seen in fit, so "
                 "they get the prior. If they should be known, check players_."
             )
-        return sides.numbered(self.players_)
+        contests = rows.numbered(self.players_, self.groups_)
+        uneven = np.flatnonzero(contests.surplus())
+        if len(uneven) and "extra_player" not in self.posterior_:
+            warn(
+                f"The sides differ in size in rows {listing(uneven)}, but never did in "
+                "fit, so an extra player of average strength is taken to add nothing."
+            )
+        return contests
+
+    def _chances(self, X: Any) -> NDArray:
+        """Return the probability of each grade, with a draw's last even if it is 0."""
+        contests, places = self._read(X).distinct()
+        return forecast(self._strengths(), self._odds(), self._corrections, contests)[
+            places
+        ]
+
+    def _migrate(self, release: Release) -> None:
+        if release < (0, 3) and hasattr(self, "_kinds"):
+            n, kinds = len(self.players_), self.__dict__.pop("_kinds")
+            self._grades = np.array([1.0, -1.0, 0.0])[: kinds.max() + 1]
+            self._shares = (np.arange(kinds.max() + 1)[:, None] == kinds) * self._shares
+            self._record_keys = np.vstack([np.arange(n), np.zeros((2, n), int)])
+            self._layout, self._dated = tuple(Layout([0], [1])), False
+            self._scales = {"prior_scale": self.prior_scale_}
+            self._history, self._cells, self._corrections = None, None, np.empty(0)
+            self.inference_, self.groups_ = "mcmc", np.empty(0, object)
+            self.drift_scale_, self.drift_time_, self.group_scale_ = 0.0, np.inf, 0.0

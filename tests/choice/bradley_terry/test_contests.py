@@ -101,7 +101,7 @@ def test_weights_equal_repeats_in_any_order_and_zero_leaves_a_row_out():
         (X, [*"HADHAD"], None, "^Only binary classification is supported.*outcomes="),
         (X, [*"HADHAT"], OUTCOMES, "labels 'T'.*{'T': 'draw'}"),
         (X, [*"HADHA", np.nan], OUTCOMES, "y is missing.*rows 5"),
-        (X, [1] * 6, None, "one class.*outcomes={1: 'first', False: 'second'}"),
+        (X, [1] * 6, None, "one class.*outcomes={1: 'first', -1: 'second'}"),
         (X, WON, {True: "first", False: "draw"}, "one for 'second'"),
         (X, WON, {True: "win", False: "second"}, "must be one of 'first'"),
         (X, WON[1:], None, "inconsistent"),

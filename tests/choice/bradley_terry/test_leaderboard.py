@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import expit, log_softmax, softmax
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
@@ -19,7 +20,6 @@ from skpref._sampling._metric import metric_at
 from skpref._sampling._posterior import Posterior
 from skpref._sampling._prior import Factor, Prior
 from skpref.choice._bradley_terry import _design
-from skpref.choice._bradley_terry._contests import Contests
 from skpref.choice._logit import Choices, Likelihood
 from skpref.datasets import load_sample_contests
 
@@ -45,21 +45,35 @@ def league():
     return fit(data.data, data.target, outcomes=data.outcomes, advantage=True)
 
 
-@given(st.integers(0, 999), st.booleans(), st.integers(0, 2), st.sampled_from([1, 500]))
-def test_the_likelihood_is_davidsons(seed, draws, n_covariates, size):
-    rng = np.random.default_rng(seed)
-    contests = Contests(
-        *rng.integers(4, size=(2, 9)), rng.normal(size=(n_covariates, 9))
-    )
-    counts = rng.exponential(size=(2 + draws, 9))
-    point = size * rng.normal(size=4 + n_covariates + draws)
-    design = _design.ContestDesign(contests, 4, draws)
+def signs_of(first, second, n):
+    each = sparse.eye_array(n, format="csr")
+    return each[first] - each[second]
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from(
+        [[1, -1], [1, -1, 0], [2, 5, -2, -5], [0.5, 1, 3, -0.5, -1, -3, 0]]
+    ),
+    st.integers(0, 2),
+    st.sampled_from([1, 500]),
+)
+def test_the_likelihood_is_davidsons_with_grades(seed, grades, n_covariates, size):
+    rng, grades = np.random.default_rng(seed), np.array(grades, float)
+    ends, covariates = rng.integers(4, size=(2, 9)), rng.normal(size=(n_covariates, 9))
+    counts, sizes = rng.exponential(size=(len(grades), 9)), [*grades[grades >= 0]]
+    point = size * rng.normal(size=3 + n_covariates + len(sizes))
+    arguments = signs_of(*ends, 4), covariates, grades
+    design = _design.ContestDesign(*arguments)
+    if grades.max() == 1:
+        design = _design.DuelDesign(*arguments, ends)
     density = Likelihood(Choices(counts), design)
 
     def literal(x):
-        e = x[contests.first] - x[contests.second] + x[4:][:n_covariates] @ contests[2]
+        e = x[ends[0]] - x[ends[1]] + x[4:][:n_covariates] @ covariates
+        log_nu = dict(zip(sizes, [0, *x[4 + n_covariates :]], strict=True))
         return np.vdot(
-            counts, log_softmax([e / 2, -e / 2, x[-1] + 0 * e][: 2 + draws], 0)
+            counts, log_softmax([g * e / 2 + log_nu[abs(g)] for g in grades], 0)
         )
 
     slopes = [
@@ -121,9 +135,8 @@ def test_many_players_need_no_dense_hessian(monkeypatch):
 
 def test_paths_lengthen_only_where_players_meet_their_neighbours():
     def stretch(first, second):
-        design = _design.ContestDesign(
-            Contests(first, second, np.empty((0, 9000))), 1500, False
-        )
+        signs, grades = signs_of(first, second, 1500), np.array([1.0, -1.0])
+        design = _design.ContestDesign(signs, np.empty((0, 9000)), grades)
         likelihood = Likelihood(Choices(np.full((2, 9000), 50.0)), design)
         density = Posterior([likelihood], Prior(1500, [Factor(slice(None), 1.0)]))
         return metric_at(density, np.zeros(1500), GO).widest(slice(None))
@@ -194,6 +207,7 @@ def test_an_unseen_player_gets_the_prior():
     assert_allclose(chances, [expected, 1 - expected, 0.5], atol=0.003)
 
 
+@pytest.mark.filterwarnings("ignore:The columns 2 look like")
 def test_covariates_agree_with_logistic_regression_in_any_units():
     rng = np.random.default_rng(0)
     x, first = rng.integers(5, size=20_000), rng.integers(3, size=20_000)
