@@ -37,6 +37,9 @@ EXAMPLES = {
         "survey.csv --only peers coverage best_worst --scale 0.005",
         "Best-worst, counts",
     ),
+    "history.py": ("--players Otters Voles", "The history is in history.png"),
+    "benchmarks/forecasts.py": ("", "x our time"),
+    "benchmarks/boards.py": ("--only covariates --scale 0.01", "100 covariates"),
     "benchmarks/contests.py": (
         "--only speed coverage --scale 0.005 --repeats 1",
         "evalica, one fit",
