@@ -15,6 +15,8 @@ from skpref._validation import listing, warn
 _STRAY = 50.0
 # A mean that is below this share of the largest value is that of centred values.
 _ZERO = 1e-9
+# A distance below both this share of the largest and this size is a rounding error.
+_ROUNDING, _TINY = 1e-14, 1e-5
 
 
 def centre(values: NDArray, weights: NDArray) -> NDArray:
@@ -72,8 +74,7 @@ def unit_factors(deviations: NDArray, weights: NDArray, names: NDArray) -> NDArr
 def _without_strays(sizes: NDArray, weights: NDArray) -> NDArray:
     """Return the weights, with 0 for strays, given each value's distance out."""
     peak = sizes.max(where=weights > 0, initial=0)
-    # What is only rounding error beside the peak is not out at all.
-    out = np.where(sizes > peak * np.finfo(float).eps, weights, 0.0)
+    out = np.where(sizes > min(peak * _ROUNDING, _TINY), weights, 0.0)
     if 2 * out.sum(where=sizes >= peak / _STRAY) >= out.sum():
         return weights
     return np.where(sizes > _STRAY * _median(sizes, out), 0, weights)

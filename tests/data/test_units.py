@@ -12,7 +12,7 @@ from skpref._data._units import centre, unit_factors
 NAMES = np.array(["x"], dtype=object)
 
 
-@given(st.integers(1, 150), st.sampled_from([999, -9999, 1e12]), st.floats(-50, 50))
+@given(st.integers(1, 150), st.sampled_from([999, -9999, 2.0**63]), st.floats(-50, 50))
 def test_strays_leave_the_centre_and_the_scale_alone(n_strays, stray, origin):
     x, weights = np.random.default_rng(0).normal(origin, 1, (1, 400)), np.ones(400)
     x[0, :n_strays] = stray
@@ -29,6 +29,7 @@ def test_strays_leave_the_centre_and_the_scale_alone(n_strays, stray, origin):
     [
         np.arange(1000) == 0,
         np.arange(1000),
+        np.r_[1, np.arange(999) % 7 * 1e-16],
         np.random.default_rng(0).exponential(size=1000),
     ],
 )
