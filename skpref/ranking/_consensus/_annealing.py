@@ -21,6 +21,8 @@ _TOLERANCE = 1e-10
 # exp(-37) is below the resolution of a uniform draw.
 _NEGLIGIBLE = 37.0
 _LONGEST_RUN = 8
+# So many rows of the margins are copied at a time.
+_ROWS = 1000
 
 
 @kernel
@@ -114,14 +116,24 @@ def best_order(
     counts: NDArray, start: NDArray, effort: float, rng: Generator, stop: NDArray
 ) -> NDArray:
     """Improve on `start` by annealing, about `effort` times on a small problem."""
-    margins = counts - counts.T
-    typical = np.abs(margins).sum() / max(np.count_nonzero(margins), 1)
+    return anneal(counts - counts.T, start, effort, rng, stop)
+
+
+def anneal(
+    margins: NDArray, start: NDArray, effort: float, rng: Generator, stop: NDArray
+) -> NDArray:
+    """Do as `best_order`, given margins. To save memory they are scaled in place."""
+    total = sum(
+        np.abs(margins[i : i + _ROWS]).sum() for i in range(0, len(start), _ROWS)
+    )
+    typical = total / max(int(np.count_nonzero(margins)), 1)
     if typical == 0:
         return start
     m = len(start)
     # Under 30 alternatives few runs are needed; over 100 each costs too much.
     n_runs = int(np.ceil(effort * min(m / 30, 1, 100 / m) ** 2))
-    return _anneal(margins / typical, np.array(start), n_runs, rng, stop)
+    margins /= typical
+    return _anneal(margins, np.array(start), n_runs, rng, stop)
 
 
 @kernel

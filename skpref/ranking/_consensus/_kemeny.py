@@ -2,24 +2,24 @@
 
 import threading
 import time
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.utils import Bunch
 
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import Ballots, check_alternatives
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import column_names, label_index
 from skpref._data._ranks import check_ranks
+from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._validation import check_real, check_weights
 from skpref.ranking._base import means_last
-from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
-from skpref.ranking._consensus._kendall import pair_counts
+from skpref.ranking._consensus._annealing import THOROUGH, anneal
+from skpref.ranking._consensus._kendall import kendall_distances, pair_counts
 from skpref.ranking._consensus._programme import STEP, Deadline, Programme
 
 # Larger groups keep the bound from their pairs: one programme would outlast any wait.
@@ -27,6 +27,10 @@ _MAX_PROGRAMME = 1000
 # Costs closer than this share of the voters are taken for equal, unless both are whole
 # numbers and this is less than one voter.
 _RESOLUTION = 1e-9
+# For each ordered pair: its margin, a copy for the annealer, and some temporaries.
+_BYTES_PER_PAIR = 17
+# The margins are made in squares of this side, so that they can replace the counts.
+_TILE = 256
 
 
 def kemeny_ranking(
@@ -83,6 +87,12 @@ def kemeny_ranking(
     last = means_last(unranked)
     seconds = check_real("time_limit", time_limit, 0, np.inf)
     ranks = check_ranks(X)
+    check_alternatives(m := ranks.shape[1])
+    require_memory(
+        _BYTES_PER_PAIR * m**2,
+        f"Comparing all pairs of {m:,} alternatives",
+        "Drop the columns that few voters ranked.",
+    )
     voters = check_weights(sample_weight, len(ranks))
     warn_about_codes(ranks, voters)
     ballots, voters = Ballots.from_ranks(ranks, last).merge(voters)
@@ -95,27 +105,26 @@ def kemeny_ranking(
 
 
 def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) -> Bunch:
-    counts = pair_counts(ballots, voters, stop)
     unit = voters.sum() * _RESOLUTION
     whole = unit <= 1 and not (voters % 1).any()
     unit = 1.0 if whole else unit
-    margins = (counts - counts.T) / unit
-    margins[np.abs(margins) < STEP / 2] = 0
+    margins = _to_margins(pair_counts(ballots, voters, stop), unit)
 
     deadline = Deadline(time.monotonic() + seconds, stop)
     timer = threading.Timer(seconds, stop.fill, [True])  # The annealer has no clock.
     timer.start()
     try:
-        groups = [_anneal(counts, group, stop) for group in _ordered_groups(margins)]
+        groups = [_anneal(margins, group, stop) for group in _ordered_groups(margins)]
     finally:
         timer.cancel()
 
     gap, programmes = 0.0, []
     for group in sorted(groups, key=len):
-        own = margins[np.ix_(group, group)]
         if len(group) > _MAX_PROGRAMME:
-            gap -= np.minimum(np.triu(own), 0).sum()
+            for place, a in enumerate(group):
+                gap -= np.minimum(margins[a, group[place:]], 0).sum()
         elif len(group) > 1:
+            own = margins[np.ix_(group, group)]
             programmes.append((group, Programme(own, deadline)))
     for stage in Programme.relax, Programme.branch:
         for _, programme in programmes:
@@ -128,7 +137,9 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
     unique = None
     if gap == 0:
         unique = _is_unique(margins, order, [programme for _, programme in programmes])
-    cost = total_cost(counts, order)
+    # The timer may have raised `stop`, and the cost must be counted all the same.
+    centre, never = order.argsort().astype(np.float64), np.zeros(1, bool)
+    cost = float(voters @ kendall_distances(centre, ballots, 0.0, never))
     return Bunch(
         ranking=order.argsort() + 1,
         cost=cost,
@@ -138,25 +149,50 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
     )
 
 
+def _to_margins(counts: NDArray, unit: float) -> NDArray:
+    """Replace the counts by their margins, in units; one under half a step is a tie."""
+    tiles = [slice(first, first + _TILE) for first in range(0, len(counts), _TILE)]
+    for rows, columns in combinations_with_replacement(tiles, 2):
+        margins = (counts[rows, columns] - counts[columns, rows].T) / unit
+        margins[np.abs(margins) < STEP / 2] = 0
+        counts[rows, columns], counts[columns, rows] = margins, -margins.T
+    return counts
+
+
 def _ordered_groups(margins: NDArray) -> list[NDArray]:
-    """Return the majority graph's strong components, so that no edge leads back."""
-    beats = csr_array(margins > 0)
-    n_groups, labels = connected_components(beats, connection="strong")
-    members = csr_array((np.ones(len(labels), bool), (np.arange(len(labels)), labels)))
-    between = (members.T @ beats @ members).toarray() & ~np.eye(n_groups, dtype=bool)
-    n_above, scores, groups = between.sum(axis=0), margins.sum(axis=1), []
-    for _ in range(n_groups):
-        label = int(np.argmax(n_above == 0))
-        n_above -= between[label]
-        n_above[label] = -1
-        group = np.flatnonzero(labels == label)
-        groups.append(group[np.argsort(-scores[group], kind="stable")])
-    return groups
+    """Return the majority graph's strong components, so that no edge leads back.
+
+    This is Kosaraju's algorithm. scipy's would copy the graph, at 12 bytes an edge.
+    """
+    scores = margins.sum(axis=1)
+    finished = np.concatenate(_depth_first(margins > 0, scores.argsort(kind="stable")))
+    groups = map(np.sort, _depth_first(margins < 0, finished[::-1]))
+    return [group[np.argsort(-scores[group], kind="stable")] for group in groups]
 
 
-def _anneal(counts: NDArray, group: NDArray, stop: NDArray) -> NDArray:
+def _depth_first(edges: NDArray, roots: NDArray) -> list[list[int]]:
+    """Return the nodes that each new root leads to, in the order they are finished."""
+    unseen, trees = np.ones(len(edges), bool), []
+    for root in roots:
+        if not unseen[root]:
+            continue
+        unseen[root], path, tree = False, [root], []
+        while path:
+            onward = edges[path[-1]] & unseen
+            if onward[node := onward.argmax()]:
+                unseen[node] = False
+                path.append(node)
+            else:
+                tree.append(path.pop())
+        trees.append(tree)
+    return trees
+
+
+def _anneal(margins: NDArray, group: NDArray, stop: NDArray) -> NDArray:
+    if len(group) == 1 or stop[0]:
+        return group
     start, rng = np.arange(len(group)), np.random.default_rng(0)
-    return group[best_order(counts[np.ix_(group, group)], start, THOROUGH, rng, stop)]
+    return group[anneal(margins[np.ix_(group, group)], start, THOROUGH, rng, stop)]
 
 
 def _is_unique(
