@@ -1,6 +1,7 @@
 """Slow, literal versions of the mathematics, which share no code with skpref."""
 
 from collections import Counter
+from functools import cache
 from itertools import combinations, pairwise, permutations, product
 
 import numpy as np
@@ -109,3 +110,58 @@ def least_kemeny_cost(X, unranked):
             for a in np.flatnonzero(inside)
         )
     return best[(True,) * len(wins)]
+
+
+def rank_distance(name, ranks, centre):
+    """Between two strict rankings, each given as ranks from 0."""
+    gaps = np.abs(ranks - centre)
+    if name == "kendall":
+        return ((ranks[:, None] < ranks) & (centre[:, None] > centre)).sum()
+    if name != "cayley":
+        return {"footrule": gaps, "spearman": gaps**2, "hamming": gaps > 0}[name].sum()
+    ranks, swaps = list(ranks), 0
+    for a, wanted in enumerate(centre):
+        if ranks[a] != wanted:
+            ranks[ranks.index(wanted)], ranks[a], swaps = ranks[a], wanted, swaps + 1
+    return swaps
+
+
+@cache
+def all_rankings(m):
+    return np.array(list(permutations(range(m))), dtype=int)
+
+
+@cache
+def _distances_from(name, centre):
+    rankings = all_rankings(len(centre))
+    return np.array([rank_distance(name, r, np.array(centre)) for r in rankings])
+
+
+def mallows_law(name, centre, phi):
+    """Return the probability of each of `all_rankings`. `phi` may be an array."""
+    centre = tuple(np.argsort(np.argsort(centre)).tolist())
+    odds = np.power.outer(phi, _distances_from(name, centre))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def agrees(ballot, unranked):
+    """Mark those of `all_rankings` that reverse no pair of the ballot."""
+    ballot, rankings = np.array(ballot, dtype=float), all_rankings(len(ballot))
+    if unranked == "last":
+        ballot = np.nan_to_num(ballot, nan=1e9)
+    a, b = np.nonzero(ballot[:, None] < ballot)
+    return (rankings[:, a] < rankings[:, b]).all(axis=1)
+
+
+def mallows_chance(name, ballot, centre, phi, unranked):
+    """Sum over the rankings of everyone or, if "unknown", of those that are shown."""
+    ballot, centre = np.array(ballot, dtype=float), np.array(centre)
+    if unranked == "unknown" and not np.isnan(ballot).all():
+        ballot, centre = ballot[~np.isnan(ballot)], centre[~np.isnan(ballot)]
+    return mallows_law(name, centre, phi) @ agrees(ballot, unranked)
+
+
+def expected_ranks(law, ballot, unranked):
+    """Average `all_rankings`, from 1, given the ballot."""
+    odds = law * agrees(ballot, unranked)
+    return 1 + odds @ all_rankings(len(ballot)) / odds.sum()

@@ -15,6 +15,15 @@ MAX_ALTERNATIVES = 10_000
 _CHUNK_CELLS = 2**20
 
 
+def check_alternatives(m: int) -> None:
+    """Refuse more alternatives than ballots can hold."""
+    if m > MAX_ALTERNATIVES:
+        raise ValueError(
+            f"X has {m:,} alternatives, more than the limit of {MAX_ALTERNATIVES:,}. "
+            "Drop the columns that few voters ranked."
+        )
+
+
 class Ballots(NamedTuple):
     """Ballots in compressed sparse rows, each listing what it ranks, best first.
 
@@ -32,11 +41,7 @@ class Ballots(NamedTuple):
     @classmethod
     def from_ranks(cls, ranks: NDArray, last: bool) -> "Ballots":
         """Convert a rank matrix in which NaN is unranked."""
-        if ranks.shape[1] > MAX_ALTERNATIVES:
-            raise ValueError(
-                f"X has {ranks.shape[1]:,} alternatives, more than the limit of "
-                f"{MAX_ALTERNATIVES:,}. Drop the columns that few voters ranked."
-            )
+        check_alternatives(ranks.shape[1])
         starts = np.zeros(len(ranks) + 1, np.int64)
         np.cumsum((ranks == ranks).sum(axis=1), out=starts[1:])
         items, blocks = np.empty(starts[-1], np.int16), np.empty(starts[-1], np.int16)
@@ -82,6 +87,33 @@ class Ballots(NamedTuple):
         else:
             items = self._sparse().sorted_indices().indices
         return self._replace(items=items.astype(np.int16))
+
+    def levels(self) -> NDArray:
+        """Return the matrix of block numbers, with 0 for what a ballot leaves out."""
+        return self._sparse().toarray()
+
+    def with_last_block(self) -> "Ballots":
+        """Return the same ballots, with those that are last by omission listed too."""
+        if not self.last:
+            return self
+        levels, m = self.levels(), self.n_alternatives
+        levels = np.where(levels, levels, levels.max(axis=1, keepdims=True) + 1)
+        items = levels.argsort(axis=1, kind="stable").astype(np.int16).ravel()
+        levels.sort(axis=1)
+        return Ballots(m * np.arange(len(levels) + 1), items, levels.ravel(), m, False)
+
+    def block_spans(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the ballot, the first slot and the size of every listed block."""
+        begins = np.r_[True, self.blocks[1:] != self.blocks[:-1], True]
+        begins[self.starts] = True
+        edges = np.flatnonzero(begins[: len(self.blocks) + 1])
+        rows = np.searchsorted(self.starts, edges[:-1], side="right") - 1
+        return rows, edges[:-1], np.diff(edges)
+
+    @property
+    def n_blocks(self) -> NDArray:
+        """How many blocks each ballot lists."""
+        return np.r_[0, self.blocks][self.starts[1:]] * (self.lengths > 0)
 
     def _sparse(self) -> csr_array:
         """Return the matrix of block numbers, with each row stored best first."""

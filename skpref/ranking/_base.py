@@ -11,12 +11,13 @@ from sklearn.base import DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import Ballots, check_alternatives
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names, plain_names
 from skpref._data._gaps import warn_about_gaps
 from skpref._data._ranks import check_ranks
 from skpref._data._wrong_turns import warn_about_wrong_turns
+from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._stored import StoredEstimator
@@ -26,7 +27,7 @@ from skpref.ranking._forecast import as_table, find_field, place_shares
 
 def means_last(unranked: object) -> bool:
     """Check the meaning given to unranked alternatives."""
-    check_option("unranked", unranked, ("unknown", "last"))
+    check_option("unranked", unranked, ("unknown", "last", "hidden"))
     return unranked == "last"
 
 
@@ -44,7 +45,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """Return the log-probability of each ballot under the fitted parameters.
 
         It is the probability of the ballot's order, given its length and tie sizes
-        and, with ``unranked="unknown"``, given which alternatives it covers.
+        and, unless ``unranked="last"``, given which alternatives it covers.
 
         Parameters
         ----------
@@ -80,6 +81,42 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         voters = check_weights(sample_weight, len(scores))
         return float(np.average(scores[voters > 0], weights=voters[voters > 0]))
 
+    def impute(self, X: Any) -> Any:
+        """Return each alternative's expected rank in each voter's full ranking.
+
+        The voter is taken to have a strict ranking of all the alternatives, drawn under
+        the fitted parameters, that agrees with the ballot. With ``unranked="last"``
+        those left out come after the others, and otherwise they may be anywhere.
+
+        The answer is exact for up to 14 alternatives (9 under Cayley distance), and
+        often beyond. Otherwise it is simulated, with a fixed seed, to a standard error
+        of ``n_alternatives / 200``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_voters, n_alternatives)
+            Ranks: lower is better, equal is a tie, NaN is unranked.
+
+        Returns
+        -------
+        ndarray of shape (n_voters, n_alternatives)
+            Expected ranks from 1, with no NaN. If X is a DataFrame, so is this, with
+            the same labels.
+
+        Examples
+        --------
+        >>> from numpy import nan
+        >>> from skpref import PlackettLuceEstimator
+        >>> model = PlackettLuceEstimator.from_parameters([6, 3, 1], unranked="last")
+        >>> model.impute([[nan, 1, nan]]).round(2)
+        array([[2.14, 1.  , 2.86]])
+        """
+        ballots, inverse = self._read(X, in_full=True).distinct()
+        ranks = run_task(self._expected_ranks, ballots)[inverse]
+        if isinstance(X, pd.DataFrame):
+            return pd.DataFrame(ranks, X.index, X.columns, copy=False)
+        return ranks
+
     def sample(
         self, n_samples: int = 1, random_state: Any = None, *, complete: bool = False
     ) -> Any:
@@ -93,7 +130,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
             The source of randomness.
         complete : bool, default=False
             If True, draw full strict rankings. Otherwise ballots have the lengths and
-            tie sizes of the training data, and with ``unranked="unknown"`` its shown
+            tie sizes of the training data, and unless ``unranked="last"`` its shown
             subsets, in the same proportions.
 
         Returns
@@ -107,7 +144,13 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         check_flag("complete", complete)
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         m = self.n_features_in_
+        require_memory(
+            8 * n_samples * (m + 1),
+            f"{n_samples:,} ballots on {m:,} alternatives",
+            "Draw them in several smaller calls.",
+        )
         if complete:
+            self._check_field(m)
             forms, picks = complete_form(m), np.zeros(n_samples, np.int64)
         else:
             starts, items, blocks = map(np.array, self._forms)
@@ -149,6 +192,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """
         check_is_fitted(self)
         field = find_field(alternatives, self._labels)
+        self._check_field(len(field))
         sizes = len(self._consensus_draws()), self.n_features_in_
         generate = self._generate_for_all_voters
         shares = run_task(place_shares, generate, *sizes, self._last, field)
@@ -157,6 +201,17 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         """Score ballots under the point estimate."""
+
+    @abstractmethod
+    def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        """Return the expected full ranking of each ballot under the point estimate."""
+
+    def _log_marginals(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        """Return the log-probability that a full ranking agrees with each ballot."""
+        return self._log_likelihoods(ballots, stop)
+
+    def _check_field(self, size: int) -> None:
+        """Warn if the fit says little about rankings of so many alternatives."""
 
     @abstractmethod
     def _generate(
@@ -190,13 +245,16 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
             X = pd.DataFrame(columns=plain_names(X.columns))
         validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _read(self, X: Any) -> Ballots:
+    def _read(self, X: Any, in_full: bool = False) -> Ballots:
+        """Read ballots to score or, if `in_full`, to complete."""
         check_is_fitted(self)
         ranks = check_ranks(X)
         self._check_columns(X, reset=False)
         check_same_names(self._names, column_names(X), "fit")
         warn_about_codes(ranks)
-        return Ballots.from_ranks(ranks, self._last)
+        ballots = Ballots.from_ranks(ranks, self._last)
+        self._check_field(ranks.shape[1] if in_full else ballots.lengths.max())
+        return ballots
 
     def _read_training(
         self, X: Any, sample_weight: ArrayLike | None, unranked: object, y: Any = None
@@ -213,10 +271,25 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """Return the ballot and the weight of each row of the training data."""
         last = means_last(unranked)
         ranks = check_ranks(X, min_alternatives=2)
+        self._check_alternatives(ranks.shape[1])
         self._check_columns(X, reset=True)
         voters = check_weights(sample_weight, len(ranks))
         warn_about_wrong_turns(ranks, voters, y, last)
         return Ballots.from_ranks(ranks, last), voters
+
+    def _check_alternatives(self, m: int) -> None:
+        """Refuse, before any work, to fit more alternatives than is possible."""
+        check_alternatives(m)
+        require_memory(
+            self._fit_bytes(m),
+            f"A fit of {m:,} alternatives, with its draws,",
+            "Lower n_iter, n_chains or n_jobs, or drop the columns that few voters "
+            "ranked.",
+        )
+
+    @abstractmethod
+    def _fit_bytes(self, m: int) -> float:
+        """Return the memory that a fit needs, whatever the ballots."""
 
     def _describe_training(self, ballots: Ballots, voters: NDArray, X: Any) -> None:
         """Describe the distinct ballots of X, and warn of what they leave open."""

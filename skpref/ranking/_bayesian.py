@@ -19,6 +19,9 @@ from skpref._validation import (
 from skpref.ranking._base import complete_form, means_last
 from skpref.ranking._summary import ConsensusModel
 
+# The draws are held this many times over, while they are gathered and summarised.
+_COPIES_OF_DRAWS = 4
+
 
 class BayesianModel(SamplerMixin, ConsensusModel):
     """A model that a mixture can hold. Subclasses supply the chain."""
@@ -61,6 +64,9 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         means_last(self.unranked)
         check_option("proposal", self.proposal, self._PROPOSALS)
         self._check_sampler_parameters()
+
+    def _fit_bytes(self, m: int) -> float:
+        return _COPIES_OF_DRAWS * 8.0 * self.n_chains * self.n_iter * m
 
     def _to_parameters(self, sample: Sample) -> NDArray:
         """Convert the chain's states to the draws that `_estimate` takes."""

@@ -70,6 +70,9 @@ def fitted():
     rankers = [skpref.MallowsEstimator(**short), skpref.PlackettLuceEstimator(**short)]
     rankers += [skpref.RankingMixture(model) for model in rankers]
     rankers.append(skpref.ContextualPlackettLuceEstimator(**short))
+    footrule = skpref.MallowsEstimator(distance="footrule", **short)
+    rankers += [footrule, skpref.RankingMixture(footrule, n_init=1)]
+    rankers.append(skpref.MallowsEstimator(**short | {"unranked": "hidden"}))
     readers = [
         skpref.WMDKNeighborsClassifier(embeddings=VECTORS, use_idf=True),
         skpref.WMDKNeighborsRegressor(embeddings=VECTORS),

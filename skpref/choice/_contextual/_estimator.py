@@ -15,9 +15,10 @@ from skpref._data._columns import label_index
 from skpref._parallel import run_task
 from skpref._sampling._draws import Draws
 from skpref._sampling._mixin import SamplerMixin
-from skpref._validation import all_or_nothing
+from skpref._validation import all_or_nothing, check_option
 from skpref.choice._contextual._effects import Effects, table_of
 from skpref.choice._contextual._generate import contextual_ballots, second_choices
+from skpref.choice._contextual._impute import expected_ranks
 from skpref.choice._contextual._likelihood import (
     check_alternatives,
     check_size,
@@ -36,6 +37,8 @@ from skpref.ranking._weights import WeightModel
 
 # Beyond this prior scale, effects are unbounded for every purpose.
 _LARGEST_SCALE = 100
+# "hidden" would need a sum over all the ways to interleave the unranked.
+_UNRANKED = "unknown", "last"
 
 
 class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
@@ -175,6 +178,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         """
         scale = read_prior_scale(self.prior_scale, _LARGEST_SCALE)
         self._check_sampler_parameters()
+        check_option("unranked", self.unranked, _UNRANKED)
         ballots, voters = self._read_training(X, sample_weight, self.unranked, y)
         check_size(ballots)
         rows = rows_in_use(ballots)
@@ -218,6 +222,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         estimator
             Ready to `score` and `sample`. Its posterior is this one point.
         """
+        check_option("unranked", unranked, _UNRANKED)
         plain = PlackettLuceEstimator.from_parameters(
             weights, unranked=unranked, feature_names=feature_names
         )
@@ -272,6 +277,17 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         return log_likelihoods(np.vstack(self._effects(None)), ballots, stop)
+
+    def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        return expected_ranks(self._effects(None), ballots, stop)
+
+    def _check_alternatives(self, m: int) -> None:
+        check_alternatives(m)
+        super()._check_alternatives(m)
+
+    def _fit_bytes(self, m: int) -> float:
+        """Count two copies of the draws, each of seven tables of effects."""
+        return 2 * 8.0 * self.n_chains * self.n_iter * 7 * m**2
 
     def _generate(
         self,

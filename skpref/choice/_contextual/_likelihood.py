@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.special import comb
 
 from skpref._data._ballots import Ballots
+from skpref._memory import require_memory
 from skpref.choice._contextual._design import ContextDesign
 from skpref.choice._contextual._lattice import check_ties, unfold
 from skpref.choice._logit import Likelihood
@@ -12,8 +13,8 @@ from skpref.choice._stages import open_blocks
 
 # 50 alternatives have 17,600 parameters, whose default draws take 280 MB.
 MAX_ALTERNATIVES = 50
-# Situations times alternatives. A fit of this many takes about 2 GB.
-MAX_CELLS = 20_000_000
+# Situations times alternatives, and about the memory that a fit takes for each.
+MAX_CELLS, _BYTES_PER_CELL = 20_000_000, 100
 # Ballots are scored in chunks of about this many utilities.
 _CHUNK_CELLS = 2**22
 
@@ -43,6 +44,11 @@ def check_size(ballots: Ballots) -> None:
             f"contextual model's limit of {MAX_CELLS // m:,} for {m} alternatives. Fit "
             "a random sample of the voters, or use PlackettLuceEstimator."
         )
+    require_memory(
+        _BYTES_PER_CELL * count * m,
+        f"A contextual fit of up to {count:,.0f} distinct choices",
+        "Fit a random sample of the voters, or use PlackettLuceEstimator.",
+    )
 
 
 def rows_in_use(ballots: Ballots) -> NDArray:

@@ -11,6 +11,7 @@ from skpref._data._ballots import Ballots
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names
 from skpref._data._ranks import check_ranks
+from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_integer, check_weights
@@ -83,6 +84,11 @@ def compare_rankings(
     (1.5, 0.5)
     """
     real, voters, other = read_pair(X, Y, unranked, sample_weight)
+    require_memory(
+        _profile_bytes(2, real.n_alternatives),
+        f"Comparing all pairs of {real.n_alternatives:,} alternatives",
+        "Drop the columns that few voters ranked.",
+    )
     centre = None
     if consensus is not None:
         names = column_names(X if hasattr(X, "columns") else Y)
@@ -106,6 +112,11 @@ def read_pair(
     voters = check_weights(sample_weight, len(real))
     ballots, voters = Ballots.from_ranks(real, last).merge(voters)
     return ballots, voters, Ballots.from_ranks(other, last)
+
+
+def _profile_bytes(n_profiles: int, m: int) -> float:
+    """Count two square tables for each profile, and two for their differences."""
+    return 8.0 * m**2 * 2 * (n_profiles + 1)
 
 
 def _compare(
@@ -204,6 +215,12 @@ def goodness_of_fit(
             f"of {limit:,} that goodness_of_fit can simulate. Check a random sample of "
             "them: pass rng.multinomial(100_000, sample_weight / sample_weight.sum())."
         )
+    m = ballots.n_alternatives
+    require_memory(
+        _profile_bytes(3, m) + voters.sum() * 8 * m + 8 * voters @ ballots.lengths,
+        f"Simulating {voters.sum():,.0f} voters on {m:,} alternatives",
+        "Check a random sample of the voters, or fewer alternatives.",
+    )
     rng = np.random.default_rng(draw_seeds(random_state, 1))
     observed, replicated = run_task(
         _replicate, estimator, *ballots.merge(voters), n, rng

@@ -1,57 +1,59 @@
-"""A Markov chain on the centre and dispersion of a Mallows model."""
+"""What the chains on a Mallows model share: their problem, state and summaries."""
 
-import numpy as np
+from abc import abstractmethod
+from typing import NamedTuple
+
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from skpref._data._ballots import Ballots
-from skpref._sampling._chain import Chain, Run
-from skpref.ranking._consensus._annealing import best_order, total_cost
-from skpref.ranking._consensus._kendall import pair_counts
-from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
-from skpref.ranking._mallows._moves import PHI_STEP, PhiWalk, State, advance, make_mover
+from skpref._sampling._chain import Chain
+from skpref.ranking._mallows._variant import Variant
 
-# The spread of the starts, in standard deviations of the logit of phi.
-_OVERDISPERSION = 3.0
-_START_EFFORT = 10
+
+class Problem(NamedTuple):
+    """A model, the distinct ballots and their voters, and how to move the centre."""
+
+    variant: Variant
+    ballots: Ballots
+    voters: NDArray
+    proposal: str
+    step_size: float
+
+    def as_shown(self) -> "Problem":
+        """Return the problem in which a ballot hides nothing."""
+        return self._replace(variant=self.variant._replace(hidden=False))
+
+
+class Summary(NamedTuple):
+    """The point estimate, with ranks from 1, and each draw's distance if known."""
+
+    centre: NDArray
+    phi: float
+    distances: NDArray | None = None
 
 
 class MallowsChain(Chain):
-    """A chain whose draws are records with the fields of `Mallows`."""
+    """A chain whose draws are records with the fields of `Mallows`.
 
-    def __init__(
-        self,
-        ballots: Ballots,
-        voters: NDArray,
-        proposal: str,
-        step_size: float,
-        rng: Generator,
-        stop: NDArray,
-    ) -> None:
-        self.proposal = "insert" if proposal == "auto" else proposal
-        self.step_size = step_size
-        self.counts = pair_counts(ballots, voters, stop)
-        self.exponents = q_exponents(ballots, voters)
-        self.order = best_order(self.counts, np.arange(len(self.counts)), 0, rng, stop)
-        self.logit, spread = self._logit_moments()
-        self.phi_step = PHI_STEP * spread
+    Its state is the centre, listed best first, and the logit of phi.
+    """
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
-        # With many voters a chain cannot leave a local optimum, so each one anneals.
-        shuffled = rng.permutation(self.order)
-        self.order = best_order(self.counts, shuffled, _START_EFFORT, rng, stop)
-        mean, spread = self._logit_moments()
-        self.logit = mean + _OVERDISPERSION * spread * rng.standard_normal()
+    order: NDArray
+    logit: float
 
-    def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
-        mover = make_mover(self.counts, self.proposal, self.step_size)
-        self.order = self.order.copy()
-        start = State(self.order, total_cost(self.counts, self.order), self.logit)
-        walk = PhiWalk(self.exponents, self.phi_step)
-        centres, logits, rate = advance(mover, walk, start, n_iter, rng, stop)
-        self.logit = logits[-1]
-        return Run(to_records(centres, expit(logits)), rate)
+    @abstractmethod
+    def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
+        """Prepare what all copies of the chain share."""
 
-    def _logit_moments(self) -> tuple[float, float]:
-        return phi_moments(total_cost(self.counts, self.order), self.exponents)[1:]
+    @staticmethod
+    @abstractmethod
+    def summarise(
+        problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
+    ) -> Summary:
+        """Return the point estimate, given the pooled draws."""
+
+    @staticmethod
+    def distances(problem: Problem, ranks: NDArray, stop: NDArray) -> NDArray:
+        """Return each centre's least total distance to ballots that hide nothing."""
+        raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The Mallows model with Kendall distance."""
+"""The Mallows model."""
 
 from typing import Any, Self
 
@@ -7,34 +7,43 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from skpref._data._ballots import Ballots
-from skpref._parallel import run_task
+from skpref._parallel import n_workers, run_task
+from skpref._sampling._chain import Chain
 from skpref._sampling._draws import Draws
-from skpref._validation import check_real
+from skpref._validation import check_real, warn
 from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
-from skpref.ranking._consensus._kendall import check_reference, pair_counts
-from skpref.ranking._mallows._chain import MallowsChain
+from skpref.ranking._consensus._kendall import check_reference
+from skpref.ranking._mallows._chain import Problem
+from skpref.ranking._mallows._fitting import choose_chain, summarise
 from skpref.ranking._mallows._generate import mallows_ballots
-from skpref.ranking._mallows._likelihood import (
-    Mallows,
-    count_reversals,
-    phi_moments,
-    q_exponents,
-    score_reversals,
-)
+from skpref.ranking._mallows._impute import expected_ranks
+from skpref.ranking._mallows._likelihood import Mallows
+from skpref.ranking._mallows._scoring import log_likelihoods
+from skpref.ranking._mallows._terms import check_alternatives
+from skpref.ranking._mallows._variant import Variant
+
+# A field is much larger than the longest ballot if it has over this many times as many
+# alternatives, and at least this many more.
+_MUCH_LARGER, _MANY_MORE = 1.5, 2
 
 
 class MallowsEstimator(BayesianModel):
     """A Bayesian Mallows model: noisy copies of one central ranking.
 
-    A ranking that reverses d pairs of the centre has probability proportional to
-    ``phi**d``. The priors on the centre and on phi are uniform.
+    A ranking at distance d from the centre has probability proportional to ``phi**d``.
+    The priors on the centre and on phi are uniform.
 
     Parameters
     ----------
-    unranked : {"unknown", "last"}, default="unknown"
-        What NaN means: the voter did not see the alternative (races, surveys), or
-        puts it below all the ranked ones (elections).
+    distance : {"kendall", "footrule", "spearman", "hamming", "cayley"}, \
+            default="kendall"
+        What d counts: the reversed pairs, the absolute differences in rank, their
+        squares, the alternatives out of place, or the fewest swaps. Kendall takes
+        10,000 alternatives and the others 1,000. Spearman takes rankings of up to 20.
+    unranked : {"unknown", "last", "hidden"}, default="unknown"
+        What NaN means: the voter did not see the alternative (races), or puts it below
+        all the ranked ones (elections), or has a full ranking of which the ballot is a
+        part (surveys that ask about a subset).
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=300
@@ -46,9 +55,11 @@ class MallowsEstimator(BayesianModel):
         back, and exchanges adjacent runs. ``"swap"`` is the classic random walk: swap
         two random alternatives, once or more. A round makes one such move per
         alternative and then updates phi; an iteration is one round, or four if there
-        are at most 64 alternatives.
+        are at most 64 alternatives. With another distance or hidden ranks, a move
+        swaps two alternatives or, unless this is ``"swap"``, shifts one.
     step_size : float, default=0.2
-        For ``"swap"``, the probability of adding another swap to a proposal.
+        For ``"swap"`` under Kendall distance, the probability of adding another swap
+        to a proposal.
     random_state : int, RandomState or Generator, default=None
         The source of randomness.
     n_jobs : int, default=None
@@ -59,13 +70,15 @@ class MallowsEstimator(BayesianModel):
     Attributes
     ----------
     central_ranking_ : ndarray of shape (n_alternatives,)
-        Each alternative's rank, from 1, in the ranking found to have the least total
-        Kendall distance to the ballots.
+        Each alternative's rank, from 1, in the most probable centre found. For full
+        ballots, that has the least total distance to them.
     phi_ : float
-        The posterior mean of phi given that centre: 0 is unanimity, 1 is noise.
+        The posterior mean of phi given that centre: 0 is unanimity, 1 is noise. If
+        hidden ranks are too many to sum out, it and the centre average the draws.
     posterior_ : dict of ndarray
         Draws, with axes (chain, draw, ...), of ``"phi"``, ``"central_ranking"`` and
-        ``"distance"``, the weight of the ballots' pairs that the centre reverses.
+        ``"distance"``, the total from the centre to what the ballots show, with ties
+        broken in its favour.
     proposal_ : str
         The proposal that was used.
     acceptance_rate_ : float
@@ -98,10 +111,14 @@ class MallowsEstimator(BayesianModel):
     """
 
     _PROPOSALS = ("auto", "insert", "swap")
+    # The `distance` and `unranked` of the fit. Releases that did not store them had one
+    # distance, and no hidden ranks.
+    _fitted_as = "kendall", "unknown"
 
     def __init__(
         self,
         *,
+        distance: str = "kendall",
         unranked: str = "unknown",
         n_iter: int = 1000,
         n_warmup: int = 300,
@@ -112,6 +129,7 @@ class MallowsEstimator(BayesianModel):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
+        self.distance = distance
         self.unranked = unranked
         self.n_iter = n_iter
         self.n_warmup = n_warmup
@@ -128,6 +146,7 @@ class MallowsEstimator(BayesianModel):
         central_ranking: ArrayLike,
         phi: float,
         *,
+        distance: str = "kendall",
         unranked: str = "unknown",
         feature_names: Any = None,
     ) -> Self:
@@ -139,7 +158,9 @@ class MallowsEstimator(BayesianModel):
             The rank of each alternative, with no ties and no NaN.
         phi : float
             The dispersion, from 0 to 1.
-        unranked : {"unknown", "last"}, default="unknown"
+        distance : str, default="kendall"
+            Any of the estimator's distances.
+        unranked : {"unknown", "last", "hidden"}, default="unknown"
             What NaN means in the ballots to score.
         feature_names : list, default=None
             The alternatives' names. A Series supplies its own.
@@ -156,6 +177,8 @@ class MallowsEstimator(BayesianModel):
                 f"ties and no NaN; got {ranks}."
             )
         model = cls._blank(central_ranking, len(ranks), unranked, feature_names)
+        model.distance, model._fitted_as = distance, (distance, unranked)
+        model._variant.kind.of(len(ranks))
         model.central_ranking_ = ranks.argsort().argsort() + 1
         model.phi_ = check_real("phi", phi, 0, 1)
         model.posterior_ = {
@@ -167,30 +190,70 @@ class MallowsEstimator(BayesianModel):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_real("step_size", self.step_size, 0, 1, ends="[)")
+        Variant.of(self.distance, self.unranked)
+
+    def _check_alternatives(self, m: int) -> None:
+        variant = Variant.of(self.distance, self.unranked)
+        check_alternatives(variant, m)
+        super()._check_alternatives(m)
+        if self.unranked != "unknown":
+            variant.kind.of(m)
+
+    def _fit_bytes(self, m: int) -> float:
+        """Add two tables of all pairs, and one for each chain that runs at once."""
+        n_tables = 2 + min(n_workers(self.n_jobs), self.n_chains)
+        return super()._fit_bytes(m) + n_tables * 8.0 * m**2
+
+    def _check_field(self, size: int) -> None:
+        longest = np.flatnonzero(self.length_distribution_)[-1]
+        larger = size > _MUCH_LARGER * longest and size >= longest + _MANY_MORE
+        if larger and not self._last and not self._variant.hidden:
+            warn(
+                f"This asks about rankings of {size} alternatives, but phi was learned "
+                f"from ballots of at most {longest}. With unranked='unknown' it does "
+                "not carry over to larger fields, where the model is far too sure. If "
+                "each ballot is part of a full ranking, fit with unranked='hidden'; or "
+                "use PlackettLuceEstimator."
+            )
+
+    @property
+    def _variant(self) -> Variant:
+        return Variant.of(*self._fitted_as)
+
+    def _problem(self, ballots: Ballots, voters: NDArray) -> Problem:
+        variant = Variant.of(self.distance, self.unranked).on(ballots)
+        proposal = "swap" if self.proposal == "swap" else "insert"
+        return Problem(variant, ballots, voters, proposal, float(self.step_size))
 
     def _build_chain(
         self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
-    ) -> MallowsChain:
-        step_size = float(self.step_size)
-        return MallowsChain(ballots, voters, self.proposal, step_size, rng, stop)
+    ) -> Chain:
+        problem = self._problem(ballots, voters)
+        return choose_chain(problem)(problem, rng, stop)
 
     def _estimate(
         self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
     ) -> Draws:
         ranks, phi = draws["centre"].copy(), draws["phi"].copy()
-        costs, self.central_ranking_, self.phi_ = run_task(
-            _find_centre, ranks, ballots, voters, np.random.default_rng(seed)
-        )
+        pooled, rng = (np.concatenate(ranks), phi.ravel()), np.random.default_rng(seed)
+        summary = run_task(summarise, self._problem(ballots, voters), *pooled, rng)
+        self.central_ranking_, self.phi_ = summary.centre, summary.phi
+        self._fitted_as = self.distance, self.unranked
+        costs = np.asarray(summary.distances).reshape(phi.shape)
         self.posterior_ = {"phi": phi, "central_ranking": ranks, "distance": costs}
         # Chains held in different optima of equal cost differ only in this.
         displacement = np.abs(ranks - self.central_ranking_).sum(axis=-1)
         return Draws(all=np.stack([phi, costs, displacement], axis=-1))
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
-        model = self._parameters(None)
-        return score_reversals(
-            count_reversals(model.centre, ballots, stop), model, ballots
-        )
+        return log_likelihoods(self._variant, self._parameters(None), ballots, stop)
+
+    def _log_marginals(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        variant = self._variant._replace(hidden=True)
+        return log_likelihoods(variant, self._parameters(None), ballots, stop)
+
+    def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        return expected_ranks(self._variant.kind, self._parameters(None), ballots, stop)
 
     def _generate(
         self,
@@ -200,7 +263,8 @@ class MallowsEstimator(BayesianModel):
         rng: Generator,
         stop: NDArray,
     ) -> NDArray:
-        return mallows_ballots(self._parameters(draw), forms, picks, rng, stop)
+        model = self._parameters(draw)
+        return mallows_ballots(self._variant, model, forms, picks, rng, stop)
 
     def _consensus_draws(self) -> NDArray:
         return self.posterior_["central_ranking"].reshape(-1, self.n_features_in_)
@@ -210,15 +274,3 @@ class MallowsEstimator(BayesianModel):
             return Mallows(self.central_ranking_, self.phi_)
         phi = self.posterior_["phi"].flat[draw]
         return Mallows(self._consensus_draws()[draw], phi)
-
-
-def _find_centre(
-    ranks: NDArray, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
-) -> tuple[NDArray, NDArray, float]:
-    """Return the cost of each draw, the best centre found, and phi given it."""
-    counts = pair_counts(ballots, voters, stop)
-    orders = ranks.reshape(-1, ranks.shape[-1]).argsort(axis=1)
-    costs = np.array([0 if stop[0] else total_cost(counts, order) for order in orders])
-    order = best_order(counts, orders[costs.argmin()], THOROUGH, rng, stop)
-    phi = phi_moments(total_cost(counts, order), q_exponents(ballots, voters))[0]
-    return costs.reshape(ranks.shape[:-1]), order.argsort() + 1, phi

@@ -1,4 +1,4 @@
-"""Exact draws from a Mallows model, by repeated insertion."""
+"""Exact draws of ballots from a Mallows model."""
 
 from typing import NamedTuple
 
@@ -8,39 +8,46 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._generate import fill_forms
+from skpref.ranking._generate import Voter, fill_forms
 from skpref.ranking._mallows._likelihood import Mallows
+from skpref.ranking._mallows._variant import Variant
 
 
 def mallows_ballots(
-    model: Mallows, forms: Ballots, picks: NDArray, rng: Generator, stop: NDArray
+    variant: Variant,
+    model: Mallows,
+    forms: Ballots,
+    picks: NDArray,
+    rng: Generator,
+    stop: NDArray,
 ) -> NDArray:
     """Fill in the forms `picks`; return a rank matrix."""
-    centre = model.centre
+    centre, m = model.centre, len(model.centre)
     if not forms.last:
         owner = np.repeat(np.arange(len(forms.lengths)), forms.lengths)
-        by_centre = np.argsort(owner * (len(centre) + 1) + centre[forms.items])
+        by_centre = np.argsort(owner * (m + 1) + centre[forms.items])
         forms = forms._replace(items=forms.items[by_centre])
-    tails = np.expm1(np.arange(1, len(centre) + 1) * model.log_phi)
-    voter = _Inserter(np.argsort(centre).astype(np.int16), model.log_phi, tails)
+    order = np.argsort(centre).astype(np.int16)
+    voter = variant.distance_for(forms).voter(order, model.log_phi)
+    if variant.hidden and forms.lengths.min() < m:
+        voter = _Concealer(order, voter, centre - 1, np.zeros(m, np.int16))
     return fill_forms(voter, forms, picks, rng, stop)
 
 
-class _Inserter(NamedTuple):
-    """Takes the alternatives in the centre's order. ``tails[i]`` is phi**(i+1) - 1."""
+class _Concealer(NamedTuple):
+    """Ranks everyone, in the scratch array `full`, and tells the order of some."""
 
     everyone: NDArray
-    log_phi: float
-    tails: NDArray
+    voter: Voter
+    ranks: NDArray
+    full: NDArray
 
     @kernel
     def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
-        log_phi = self.log_phi
+        voter, full = self.voter, self.full
+        type(voter).order(voter, self.everyone, full, rng)
         for i in range(len(items)):
-            # How many of the better alternatives this one passes: geometric.
-            u = rng.random()
-            passes = np.log1p(u * self.tails[i]) / log_phi if log_phi else u * (i + 1)
-            place = np.int16(i - min(int(passes), i))
-            for j in range(i):
-                places[j] += places[j] >= place
-            places[i] = place
+            own, ahead = full[self.ranks[items[i]]], 0
+            for j in range(len(items)):
+                ahead += full[self.ranks[items[j]]] < own
+            places[i] = ahead

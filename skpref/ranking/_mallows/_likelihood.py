@@ -1,10 +1,11 @@
-"""The Mallows likelihood of ballots with ties, and the posterior of phi.
+"""The likelihood of ballots with ties under Kendall distance, and that of phi.
 
 A ballot's probability is ``phi**d`` times a ratio of factorials in the q-integers
 ``[j] = 1 + phi + ... + phi**(j - 1)``. Over all ballots that ratio is a product of
 powers of the ``[j]``, whose exponents are all that the chain needs.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end
 from skpref.ranking._consensus._kendall import kendall_distances
 
-# `phi_moments` lays a grid of this many steps over the logits this near to zero,
+# `logit_moments` lays a grid of this many steps over the logits this near to zero,
 # and narrows it to where the log density is within this drop of its peak.
-_GRID_STEPS, _REACH, _DROP, _MAX_NARROWINGS = 200, 80.0, 30.0, 20
+GRID_STEPS, _REACH, _DROP, _MAX_NARROWINGS = 200, 80.0, 30.0, 20
 
 
 class Mallows(NamedTuple):
@@ -30,6 +31,12 @@ class Mallows(NamedTuple):
     def log_phi(self) -> float:
         """The logarithm of phi, which may be minus infinity."""
         return float(np.log(self.phi)) if self.phi > 0 else -np.inf
+
+    def log_powers(self, distances: NDArray) -> NDArray:
+        """Return the logarithm of ``phi**distances``."""
+        if self.phi > 0:
+            return distances * self.log_phi
+        return np.where(distances > 0, -np.inf, 0.0)
 
 
 def to_records(centres: NDArray, phi: NDArray) -> NDArray:
@@ -47,11 +54,7 @@ def count_reversals(centre: NDArray, ballots: Ballots, stop: NDArray) -> NDArray
 
 def score_reversals(reversals: NDArray, model: Mallows, ballots: Ballots) -> NDArray:
     """Score each ballot, given its `count_reversals`."""
-    if model.phi > 0:
-        noise = reversals * model.log_phi
-    else:
-        noise = np.where(reversals > 0, -np.inf, 0.0)
-    return noise + log_ratios(ballots, model.log_phi)
+    return model.log_powers(reversals) + log_ratios(ballots, model.log_phi)
 
 
 @kernel
@@ -129,18 +132,25 @@ def _log_posteriors(logits: NDArray, cost: float, exponents: NDArray) -> NDArray
 
 
 def phi_moments(cost: float, exponents: NDArray) -> tuple[float, float, float]:
-    """Return the mean of phi given a centre, and the mean and sd of its logit.
+    """Return the `logit_moments` given a centre that reverses `cost` pairs."""
+    return logit_moments(lambda logits: _log_posteriors(logits, cost, exponents))
+
+
+def logit_moments(
+    log_density: Callable[[NDArray], NDArray], n_steps: int = GRID_STEPS
+) -> tuple[float, float, float]:
+    """Return the mean of phi, and the mean and sd of its logit, from their density.
 
     The posterior has one peak, so a grid can close in on it however narrow it is.
     """
-    low, high, places = -_REACH, _REACH, np.arange(_GRID_STEPS + 1)
+    low, high, places = -_REACH, _REACH, np.arange(n_steps + 1)
     for _ in range(_MAX_NARROWINGS):
-        step = (high - low) / _GRID_STEPS
+        step = (high - low) / n_steps
         logits = low + step * places
-        values = _log_posteriors(logits, cost, exponents)
+        values = log_density(logits)
         values -= values.max()
         first, last = places[values >= -_DROP][[0, -1]]
-        if last - first > _GRID_STEPS // 2:
+        if last - first > n_steps // 2:
             break
         low, high = logits[first] - step, logits[last] + step
     shares = np.exp(values)

@@ -17,7 +17,7 @@ from skpref.ranking._mallows._likelihood import log_phi_of, log_posterior
 _PHI_STEPS = 3
 # Of a uniform step with variance 1, which mixes as well as a normal one and compiles
 # much sooner.
-_UNIT_WIDTH = 12**0.5
+UNIT_WIDTH = 12**0.5
 # The best step of a random walk in one dimension, in standard deviations.
 PHI_STEP = 2.4
 # Near phi = 1 the centre and phi hold each other back, so with up to this many
@@ -127,7 +127,7 @@ def advance(
 
         current = log_posterior(logit, cost, walk.exponents)
         for _ in range(_PHI_STEPS):
-            candidate = logit + walk.step * _UNIT_WIDTH * (rng.random() - 0.5)
+            candidate = logit + walk.step * UNIT_WIDTH * (rng.random() - 0.5)
             value = log_posterior(candidate, cost, walk.exponents)
             if np.log(rng.random()) < value - current:
                 logit, current = candidate, value

@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._ballots import Ballots
+from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._draws import Draws, summarise
 from skpref._sampling._mixin import SamplerMixin
@@ -23,6 +24,7 @@ from skpref._validation import (
 )
 from skpref.ranking._base import RankingModel
 from skpref.ranking._bayesian import BayesianModel
+from skpref.ranking._impute import DECIMALS
 from skpref.ranking._mixture._chain import MixtureChain
 from skpref.ranking._mixture._groups import GroupModel
 from skpref.ranking._mixture._people import People, read_groups
@@ -44,7 +46,7 @@ class RankingMixture(SamplerMixin, RankingModel):
         `n_chains` and the `proposal` for local moves within a group; Plackett-Luce
         uses ``"hmc"`` unless that is ``"transfer"``.
     n_components : int, default=2
-        The number of groups.
+        The number of groups, which may not exceed the number of voters.
     n_init : int, default=5
         The number of random starts in each chain's search. The rest of the search,
         which replaces groups and moves Mallows centres, grows in proportion.
@@ -152,7 +154,9 @@ class RankingMixture(SamplerMixin, RankingModel):
         model = GroupModel.of(self.estimator)
         self._check_parameters()
         rows, weights = self._read_rows(X, sample_weight, self.estimator.unranked, y)
-        people = People.of(rows, read_groups(groups, weights), weights)
+        owners = read_groups(groups, weights)
+        self._check_components(owners, weights)
+        people = People.of(rows, owners, weights)
         self._describe_training(
             people.ballots, people.voters(people.counts[None])[0], X
         )
@@ -322,6 +326,39 @@ class RankingMixture(SamplerMixin, RankingModel):
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         scores = self._group_scores(ballots, stop)
         return logsumexp(scores.T + np.log(self.weights_), axis=1)
+
+    def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        scores = np.array([g._log_marginals(ballots, stop) for g in self.estimators_])
+        shares = softmax(scores.T + np.log(self.weights_), axis=1)
+        ranks = np.zeros((len(shares), self.n_features_in_))
+        for share, group in zip(shares.T, self.estimators_, strict=True):
+            ranks += share[:, None] * group._expected_ranks(ballots, stop)
+        return ranks.round(DECIMALS)
+
+    def _check_alternatives(self, m: int) -> None:
+        self.estimator._check_alternatives(m)
+        require_memory(
+            self._fit_bytes(m),
+            f"A fit of {self.n_components:,} groups on {m:,} alternatives",
+            "Lower n_components, estimator__n_iter or estimator__n_chains.",
+        )
+
+    def _fit_bytes(self, m: int) -> float:
+        return self.n_components * self.estimator._fit_bytes(m)
+
+    def _check_components(self, owners: NDArray, weights: NDArray) -> None:
+        """Refuse more groups than people. Someone of weight under 1 counts as one."""
+        heaviest = np.zeros(owners.max() + 1)
+        np.maximum.at(heaviest, owners, weights)
+        n_people = int(np.ceil(heaviest).sum())
+        if self.n_components > n_people:
+            raise ValueError(
+                f"n_components={self.n_components:,} asks for more groups than there "
+                f"are voters, {n_people:,}. Lower n_components."
+            )
+
+    def _check_field(self, size: int) -> None:
+        self.estimators_[0]._check_field(size)
 
     def _generate(
         self,

@@ -1,5 +1,6 @@
 """The models that a mixture can hold, and the posterior that goes with each."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -9,13 +10,25 @@ from skpref._data._ballots import Ballots
 from skpref._sampling._draws import Draws
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
+from skpref.ranking._mallows._variant import Variant
 from skpref.ranking._mixture._luce import LucePosterior
-from skpref.ranking._mixture._mallows import MallowsPosterior
+from skpref.ranking._mixture._mallows_pairs import PairMixturePosterior
+from skpref.ranking._mixture._mallows_terms import TermMixturePosterior
+from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._posterior import MixturePosterior
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
-_POSTERIORS: dict[type[BayesianModel], type[MixturePosterior]] = {
-    MallowsEstimator: MallowsPosterior,
+
+def _mallows_posterior(
+    estimator: MallowsEstimator, people: People, n_components: int, stop: NDArray
+) -> MixturePosterior:
+    variant = Variant.of(estimator.distance, estimator.unranked).on(people.ballots)
+    kind = PairMixturePosterior if variant.has_closed_form else TermMixturePosterior
+    return kind(estimator, people, n_components, stop)
+
+
+_POSTERIORS: dict[type[BayesianModel], Callable[..., MixturePosterior]] = {
+    MallowsEstimator: _mallows_posterior,
     PlackettLuceEstimator: LucePosterior,
 }
 
@@ -24,7 +37,7 @@ class GroupModel(NamedTuple):
     """The model of a mixture's groups, and the kind of posterior that they have."""
 
     estimator: BayesianModel
-    posterior: type[MixturePosterior]
+    posterior: Callable[..., MixturePosterior]
 
     @classmethod
     def of(cls, estimator: object) -> "GroupModel":

@@ -16,6 +16,7 @@ from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._plackett_luce._choice_sets import find_terms
 from skpref.ranking._plackett_luce._generate import luce_ballots
+from skpref.ranking._plackett_luce._impute import expected_ranks
 from skpref.ranking._plackett_luce._likelihood import LuceDensity, log_likelihoods
 from skpref.ranking._plackett_luce._transfer import TransferChain
 from skpref.ranking._weights import WeightModel
@@ -31,9 +32,10 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     ----------
     alpha : float, default=1.0
         The Dirichlet concentration. Larger values pull the weights together.
-    unranked : {"unknown", "last"}, default="unknown"
+    unranked : {"unknown", "last", "hidden"}, default="unknown"
         What NaN means: the voter did not see the alternative (races, surveys), or
-        puts it below all the ranked ones (elections).
+        puts it below all the ranked ones (elections), or has a rank for it that was
+        not recorded. In this model the first and the last are the same.
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=300
@@ -133,7 +135,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         ----------
         weights : array-like of shape (n_alternatives,)
             Positive numbers, on any scale.
-        unranked : {"unknown", "last"}, default="unknown"
+        unranked : {"unknown", "last", "hidden"}, default="unknown"
             What NaN means in the ballots to score.
         feature_names : list, default=None
             The alternatives' names. A Series supplies its own.
@@ -181,6 +183,9 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
         return log_likelihoods(self._parameters(None), find_terms(ballots, stop), stop)
+
+    def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        return expected_ranks(self._parameters(None), ballots, stop)
 
     def _generate(
         self,

@@ -30,14 +30,17 @@ def nodes(n):
     return (points + 1) / 2, weights / 2
 
 
-def on_a_grid(Model):
+def on_a_grid(model):
     """Return each ballot's probability at nodes of a group's prior, and their mass."""
     u, mass = nodes(20)
-    if Model is MallowsEstimator:
+    if isinstance(model, MallowsEstimator):
         centres = list(permutations(range(3)))
         chances = [
             np.hstack(
-                [oracles.mallows_probability(x, c, u, "unknown") for c in centres]
+                [
+                    oracles.mallows_chance(model.distance, x, c, u, model.unranked)
+                    for c in centres
+                ]
             )
             for x in X
         ]
@@ -50,7 +53,7 @@ def on_a_grid(Model):
 
 def errors(model, people, counts, n_iter):
     """Return the errors in two posterior means that do not depend on the labels."""
-    chances, mass = on_a_grid(type(model))
+    chances, mass = on_a_grid(model)
     share, share_mass = nodes(10)
     scores = 0
     for rows, count in zip(people, counts, strict=True):
@@ -77,6 +80,7 @@ each_proposal = pytest.mark.parametrize(
     [
         MallowsEstimator(),
         MallowsEstimator(proposal="swap"),
+        MallowsEstimator(distance="footrule", unranked="last"),
         PlackettLuceEstimator(),
         PlackettLuceEstimator(proposal="transfer"),
     ],
@@ -109,7 +113,13 @@ def test_draws_match_the_integrated_posterior_of_respondents(Model, counts):
 
 @given(
     st.integers(0, 10**6),
-    st.sampled_from([MallowsEstimator(), PlackettLuceEstimator(alpha=0.5)]),
+    st.sampled_from(
+        [
+            MallowsEstimator(),
+            MallowsEstimator(distance="footrule"),
+            PlackettLuceEstimator(alpha=0.5),
+        ]
+    ),
     st.sampled_from(["unknown", "last"]),
 )
 def test_the_likelihood_is_literal_and_the_gradient_is_its_slope(seed, model, unranked):
@@ -125,7 +135,9 @@ def test_the_likelihood_is_literal_and_the_gradient_is_its_slope(seed, model, un
         if luce:
             return oracles.luce_probability(x, np.exp(table[k, :-1]), unranked)
         phi = expit(table[k, 0])
-        return oracles.mallows_probability(x, centres[k].argsort(), phi, unranked)
+        return oracles.mallows_chance(
+            model.distance, x, centres[k].argsort(), phi, unranked
+        )
 
     chances = np.array([[chance(x, k) for k in range(3)] for x in ranks])
     joint = np.array([chances[owners == p].prod(axis=0) for p in range(4)])

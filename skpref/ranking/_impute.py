@@ -1,0 +1,205 @@
+"""The expected full ranking behind a ballot, for any model that ranks from the top.
+
+It is exact, by the forward-backward algorithm, if the ballot's lattice is small.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from skpref._compile import kernel
+from skpref._data._ballots import Ballots
+from skpref._parallel import raise_if_stopped
+from skpref.ranking._monte_carlo import estimate_places, levels_of
+from skpref.ranking._orders import left_out, stages
+
+# The largest lattice that is summed. It takes about as long as a simulation would.
+MAX_STATES = 2**14
+# Ranks are rounded to this many decimals, so that equal ones compare as equal.
+DECIMALS = 9
+# In a simulation, what the ballot says of an alternative for the next place.
+_HIDDEN, _DUE, _LATER = 0, 1, 2
+
+
+class Chooser(Protocol):
+    """A named tuple of a model's parameters, whose `log_weights` is a kernel."""
+
+    def log_weights(
+        self, placed: NDArray, previous: int, place: int, out: NDArray
+    ) -> None:
+        """Put the log weight of each alternative for the next `place` in `out`.
+
+        A ranking's probability is proportional to the product of its choices' weights.
+        """
+
+
+def impute_each(
+    ballots: Ballots, solve: Callable[[int, NDArray, NDArray], NDArray], stop: NDArray
+) -> NDArray:
+    """Return ranks from 1, given the places from 0 of ``solve(row, items, blocks)``.
+
+    `ballots` must list their last block.
+    """
+    m, ranks = ballots.n_alternatives, ballots.levels().astype(np.float64)
+    for row in np.flatnonzero(ballots.n_blocks < m).tolist():
+        raise_if_stopped(stop)
+        span = slice(*ballots.starts[row : row + 2])
+        items, blocks = ballots.items[span].astype(np.int64), ballots.blocks[span]
+        if len(blocks) and blocks[-1] == 1:  # It orders nothing.
+            items, blocks = items[:0], blocks[:0]
+        ranks[row] = 1 + solve(row, items, blocks)
+    return ranks.round(DECIMALS, out=ranks)
+
+
+def chooser_places(
+    chooser: Chooser,
+    ballot: tuple[NDArray, NDArray],
+    m: int,
+    n_states: float,
+    remembers: bool,
+    stop: NDArray,
+) -> NDArray:
+    """Return a ballot's expected places under a chooser whose weights sum to 1."""
+    if n_states <= MAX_STATES:
+        return lattice_places(chooser, *ballot, m, remembers)
+    levels = levels_of(*ballot, m)
+    return estimate_places(partial(_simulate, chooser, levels, ballot[1]), levels, stop)
+
+
+@kernel
+def normalise(placed: NDArray, utilities: NDArray) -> None:
+    """Turn the utilities of those not yet placed into log-probabilities."""
+    top, total = -np.inf, 0.0
+    for a in range(len(placed)):
+        top = top if placed[a] else max(top, utilities[a])
+    for a in range(len(placed)):
+        if not placed[a]:
+            total += np.exp(utilities[a] - top)
+    shift = top + np.log(total)
+    for a in range(len(placed)):
+        utilities[a] -= shift
+
+
+@kernel
+def lattice_places(
+    chooser: Chooser, items: NDArray, blocks: NDArray, m: int, remembers: bool
+) -> NDArray:
+    """Return each alternative's expected place, from 0, given one ballot.
+
+    If the chooser `remembers` the previous choice, that is part of the state.
+    """
+    hidden, progress = left_out(items, m), stages(blocks)
+    n_sets, width = 1 << len(hidden), m if remembers else 1
+    n_states = len(progress) * n_sets
+    reach, flow = np.full((n_states, width), -np.inf), np.zeros((n_states, width))
+    placed, logs, means = np.zeros(m, np.bool_), np.empty(m), np.zeros(m)
+    options, strides = np.empty(m, np.int64), np.empty(m, np.int64)
+    reach[0, 0] = 0.0
+    for step in range(2 * n_states - 1):
+        forward = step < n_states
+        state = step if forward else 2 * n_states - 2 - step
+        if step == n_states - 1:  # The ranking is complete, so turn round.
+            total = -np.inf
+            for previous in range(width):
+                total = _log_add(total, reach[state, previous])
+            for previous in range(width):
+                flow[state, previous] = np.exp(reach[state, previous] - total)
+            continue
+        stage, mask = state // n_sets, state % n_sets
+        first, end, done = progress[stage, 0], progress[stage, 1], progress[stage, 2]
+        place, n_options = progress[stage, 3], 0
+        for i in range(len(hidden)):
+            placed[hidden[i]] = mask >> i & 1
+            if placed[hidden[i]]:
+                place += 1
+            else:
+                options[n_options], strides[n_options] = hidden[i], 1 << i
+                n_options += 1
+        for slot in range(len(items)):
+            placed[items[slot]] = slot < first
+        for j in range(end - first):
+            if done >> j & 1:
+                placed[items[first + j]] = True
+            else:
+                options[n_options], strides[n_options] = items[first + j], n_sets << j
+                n_options += 1
+        for previous in range(width):
+            here = reach[state, previous]
+            if here == -np.inf:
+                continue
+            type(chooser).log_weights(chooser, placed, previous, place, logs)
+            for i in range(n_options):
+                item = options[i]
+                to, last = state + strides[i], item if remembers else 0
+                if forward:
+                    reach[to, last] = _log_add(reach[to, last], here + logs[item])
+                else:
+                    share = flow[to, last] * np.exp(here + logs[item] - reach[to, last])
+                    flow[state, previous] += share
+                    means[item] += share * place
+    return means
+
+
+@kernel
+def _log_add(a: float, b: float) -> float:
+    if a == -np.inf:
+        return b
+    return max(a, b) + np.log1p(np.exp(-abs(a - b)))
+
+
+@kernel
+def _simulate(
+    chooser: Chooser,
+    levels: NDArray,
+    blocks: NDArray,
+    n_draws: int,
+    rng: Generator,
+    stop: NDArray,
+) -> tuple[NDArray, NDArray]:
+    """Return the log weights and the places of rankings that agree with a ballot.
+
+    Whenever the model picks a shown alternative, one that is due is drawn instead. The
+    weight takes the share that those have among the shown.
+    """
+    m = len(levels)
+    log_weights, places = np.zeros(n_draws), np.zeros((n_draws, m), np.int16)
+    placed, logs, kinds = np.zeros(m, np.bool_), np.empty(m), np.empty(m, np.int64)
+    tops, totals = np.empty(3), np.empty(3)
+    for draw in range(n_draws):
+        if stop[0]:
+            break
+        for a in range(m):
+            placed[a] = False
+        n_shown = item = 0
+        for place in range(m):
+            type(chooser).log_weights(chooser, placed, item, place, logs)
+            due = blocks[n_shown] if n_shown < len(blocks) else 0
+            for kind in range(3):
+                tops[kind], totals[kind] = -np.inf, 0.0
+            for a in range(m):
+                if not placed[a]:
+                    shown_as = _DUE if levels[a] == due else _LATER
+                    kinds[a] = shown_as if levels[a] else _HIDDEN
+                    tops[kinds[a]] = max(tops[kinds[a]], logs[a])
+            for a in range(m):
+                if not placed[a]:
+                    logs[a] = np.exp(logs[a] - tops[kinds[a]])
+                    totals[kinds[a]] += logs[a]
+            kind = _HIDDEN
+            if due and rng.random() >= totals[_HIDDEN] * np.exp(tops[_HIDDEN]):
+                kind, n_shown = _DUE, n_shown + 1
+                log_due = tops[_DUE] + np.log(totals[_DUE])
+                log_later = tops[_LATER] + np.log(totals[_LATER])
+                log_weights[draw] += log_due - _log_add(log_later, log_due)
+            u = rng.random() * totals[kind]
+            for a in range(m):
+                if not placed[a] and kinds[a] == kind:
+                    item, u = a, u - logs[a]
+                    if u < 0:
+                        break
+            placed[item], places[draw, item] = True, place
+    return log_weights, places

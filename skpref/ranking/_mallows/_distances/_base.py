@@ -1,0 +1,223 @@
+"""What a distance supplies to the Mallows model.
+
+No distance depends on the alternatives' names, so a ranking is given as its pattern:
+the ranks that the centre gives to its first, second, ... alternative, counted from 0.
+
+A sum of ``phi**d`` over rankings is returned as an integer `least` and the logarithm of
+the sum of ``phi**(d - least)``. It then cannot underflow, however small phi is.
+"""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import gammaln
+
+from skpref._compile import kernel
+from skpref._data._ballots import Ballots
+from skpref.ranking._generate import Voter
+from skpref.ranking._orders import count_states, left_out, stages
+
+# The `least` of an empty sum.
+UNREACHED = 2**40
+# Powers of phi are tabulated up to this plus twice the number of alternatives. Below
+# the second number they are set to zero, since subnormal arithmetic is slow.
+_N_POWERS, _UNDERFLOW = 400, 1e-280
+# Stands for the logarithm of phi = 0, which would make NaN when multiplied by 0.
+_LOG_ZERO = -800.0
+
+
+class Tables(NamedTuple):
+    """What is computed once for a value of phi, and scratch space for one thread.
+
+    ``log_z[n]`` is the log normaliser for n alternatives. Each distance has its own use
+    for `table`, and the footrule for `last_blocks`. `marks` is all zero between calls.
+    """
+
+    log_phi: float
+    powers: NDArray
+    log_z: NDArray
+    table: NDArray
+    last_blocks: NDArray
+    floats: NDArray
+    marks: NDArray
+
+
+class _Fields(NamedTuple):
+    size: int
+    log_factorials: NDArray
+    tabulates_last_blocks: bool = False
+
+
+class Distance(_Fields):
+    """A distance between rankings of up to `size` alternatives.
+
+    The methods that raise `NotImplementedError` here are kernels in the subclasses.
+    Work is counted in steps of an inner loop, which take a nanosecond or two.
+    """
+
+    name: ClassVar[str]
+    # The most alternatives in one ranking.
+    limit: ClassVar[int] = 1000
+    # Whether it is a sum over the pairs of alternatives, or over their places.
+    by_pairs: ClassVar[bool] = False
+    by_places: ClassVar[bool] = False
+    # Whether moving an alternative further costs more.
+    is_local: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, size: int) -> Self:
+        """Return the distance for rankings of up to `size`, if that is allowed."""
+        if size > cls.limit:
+            raise ValueError(
+                f"distance={cls.name!r} takes rankings of at most {cls.limit:,} "
+                f"alternatives; got {size:,}. Use "
+                + ("'footrule' or " if size <= Distance.limit else "")
+                + "'kendall', or fewer alternatives."
+            )
+        return cls(int(size), gammaln(np.arange(size + 1) + 1.0))
+
+    def tabulate(self, log_phi: float) -> Tables:
+        """Return the normalisers, and whatever else depends on phi alone."""
+        raise NotImplementedError
+
+    def step(self, rank: int, place: int, passed: int) -> int:
+        """Return the cost of filling the next place, ahead of `passed` better ranks."""
+        raise NotImplementedError
+
+    def swap_change(self, pattern: NDArray, p: int, q: int) -> int:
+        """Return the change in the distance if the places p < q were exchanged."""
+        raise NotImplementedError
+
+    def tied_sum(
+        self, ranks: NDArray, blocks: NDArray, offset: int, tables: Tables
+    ) -> tuple[int, float]:
+        """Sum over the orders of tied blocks that fill the places from `offset` on."""
+        raise NotImplementedError
+
+    def draw(self, n: int, tables: Tables, places: NDArray, rng: Generator) -> None:
+        """Draw a ranking of n, and put the place of each of the ranks in `places`."""
+        raise NotImplementedError
+
+    @kernel
+    def hidden_sum(
+        self, ranks: NDArray, blocks: NDArray, tables: Tables
+    ) -> tuple[int, float]:
+        """Sum over the full rankings that keep this order. It may change `ranks`."""
+        return lattice_sum(self, ranks, blocks, self.size, tables)
+
+    def voter(self, order: NDArray, log_phi: float) -> Voter:
+        """Return what draws rankings around the centre `order`, listed best first."""
+        return _Drawer(order, self, self.tabulate(log_phi))
+
+    def table_work(self) -> float:
+        """Return the work of `tabulate`."""
+        return _N_POWERS + 50.0 * self.size
+
+    def tied_work(self, ballots: Ballots) -> NDArray:
+        """Return the work of each ballot's `tied_sum`."""
+        return 10.0 * ballots.lengths
+
+    def hidden_work(self, ballots: Ballots) -> NDArray:
+        """Return the work of each ballot's `hidden_sum`."""
+        return count_states(ballots) * (self.size - ballots.lengths + 2)
+
+
+class _Drawer(NamedTuple):
+    """Takes the alternatives in the centre's order."""
+
+    everyone: NDArray
+    distance: Distance
+    tables: Tables
+
+    @kernel
+    def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
+        distance = self.distance
+        type(distance).draw(distance, len(items), self.tables, places, rng)
+
+
+@kernel
+def blank_tables(
+    distance: Distance, log_phi: float, n_rows: int, n_columns: int
+) -> Tables:
+    """Return tables in which only the powers are filled in."""
+    size, log_phi = distance.size, max(log_phi, _LOG_ZERO)
+    last_blocks = np.zeros((1 << size if distance.tabulates_last_blocks else 0, 2))
+    powers, phi, value = np.zeros(_N_POWERS + 2 * size), np.exp(log_phi), 1.0
+    for exponent in range(len(powers)):
+        if value < _UNDERFLOW:
+            break
+        powers[exponent] = value
+        value *= phi
+    log_z, table = np.zeros(size + 1), np.zeros((n_rows, n_columns))
+    floats, marks = np.zeros(size + 2), np.zeros(size + 1, np.int64)
+    return Tables(log_phi, powers, log_z, table, last_blocks, floats, marks)
+
+
+@kernel
+def power(tables: Tables, exponent: int) -> float:
+    """Return phi to a power that is not negative."""
+    if exponent < len(tables.powers):
+        return tables.powers[np.uint64(exponent)]
+    return 0.0 if exponent > UNREACHED // 2 else np.exp(exponent * tables.log_phi)
+
+
+@kernel
+def add_sums(
+    least: int, total: float, other_least: int, other: float, tables: Tables
+) -> tuple[int, float]:
+    """Add ``total * phi**least`` and ``other * phi**other_least``."""
+    if other_least >= least:
+        return least, total + other * power(tables, other_least - least)
+    return other_least, other + total * power(tables, least - other_least)
+
+
+@kernel
+def lattice_sum(
+    distance: Distance, ranks: NDArray, blocks: NDArray, m: int, tables: Tables
+) -> tuple[int, float]:
+    """Sum over the rankings of m that agree with a ballot, by subsets of the hidden."""
+    hidden, progress = left_out(ranks, m), stages(blocks)
+    n_sets = 1 << len(hidden)
+    sizes = np.zeros(n_sets, np.int64)
+    for mask in range(1, n_sets):
+        sizes[mask] = sizes[mask >> 1] + (mask & 1)
+    least = np.full(len(progress) * n_sets, UNREACHED)
+    totals = np.zeros(len(least))
+    least[0], totals[0] = 0, 1.0
+    # For each rank: the mask of the better hidden ones, and how many better shown ones
+    # are still to be placed. A move is a rank, its bit if hidden, and its stride.
+    better, waiting = np.zeros(m + 1, np.int64), np.zeros(m + 1, np.int64)
+    for i in range(len(hidden)):
+        for rank in range(hidden[i] + 1, m):
+            better[rank] += 1 << i
+    moves = np.zeros((m, 3), np.int64)
+    for i in range(len(hidden)):
+        moves[i, 0], moves[i, 1], moves[i, 2] = hidden[i], 1 << i, 1 << i
+    for stage in range(len(progress)):
+        first, end, done = progress[stage, 0], progress[stage, 1], progress[stage, 2]
+        n_moves = len(hidden)
+        for rank in range(m + 1):
+            waiting[rank] = 0
+        for slot in range(first, len(ranks)):
+            if slot >= end or not done >> (slot - first) & 1:
+                waiting[ranks[slot] + 1] = 1
+                if slot < end:
+                    moves[n_moves, 0] = ranks[slot]
+                    moves[n_moves, 2] = n_sets << (slot - first)
+                    n_moves += 1
+        for rank in range(m):
+            waiting[rank + 1] += waiting[rank]
+        for mask in range(n_sets):
+            state, place = stage * n_sets + mask, progress[stage, 3] + sizes[mask]
+            for i in range(n_moves):
+                if mask & moves[i, 1]:
+                    continue
+                rank, to = moves[i, 0], state + moves[i, 2]
+                passed = waiting[rank] + sizes[better[rank] & ~mask]
+                cost = least[state] + type(distance).step(distance, rank, place, passed)
+                least[to], totals[to] = add_sums(
+                    least[to], totals[to], cost, totals[state], tables
+                )
+    return least[-1], np.log(totals[-1])

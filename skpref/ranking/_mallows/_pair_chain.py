@@ -1,0 +1,68 @@
+"""A Markov chain on a Mallows model whose likelihood needs only counts of pairs."""
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from skpref._sampling._chain import Run
+from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
+from skpref.ranking._consensus._kendall import pair_counts
+from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
+from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
+from skpref.ranking._mallows._moves import PHI_STEP, PhiWalk, State, advance, make_mover
+
+# The spread of the starts, in standard deviations of the logit of phi.
+_OVERDISPERSION = 3.0
+_START_EFFORT = 10
+
+
+class PairChain(MallowsChain):
+    """The cost of its moves does not grow with the number of ballots."""
+
+    def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
+        _, ballots, voters, self.proposal, self.step_size = problem
+        self.counts = pair_counts(ballots, voters, stop)
+        self.exponents = q_exponents(ballots, voters)
+        self.order = best_order(self.counts, np.arange(len(self.counts)), 0, rng, stop)
+        self.logit, spread = self._logit_moments()
+        self.phi_step = PHI_STEP * spread
+
+    def scatter(self, rng: Generator, stop: NDArray) -> None:
+        # With many voters a chain cannot leave a local optimum, so each one anneals.
+        shuffled = rng.permutation(self.order)
+        self.order = best_order(self.counts, shuffled, _START_EFFORT, rng, stop)
+        mean, spread = self._logit_moments()
+        self.logit = mean + _OVERDISPERSION * spread * rng.standard_normal()
+
+    def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
+        mover = make_mover(self.counts, self.proposal, self.step_size)
+        self.order = self.order.copy()
+        start = State(self.order, total_cost(self.counts, self.order), self.logit)
+        walk = PhiWalk(self.exponents, self.phi_step)
+        centres, logits, rate = advance(mover, walk, start, n_iter, rng, stop)
+        self.logit = logits[-1]
+        return Run(to_records(centres, expit(logits)), rate)
+
+    @staticmethod
+    def summarise(
+        problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
+    ) -> Summary:
+        counts = pair_counts(problem.ballots, problem.voters, stop)
+        costs = _costs(counts, ranks, stop)
+        order = best_order(counts, ranks[costs.argmin()].argsort(), THOROUGH, rng, stop)
+        exponents = q_exponents(problem.ballots, problem.voters)
+        mean = phi_moments(total_cost(counts, order), exponents)[0]
+        return Summary(order.argsort() + 1, mean, costs)
+
+    @staticmethod
+    def distances(problem: Problem, ranks: NDArray, stop: NDArray) -> NDArray:
+        return _costs(pair_counts(problem.ballots, problem.voters, stop), ranks, stop)
+
+    def _logit_moments(self) -> tuple[float, float]:
+        return phi_moments(total_cost(self.counts, self.order), self.exponents)[1:]
+
+
+def _costs(counts: NDArray, ranks: NDArray, stop: NDArray) -> NDArray:
+    orders = ranks.argsort(axis=1)
+    return np.array([0 if stop[0] else total_cost(counts, order) for order in orders])

@@ -1,0 +1,224 @@
+"""The exact Mallows likelihood where it has no closed form, as a product of terms.
+
+A term is a ballot's sum over the rankings that agree with it. Under a distance that
+adds up by places, a full ballot falls apart: its untied alternatives go into one table
+of costs, and each tied block is a term that many ballots may share.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from skpref._compile import kernel
+from skpref._data._ballots import Ballots
+from skpref.ranking._mallows._distances._base import Distance, Tables
+from skpref.ranking._mallows._distances._placewise import Placewise
+from skpref.ranking._mallows._likelihood import Mallows
+from skpref.ranking._mallows._variant import Variant
+
+# The most work for the sum of one ballot, which then takes about 10 ms.
+MAX_WORK = 5_000_000
+# The offset of a term that is ranked within itself: a subset under "unknown".
+SUBSET = -1
+
+
+class _Fields(NamedTuple):
+    distance: Distance
+    ballots: Ballots
+    offsets: NDArray
+    n_summed: int
+
+
+class Terms(_Fields):
+    """Each of `ballots` fills the places from its offset on.
+
+    The first `n_summed` stand for several rankings, so that their sums depend on phi.
+    """
+
+    @kernel
+    def weigh(
+        self, term: int, centre: NDArray, scratch: NDArray, tables: Tables
+    ) -> tuple[int, float]:
+        """Return a term's least distance and its log sum. `centre` counts from 0."""
+        ballots, distance, offset = self.ballots, self.distance, self.offsets[term]
+        first, last = ballots.starts[term], ballots.starts[term + 1]
+        ranks, in_centre = scratch[0][: last - first], scratch[1]
+        for i in range(len(ranks)):
+            item = np.uint64(ballots.items[np.uint64(first + i)])
+            ranks[i] = in_centre[i] = centre[item]
+        for i in range(len(ranks) if offset == SUBSET else 0):
+            own, ahead = in_centre[i], 0
+            for j in range(len(ranks)):
+                ahead += in_centre[j] < own
+            ranks[i] = ahead
+        blocks = ballots.blocks[first:last]
+        return type(distance).tied_sum(distance, ranks, blocks, max(offset, 0), tables)
+
+
+class HiddenTerms(Terms):
+    """Each of `ballots` is part of a full ranking."""
+
+    @kernel
+    def weigh(
+        self, term: int, centre: NDArray, scratch: NDArray, tables: Tables
+    ) -> tuple[int, float]:
+        """Return a term's least distance and its log sum. `centre` counts from 0."""
+        ballots, distance = self.ballots, self.distance
+        first, last = ballots.starts[term], ballots.starts[term + 1]
+        ranks, blocks = scratch[0][: last - first], ballots.blocks[first:last]
+        for i in range(len(ranks)):
+            ranks[i] = centre[ballots.items[first + i]]
+        return type(distance).hidden_sum(distance, ranks, blocks, tables)
+
+
+@kernel
+def weigh_terms(
+    terms: Terms, centre: NDArray, log_phi: float, n: int, stop: NDArray
+) -> tuple[NDArray, NDArray, Tables]:
+    """Return the least distances and the log sums of the first `n` terms."""
+    distance = terms.distance
+    tables = type(distance).tabulate(distance, log_phi)
+    least, log_sums = np.zeros(n), np.zeros(n)
+    scratch = np.empty((2, len(centre)), np.int64)
+    for term in range(n):
+        if stop[0]:
+            break
+        least[term], log_sums[term] = type(terms).weigh(
+            terms, term, centre, scratch, tables
+        )
+    return least, log_sums, tables
+
+
+class Factors:
+    """Some ballots as terms and untied places.
+
+    `uses` has a row for each ballot and a column for each term. `places` has a column
+    for each alternative and place, and marks those that full ballots fix. `fields` is
+    the size of each ballot's normaliser, and 0 if the ballot orders nothing.
+    """
+
+    def __init__(self, variant: Variant, ballots: Ballots) -> None:
+        m = ballots.n_alternatives
+        check_size(variant, ballots)
+        distance = variant.distance_for(ballots)
+        self.ballots = ballots = ballots.with_last_block()
+        lengths, n_blocks = ballots.lengths, ballots.n_blocks
+        n, full = len(lengths), (lengths == m) & (n_blocks > 1)
+        self.fields = (n_blocks > 1) * (m if variant.hidden else lengths)
+
+        rows, slots, sizes = ballots.block_spans()
+        offsets, alone = slots - ballots.starts[rows], full[rows] & (sizes == 1)
+        cells = m * ballots.items[slots[alone]].astype(np.int64) + offsets[alone]
+        self.places = csr_array((np.ones(len(cells)), (rows[alone], cells)), (n, m * m))
+
+        self.costs = np.zeros((0, 0))
+        if isinstance(distance, Placewise) and full.any() and not variant.hidden:
+            self.costs = distance.costs()
+        split = full & (len(self.costs) > 0)
+        tied = split[rows] & (sizes > 1)
+        pieces, shared = _cut(ballots, slots[tied], sizes[tied], offsets[tied])
+        firsts = pieces.blocks[pieces.starts[:-1]] - 1
+        if isinstance(distance, Placewise):
+            distance = distance.suited_to(int((firsts + pieces.lengths == m).sum()))
+        self.distance = distance
+        whole = np.flatnonzero((n_blocks > 1) & ~split)
+        summed = variant.hidden | (n_blocks < lengths)[whole]
+        # Loops over ballots of equal length are predicted better.
+        whole = whole[np.lexsort((lengths[whole], ~summed))]
+        n_pieces, parts = len(pieces.lengths), _join(pieces, ballots.select(whole))
+        within = np.where(full[whole] | variant.hidden, 0, SUBSET)
+        self.terms = (HiddenTerms if variant.hidden else Terms)(
+            distance,
+            parts,
+            np.r_[firsts, within].astype(np.int64),
+            n_pieces + int(summed.sum()),
+        )
+        links = (
+            np.r_[rows[tied], whole],
+            np.r_[shared, n_pieces + np.arange(len(whole))],
+        )
+        self.uses = csr_array((np.ones(len(links[0])), links), (n, len(parts.lengths)))
+        self.work = (distance.hidden_work if variant.hidden else distance.tied_work)(
+            parts
+        )
+
+    def least_distances(self, centre: NDArray, stop: NDArray) -> NDArray:
+        """Return the power of phi that each ballot's sum is divided by."""
+        n_terms = len(self.terms.offsets)
+        least = self.uses @ weigh_terms(self.terms, centre, 0.0, n_terms, stop)[0]
+        if len(self.costs):
+            least += self.places @ self.costs[centre].ravel()
+        return least
+
+    def log_likelihoods(self, model: Mallows, stop: NDArray) -> NDArray:
+        """Score each ballot."""
+        centre, n = model.centre - 1, self.terms.n_summed
+        _, log_sums, tables = weigh_terms(self.terms, centre, model.log_phi, n, stop)
+        scores = self.uses[:, :n] @ log_sums - tables.log_z[self.fields]
+        return scores + model.log_powers(self.least_distances(centre, stop))
+
+
+def ballot_work(variant: Variant, ballots: Ballots) -> NDArray:
+    """Return the work of each ballot's exact sum."""
+    distance, listed = variant.distance_for(ballots), ballots.with_last_block()
+    work = (distance.hidden_work if variant.hidden else distance.tied_work)(listed)
+    return np.where(listed.n_blocks > 1, work, 0.0)
+
+
+def check_alternatives(variant: Variant, m: int) -> None:
+    """Refuse more alternatives than a likelihood without a closed form can take."""
+    if m > Distance.limit and not variant.has_closed_form:
+        raise ValueError(
+            f"X has {m:,} alternatives, more than the limit of {Distance.limit:,} for "
+            "unranked='hidden' and for every distance but 'kendall'. Use that distance "
+            "with another meaning of unranked, or PlackettLuceEstimator."
+        )
+
+
+def check_size(variant: Variant, ballots: Ballots) -> None:
+    """Refuse ballots whose exact sums would take too long."""
+    m, name = ballots.n_alternatives, variant.kind.name
+    check_alternatives(variant, m)
+    variant.distance_for(ballots)
+    if variant.kind.by_places and not variant.hidden:
+        return
+    work = ballot_work(variant, ballots)
+    if work.max() <= MAX_WORK:
+        return
+    worst = work.argmax()
+    ballot = (
+        f"A ballot that ranks {ballots.lengths[worst]} of {m} alternatives in "
+        f"{ballots.n_blocks[worst]} blocks agrees with too many full rankings to sum "
+        f"under distance={name!r}: it is past the limit of {MAX_WORK:,} steps."
+    )
+    if not variant.hidden:
+        raise ValueError(f"{ballot} Use another distance, or break some of its ties.")
+    raise ValueError(
+        f"{ballot} With unranked='hidden', a single MallowsEstimator can still be "
+        "fitted if sample_weight holds whole numbers, and with distance='kendall' it "
+        "can score any ballot. PlackettLuceEstimator has no such limit."
+    )
+
+
+def _cut(
+    ballots: Ballots, slots: NDArray, sizes: NDArray, offsets: NDArray
+) -> tuple[Ballots, NDArray]:
+    """Return the distinct ones of some blocks, and each block's place among them.
+
+    A block's number is set to its first place, from 1.
+    """
+    starts = np.r_[0, sizes.cumsum()]
+    items = ballots.items[np.arange(starts[-1]) + (slots - starts[:-1]).repeat(sizes)]
+    numbers = (offsets + 1).astype(np.int16).repeat(sizes)
+    blocks = ballots._replace(starts=starts, items=items, blocks=numbers)
+    return blocks.distinct() if len(sizes) else (blocks, slots)
+
+
+def _join(first: Ballots, second: Ballots) -> Ballots:
+    return first._replace(
+        starts=np.r_[first.starts, first.starts[-1] + second.starts[1:]],
+        items=np.r_[first.items, second.items],
+        blocks=np.r_[first.blocks, second.blocks],
+    )
