@@ -18,27 +18,30 @@ from skpref.wmd._transport._simplex import FLOW, PARENT, optimal_tree
 
 WMD, RWMD, RWMD_ONE_SIDED, WCD = range(4)
 
-# Sinkhorn rounds spent on the first basis. More save fewer pivots than they cost.
-# A problem earns one for each so many of its words.
+# Rounds of Sinkhorn iteration that choose the simplex's first basis: one for every 32
+# words of the two documents, and at most four. More cost more time than they save.
 _WARM_START_ROUNDS, _WORDS_PER_ROUND = 4, 32
 # The solver needs a few pivots for each word, so only a fault can reach this limit.
 _PIVOTS_PER_WORD = 1000
 # Scaled costs are capped at this, to stay finite in single precision.
-_MAX_GUIDE = 1e6
+_MAX_ESTIMATE = 1e6
 
 
 @kernel
 def relaxed_distance(
     cost: NDArray, document: NDArray, query: NDArray, two_sided: bool
 ) -> float:
-    """Return the RWMD, or only the cost of moving the query's words."""
+    """Return the relaxed WMD (Kusner et al. 2015), or only the query's side of it."""
     query_side, document_side = _relaxed_costs(cost, document, query)
     return _rounded(max(query_side, document_side) if two_sided else query_side)
 
 
 @kernel
 def _rounded(value: float) -> float:
-    """Drop the ten bits that only record the order of summation, so that ties hold."""
+    """Round away the last ten bits, by Veltkamp's splitting.
+
+    They depend on the order of summation, and would part distances that are equal.
+    """
     spread = value * 1025.0
     return spread - (spread - value)
 
@@ -68,17 +71,18 @@ def exact_distance(
     a: NDArray,
     b: NDArray,
     stop: NDArray,
-    patience: int = _PIVOTS_PER_WORD,
+    pivots_per_word: int = _PIVOTS_PER_WORD,
 ) -> float:
     """Return the least cost of moving `a` onto `b`. The costs must be a metric's.
 
-    The solver may take `patience` pivots for each word.
+    It is an error if the network simplex needs more than `pivots_per_word`.
     """
-    # Masses become whole units, each of so many grains, filling an int64.
-    grains = 2**10
-    while grains <= 2 * len(a):
-        grains *= 2
-    n_units = 2**62 // grains
+    # Masses become integers that add up to `n_units`, so that pivots are exact. That
+    # total leaves room in an int64 to multiply them by `multiple`, as is done below.
+    multiple = 2**10
+    while multiple <= 2 * len(a):
+        multiple *= 2
+    n_units = 2**62 // multiple
     supply, demand = _to_units(a, n_units), _to_units(b, n_units)
     unshared = n_units - _cancel_shared(cost, supply, demand)
     if unshared <= len(a) + len(b):  # No more than the rounding of the masses.
@@ -87,34 +91,45 @@ def exact_distance(
     n, m = len(rows), len(columns)
     width = padded(m)
 
-    exact, guide = np.full((n, width), np.inf), np.empty((n, width), np.float32)
+    exact, estimate = np.full((n, width), np.inf), np.empty((n, width), np.float32)
     scale = spread(1 / cost[rows[0], columns[0]])
     for i in range(n):
         for j in range(m):
             exact[i, j] = cost[rows[i], columns[j]]
         for at in range(i * width, (i + 1) * width, LANES):
-            scaled = lesser(load(exact, at) * scale, spread(_MAX_GUIDE))
-            store(guide, at, convert(scaled, np.float32))
+            scaled = lesser(load(exact, at) * scale, spread(_MAX_ESTIMATE))
+            store(estimate, at, convert(scaled, np.float32))
 
-    # One extra grain on each row, all owed to the last column, rules out zero flows.
+    # Orden's (1956) perturbation: add 1 to each supply and n to the last demand. No
+    # basic flow is then zero, so the simplex cannot cycle. The masses are multiplied
+    # first by more than 2n, so that rounding the flows undoes it.
     row_mass, column_mass = np.empty(n), np.zeros(width)
-    row_grains, column_grains = np.empty(n, np.int64), np.empty(m, np.int64)
+    perturbed_supply, perturbed_demand = np.empty(n, np.int64), np.empty(m, np.int64)
     for i in range(n):
-        row_mass[i], row_grains[i] = supply[rows[i]], supply[rows[i]] * grains + 1
+        row_mass[i], perturbed_supply[i] = (
+            supply[rows[i]],
+            supply[rows[i]] * multiple + 1,
+        )
         row_mass[i] /= n_units
     for j in range(m):
         column_mass[j] = demand[columns[j]] / n_units
-        column_grains[j] = demand[columns[j]] * grains
-    column_grains[m - 1] += n
+        perturbed_demand[j] = demand[columns[j]] * multiple
+    perturbed_demand[m - 1] += n
 
+    # Approximate dual potentials u and v turn the costs into estimated reduced costs.
     n_rounds = min((n + m) // _WORDS_PER_ROUND, _WARM_START_ROUNDS)
-    _, u, v = dual_bound(guide, row_mass, column_mass, n_rounds, np.inf)
+    _, u, v = dual_bound(estimate, row_mass, column_mass, n_rounds, np.inf)
     for i in range(n):
         for j in range(0, width, LANES):
             at = i * width + j
-            store(guide, at, load(guide, at) - spread(u[i]) - load(v, j))
+            store(estimate, at, load(estimate, at) - spread(u[i]) - load(v, j))
     tree, optimal = optimal_tree(
-        exact, guide, row_grains, column_grains, patience * (n + m), stop
+        exact,
+        estimate,
+        perturbed_supply,
+        perturbed_demand,
+        pivots_per_word * (n + m),
+        stop,
     )
     if not optimal and not stop[0]:
         raise RuntimeError(
@@ -125,7 +140,7 @@ def exact_distance(
     total = 0.0
     for node in range(n + m):
         parent = tree[PARENT, node]
-        units = (tree[FLOW, node] + grains // 2) // grains
+        units = (tree[FLOW, node] + multiple // 2) // multiple
         if parent >= 0:
             total += units * exact[min(node, parent), max(node, parent) - n]
     return _rounded(total / n_units)

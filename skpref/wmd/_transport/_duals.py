@@ -1,8 +1,9 @@
 """Near-optimal dual potentials of a transport problem, in single precision.
 
 Whatever the column potentials are, a c-transform makes them feasible, and feasible
-potentials bound the optimum from below. So the Sinkhorn steps here may be as rough
-as they like: they only decide how tight the bound is.
+potentials bound the optimum from below, by weak duality (Peyré and Cuturi 2019).
+So the Sinkhorn steps here (Cuturi 2013) need not converge: they only
+decide how tight the lower bound is.
 
 Costs have one row per source and padded rows. Columns without mass, the padding
 among them, carry the potential ``ABSENT``, which keeps them out of every minimum.
@@ -38,12 +39,12 @@ _MIN_SCALING, _MAX_SCALING = np.float32(1e-9), np.float32(1e6)
 
 @kernel
 def dual_bound(
-    cost: NDArray, supply: NDArray, demand: NDArray, n_rounds: int, enough: float
+    cost: NDArray, supply: NDArray, demand: NDArray, n_rounds: int, cutoff: float
 ) -> tuple[float, NDArray, NDArray]:
     """Return a lower bound on the transport cost, with row and column potentials.
 
     Each round runs Sinkhorn steps at a lower temperature than the one before.
-    Rounds end early once the bound exceeds `enough`.
+    Rounds end early once the bound exceeds `cutoff`.
     """
     u = np.empty(len(cost), np.float32)
     v = np.empty(len(demand), np.float32)
@@ -53,10 +54,10 @@ def dual_bound(
     best = temperature = 0.0
     for done in range(n_rounds + 1):
         best = max(best, _make_feasible(cost, supply, demand, u, v))
-        if best > enough or done == n_rounds:
+        if best > cutoff or done == n_rounds:
             break
         if done == 0:
-            temperature = _FIRST_TEMPERATURE * _mean_slack(cost, demand, u, v)
+            temperature = _FIRST_TEMPERATURE * _mean_reduced_cost(cost, demand, u, v)
             temperature += _MIN_TEMPERATURE
         _sinkhorn(cost, supply, demand, u, v, temperature, gibbs)
         temperature *= _COOLING
@@ -69,7 +70,7 @@ def _make_feasible(
 ) -> float:
     """Apply both c-transforms in place; return the dual value, rounded down."""
     n, width = cost.shape
-    lows = np.full(width, -ABSENT, np.float32)
+    column_minima = np.full(width, -ABSENT, np.float32)
     value = size = 0.0
     for i in range(n):
         least = spread(-ABSENT)
@@ -79,28 +80,32 @@ def _make_feasible(
     for i in range(n):
         shift = spread(u[i])
         for j in range(0, width, LANES):
-            store(lows, j, lesser(load(lows, j), load(cost, i * width + j) - shift))
+            store(
+                column_minima,
+                j,
+                lesser(load(column_minima, j), load(cost, i * width + j) - shift),
+            )
         value += supply[i] * u[i]
         size += supply[i] * abs(u[i])
     for j in range(width):
-        v[j] = lows[j] if demand[j] > 0 else ABSENT
-        value += demand[j] * lows[j]
-        size += demand[j] * abs(lows[j])
+        v[j] = column_minima[j] if demand[j] > 0 else ABSENT
+        value += demand[j] * column_minima[j]
+        size += demand[j] * abs(column_minima[j])
     # Each v[j] is one rounded subtraction, so it is too high by at most 2**-24 of it.
     return value - 1e-6 * size
 
 
 @kernel
-def _mean_slack(cost: NDArray, demand: NDArray, u: NDArray, v: NDArray) -> float:
+def _mean_reduced_cost(cost: NDArray, demand: NDArray, u: NDArray, v: NDArray) -> float:
     """Return the typical reduced cost, which sets the scale of the temperature."""
     width = len(demand)
-    slack = mass = spread(0.0)
+    weighted = mass = spread(0.0)
     for i in range(0, len(u), _SAMPLE_EVERY):
         for j in range(0, width, LANES):
             reduced = load(cost, i * width + j) - spread(u[i]) - load(v, j)
-            slack += load(demand, j) * convert(reduced, np.float64)
+            weighted += load(demand, j) * convert(reduced, np.float64)
             mass += load(demand, j)
-    return max(total(slack) / total(mass), 0.0)
+    return max(total(weighted) / total(mass), 0.0)
 
 
 @kernel
@@ -119,7 +124,7 @@ def _sinkhorn(
     for i in range(n):
         shift = spread(u[i])
         for j in range(0, width, LANES):
-            # (1 - x/16)**16 stands in for exp(-x); the floor avoids subnormals.
+            # (1 - x/16)**16 stands in for exp(-x); clipping avoids subnormals.
             x = one - (load(cost, i * width + j) - shift - load(v, j)) * rate
             x = lesser(greater(x, spread(np.float32(0.25))), one)
             x = (x * x) * (x * x)
@@ -160,12 +165,12 @@ def _rescale(
     sums: NDArray,
     start: int,
     end: int,
-    overshoot: bool,
+    overrelax: bool,
 ) -> None:
-    """Match one marginal. Overshooting speeds convergence."""
+    """Match one marginal. Over-relaxation speeds convergence."""
     for i in range(start, end, LANES):
         wanted = load(masses, i) / load(sums, i)
-        if overshoot:
+        if overrelax:
             wanted = wanted * root(wanted / load(scaling, i))
         wanted = greater(wanted, spread(_MIN_SCALING))
         store(scaling, i, lesser(wanted, spread(_MAX_SCALING)))

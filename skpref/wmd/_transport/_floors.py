@@ -1,8 +1,8 @@
 """Lower bounds on the distances between vectors, from 16-bit copies of them.
 
-A floor is a uint16 that counts steps of ``unit / 32767``, where no vector is longer
-than ``unit``. It never exceeds the exact distance, and `shortfall` says how far below
-it can be.
+A "floor" is such a lower bound on one distance: a uint16 that counts steps of
+``unit / 32767``, where no vector is longer than ``unit``. It never exceeds the exact
+distance, and `rounding_error` says how far below it can be.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,8 +29,8 @@ from skpref.wmd._input._bags import frozen
 # The length of a coded direction, and of the longest vector in steps.
 _FULL = 2**15 - 1
 HIGHEST = np.uint16(2**16 - 1)  # Above every floor.
-# The squares of shorter vectors underflow, so they count as zero. Steps are kept so
-# much longer that this is far within the margin.
+# The squares of shorter vectors underflow, so they count as zero. The least step is
+# far longer still, so doing that cannot lift a floor above its distance.
 _SHORTEST, _SHORTEST_STEP = 1e-150, 1e-135
 # Rows are coded, multiplied and transposed this many at a time, to stay in the cache.
 _STRIP = 256
@@ -47,10 +47,10 @@ class Codes(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """Some columns of a table, from column `start` on."""
+    """Some columns of a table of floors, from column `start` on, ready to multiply."""
 
     panels: NDArray  # The codes of sixteen columns at a time, transposed.
-    terms: NDArray
+    terms: NDArray  # Their `_terms`.
     start: int
 
 
@@ -72,8 +72,8 @@ def step_for(longest: float) -> float:
     return max(longest / _FULL, _SHORTEST_STEP)
 
 
-def _margin(dim: int) -> float:
-    """Return the most by which a squared distance errs, over ``|x|^2 + |y|^2``."""
+def _relative_error(dim: int) -> float:
+    """Return the largest error of a squared distance, relative to ``|x|^2 + |y|^2``."""
     # Each coordinate is off by at most a half, so a unit direction by at most `off`,
     # and the cosine of two by 2 * off + off**2: their integer product is exact. That
     # is multiplied by 2|x||y| <= |x|^2 + |y|^2. The ten single-precision roundings
@@ -82,11 +82,12 @@ def _margin(dim: int) -> float:
     return 2 * off + off * off + 2.0**-18
 
 
-def shortfall(dim: int) -> float:
+def rounding_error(dim: int) -> float:
     """Return `s` such that no distance, in steps, exceeds ``hypot(floor + 1, s)``."""
-    # The square was lowered by one margin, may have erred by another, and its root
-    # was rounded down. ``|x|^2 + |y|^2`` is at most twice the longest vector's square.
-    return 2 * _margin(dim) ** 0.5 * _FULL
+    # The square was deflated by the relative error, may have erred by as much again,
+    # and its root was rounded down.
+    # ``|x|^2 + |y|^2`` is at most twice the longest vector's square.
+    return 2 * _relative_error(dim) ** 0.5 * _FULL
 
 
 def floor_table(
@@ -129,7 +130,7 @@ def fill_floors(
 
 
 def padded_length(n: Any) -> Any:
-    """Do as `padded`, outside a kernel and for arrays too."""
+    """Round `n`, a number or an array, up to a multiple of the SIMD width."""
     return n + -n % LANES
 
 
@@ -138,9 +139,14 @@ def _pad(items: NDArray) -> NDArray:
 
 
 def _terms(lengths: NDArray, n_pairs: int, factor: float) -> NDArray:
-    """Return one side's parts of ``shrink * (a*a + b*b) - 2*a*b * cosine``."""
-    shrink = 1 - _margin(2 * n_pairs)
-    return np.array([shrink * lengths * lengths, factor * lengths], np.float32)
+    """Return the deflated squares of some vectors' lengths, and `factor` * lengths.
+
+    By the law of cosines, vectors of lengths a and b are at the squared distance
+    ``a*a + b*b - 2*a*b * cosine``. Deflating the squares by the relative error of the
+    16-bit cosine makes that a lower bound. The kernel adds up these terms.
+    """
+    deflation = 1 - _relative_error(2 * n_pairs)
+    return np.array([deflation * lengths * lengths, factor * lengths], np.float32)
 
 
 @kernel
@@ -190,13 +196,13 @@ def floor_rows(left: Codes, right: Codes, step: float) -> NDArray:
     if n > _FEW_ROWS or n_pairs < LANES:
         table = floor_table(right, np.arange(m), left, np.arange(n), step)
         return np.ascontiguousarray(table[:, :n].T)
-    out, shrink = np.empty((n, m), np.uint16), 1 - _margin(2 * n_pairs)
+    out, deflation = np.empty((n, m), np.uint16), 1 - _relative_error(2 * n_pairs)
     others, norms = map(frozen, right)
     for pairs, norm, floors in zip(*left, out, strict=True):
         # The last lanes of a row overlap those before, and must not count twice.
         tail = pairs[-LANES:] * (np.arange(LANES) >= LANES - n_pairs % LANES)
         _fill_row(
-            frozen(pairs), tail, others, norms, norm / step, 1 / step, shrink, floors
+            frozen(pairs), tail, others, norms, norm / step, 1 / step, deflation, floors
         )
     return out
 
@@ -209,7 +215,7 @@ def _fill_row(
     norms: NDArray,
     a: float,
     scale: float,
-    shrink: float,
+    deflation: float,
     out: NDArray,
 ) -> None:
     n_pairs = len(own)
@@ -222,7 +228,7 @@ def _fill_row(
         dots[i] = total(sums)
     for i in range(len(out)):
         b = norms[i] * scale
-        square = shrink * (a * a + b * b) - a * b * dots[i] * (2 / (_FULL * _FULL))
+        square = deflation * (a * a + b * b) - a * b * dots[i] * (2 / (_FULL * _FULL))
         out[i] = np.sqrt(np.float32(max(square, 0.0)))
 
 

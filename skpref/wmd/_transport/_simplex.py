@@ -3,6 +3,7 @@
 Nodes ``0..n-1`` are the rows and ``n..`` the columns. The basis is a spanning tree,
 kept in preorder so that a subtree is a slice. The caller perturbs the masses so that
 no basic flow is zero; every pivot then lowers the cost, and none can cycle.
+See Ahuja, Magnanti and Orlin, "Network Flows" (1993), chapter 11.
 """
 
 import numpy as np
@@ -26,14 +27,14 @@ PARENT, FLOW, SIZE, ORDER, PLACE, SCRATCH = range(6)
 _ROWS_PER_PIVOT = 12
 # Potentials are computed afresh after this many pivots for each node.
 _PIVOTS_PER_REFRESH = 4
-# The relative rounding that each arc on a path may add to a potential, with room.
+# An upper bound on the relative rounding error that each arc adds to a potential.
 _ROUNDING = 2.0**-50
 
 
 @kernel
 def optimal_tree(
     cost: NDArray,
-    guide: NDArray,
+    estimate: NDArray,
     supply: NDArray,
     demand: NDArray,
     max_pivots: int,
@@ -41,24 +42,25 @@ def optimal_tree(
 ) -> tuple[NDArray, bool]:
     """Return a basis and whether it is proven optimal.
 
-    The first basis fills the arcs in the order of `guide`, an estimate of their
+    The first basis fills the arcs in the order of `estimate`, an estimate of their
     reduced costs. `supply` and `demand` are used up.
     """
     n, m = len(supply), len(demand)
-    tree = _greedy_tree(guide, supply, demand)
-    # With these potentials an arc's reduced cost is cost - level[row] + level[column].
-    level = np.zeros(n + cost.shape[1])
+    tree = _greedy_tree(estimate, supply, demand)
+    # The dual potentials of the nodes. An arc's reduced cost is its cost, less its
+    # row's potential, plus its column's.
+    potential = np.zeros(n + cost.shape[1])
     row, pivots = 0, 0
     while pivots <= max_pivots and not stop[0]:
         # Optimality counts only on fresh potentials, free of accumulated rounding.
-        tolerance = _set_levels(cost, tree, level, n) * (n + m) * _ROUNDING
+        tolerance = _set_potentials(cost, tree, potential, n) * (n + m) * _ROUNDING
         for step in range(_PIVOTS_PER_REFRESH * (n + m)):
-            row, i, j, gain = _price(cost, level, row, tolerance)
+            row, i, j, reduced_cost = _price(cost, potential, row, tolerance)
             if i < 0 and step == 0:
                 return tree, True
             if i < 0 or stop[0]:
                 break
-            _pivot(tree, level, n, i, n + j, gain)
+            _pivot(tree, potential, n, i, n + j, reduced_cost)
             pivots += 1
     return tree, False
 
@@ -84,25 +86,29 @@ def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int
 
 
 @kernel
-def _greedy_tree(guide: NDArray, supply: NDArray, demand: NDArray) -> NDArray:
-    """Fill the best open arc again and again; the end that it uses up is the child."""
+def _greedy_tree(estimate: NDArray, supply: NDArray, demand: NDArray) -> NDArray:
+    """Build a first basis by the least-cost method, on the estimated reduced costs.
+
+    The cheapest arc takes all the flow it can. Of its two nodes, the one whose mass is
+    then used up becomes the other's child.
+    """
     n, m = len(supply), len(demand)
     tree = np.ones((SCRATCH + 1, n + m), np.int64)
-    closed = np.zeros(guide.shape[1], np.float32)
+    closed = np.zeros(estimate.shape[1], np.float32)
     best = np.full((1, padded(n)), np.inf, np.float32)
     done = np.zeros(padded(n), np.float32)
     for j in range(m, len(closed)):
         closed[j] = np.inf
     for i in range(n):
-        best[0, i] = _lowest(guide, i, closed)
+        best[0, i] = _lowest(estimate, i, closed)
     count = root = 0
     while count < n + m - 1:
         i = _where_lowest(best, 0, done, _lowest(best, 0, done))
-        least = _lowest(guide, i, closed)
+        least = _lowest(estimate, i, closed)
         if least > best[0, i]:  # Its best column has been filled since.
             best[0, i] = least
             continue
-        j = _where_lowest(guide, i, closed, least)
+        j = _where_lowest(estimate, i, closed, least)
         amount = min(supply[i], demand[j])
         supply[i] -= amount
         demand[j] -= amount
@@ -127,43 +133,52 @@ def _greedy_tree(guide: NDArray, supply: NDArray, demand: NDArray) -> NDArray:
 
 
 @kernel
-def _set_levels(cost: NDArray, tree: NDArray, level: NDArray, n: int) -> float:
+def _set_potentials(cost: NDArray, tree: NDArray, potential: NDArray, n: int) -> float:
     """Give every basic arc reduced cost zero; return the largest potential's size."""
-    level[tree[ORDER, 0]] = largest = 0.0
+    potential[tree[ORDER, 0]] = largest = 0.0
     for place in range(1, tree.shape[1]):
         node = tree[ORDER, place]
         parent = tree[PARENT, node]
         if node < n:
-            level[node] = level[parent] + cost[node, parent - n]
+            potential[node] = potential[parent] + cost[node, parent - n]
         else:
-            level[node] = level[parent] - cost[parent, node - n]
-        largest = max(largest, abs(level[node]))
+            potential[node] = potential[parent] - cost[parent, node - n]
+        largest = max(largest, abs(potential[node]))
     return largest
 
 
 @kernel
 def _price(
-    cost: NDArray, level: NDArray, row: int, tolerance: float
+    cost: NDArray, potential: NDArray, row: int, tolerance: float
 ) -> tuple[int, int, int, float]:
-    """Find the best arc in the next few rows that have one; -1 if no row has."""
+    """Choose the entering arc by partial pricing, starting at `row`.
+
+    Return the next row to price, and the row, column and reduced cost of the most
+    negative arc among a few rows. Its row is -1 if no reduced cost is negative.
+    """
     n = len(cost)
-    columns = level[n:]
-    chosen, gain, chosen_least = -1, -tolerance, 0.0
+    columns = potential[n:]
+    chosen, reduced_cost, chosen_least = -1, -tolerance, 0.0
     for scanned in range(1, n + 1):
         least = _lowest(cost, row, columns)
-        if least - level[row] < gain:
-            chosen, gain, chosen_least = row, least - level[row], least
+        if least - potential[row] < reduced_cost:
+            chosen, reduced_cost, chosen_least = row, least - potential[row], least
         row = row + 1 if row + 1 < n else 0
         if chosen >= 0 and scanned >= _ROWS_PER_PIVOT:
             break
     if chosen < 0:
         return row, -1, -1, 0.0
-    return row, chosen, _where_lowest(cost, chosen, columns, chosen_least), gain
+    return row, chosen, _where_lowest(cost, chosen, columns, chosen_least), reduced_cost
 
 
 @kernel
 def _pivot(
-    tree: NDArray, level: NDArray, n: int, source: int, sink: int, gain: float
+    tree: NDArray,
+    potential: NDArray,
+    n: int,
+    source: int,
+    sink: int,
+    reduced_cost: float,
 ) -> None:
     """Bring the arc from `source` to `sink` into the basis."""
     # Climb to the common ancestor. Flow falls on the arcs above rows on the source's
@@ -196,9 +211,9 @@ def _pivot(
         node, change = tree[PARENT, node], -change
 
     _rehang(tree, inner, leaving, outer, amount)
-    shift = gain if inner == source else -gain
+    shift = reduced_cost if inner == source else -reduced_cost
     for t in range(moved):
-        level[np.uint64(tree[SCRATCH, t])] += shift
+        potential[np.uint64(tree[SCRATCH, t])] += shift
 
 
 @kernel

@@ -8,7 +8,7 @@ from skpref.wmd._transport._floors import (
     encode,
     floor_rows,
     floor_table,
-    shortfall,
+    rounding_error,
     step_for,
     transposed,
 )
@@ -34,6 +34,6 @@ def test_floors_and_their_shortfall_enclose_the_distances(seed, dim, scale, n, s
     table = floor_table(a, np.arange(n), b, np.arange(270), step)
     for floors in table[:, :270], floor_rows(a, b, step):
         assert (floors <= exact).all()
-        assert (exact <= np.hypot(floors + 1.0, shortfall(dim))).all()
+        assert (exact <= np.hypot(floors + 1.0, rounding_error(dim))).all()
     rows = rng.integers(n, size=19)
     assert_array_equal(transposed(table, rows)[:, :19], table[rows].T)
