@@ -14,8 +14,9 @@ from skpref._stored import Release, StoredEstimator
 from skpref._validation import check_flag, warn
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Counts, as_collection, n_rows
-from skpref.wmd._input._lexicon import Lexicon
-from skpref.wmd._input._reader import Reader, Reading, check_form, check_lengths
+from skpref.wmd._input._lexicon import Lexicon, hashed_frequency
+from skpref.wmd._input._reader import Reader, check_form, check_lengths
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._sentence_models import is_sentence_model
 from skpref.wmd._input._text import LITERAL_PATTERN, TOKEN_PATTERN
 from skpref.wmd._input._vector_files import missing_file
@@ -36,13 +37,15 @@ _ATTRIBUTES = {
     "fingerprint": "_fingerprint",
     "n_columns": "n_features_in_",
     "labels": "feature_names_in_",
+    "holders": "_holders",
+    "spellings": "_spellings",
 }
 
 
 class DocumentEstimator(StoredEstimator):
     """Learns a vocabulary with vectors, and reads documents as bags over it.
 
-    Subclasses have a parameter for each field of `Reader`, and may have the
+    Subclasses have a parameter for each setting of `Reader`, and may have the
     parameters `supervised` and `verbose`.
     """
 
@@ -53,6 +56,8 @@ class DocumentEstimator(StoredEstimator):
     n_samples_fit_: int
     # Whether the vocabulary is from a release that took the default pattern literally.
     _literal_pattern = False
+    # Whether it is from a release that took a model's prompt for part of each text.
+    _keeps_prompt = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,6 +74,11 @@ class DocumentEstimator(StoredEstimator):
         twin.embeddings = self.embeddings
         return twin
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self).copy()
+        return twin
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if not hasattr(self, "vectors_") or is_sentence_model(self.embeddings):
@@ -83,10 +93,15 @@ class DocumentEstimator(StoredEstimator):
         super()._migrate(release)
         if release < (0, 2) and hasattr(self, "vectors_"):
             self._n_reference, self._literal_pattern = self.n_samples_fit_, True
+        if release < (0, 3) and hasattr(self, "vectors_"):
+            self._keeps_prompt = True
+            if isinstance(frequency := vars(self).get("_token_frequency"), dict):
+                self._token_frequency = hashed_frequency(frequency)
 
     @property
     def _reader(self) -> Reader:
-        reader = Reader(*[getattr(self, name) for name in Reader._fields])
+        settings = [getattr(self, name) for name in Reader._fields[:-1]]
+        reader = Reader._make([*settings, self._keeps_prompt])
         if self._literal_pattern and reader.token_pattern == TOKEN_PATTERN:
             return reader._replace(token_pattern=LITERAL_PATTERN)
         return reader
@@ -102,31 +117,42 @@ class DocumentEstimator(StoredEstimator):
             self.__dict__.pop(key, None)
         self.__dict__.update(state)
 
-    def _fit_bags(self, X: Any, y: Any = None) -> Bags:
-        """Learn the vocabulary of `X` and return its documents over `vectors_`."""
-        self.__dict__.pop("_literal_pattern", None)
+    def _fit_reading(self, X: Any, y: Any = None) -> tuple[Counts, Reading]:
+        """Learn the vocabulary of `X`; return its counts, and bags over `vectors_`."""
+        for name in "_literal_pattern", "_keeps_prompt":
+            self.__dict__.pop(name, None)
         check_flag("supervised", self.supervised)
-        X, teacher = as_collection(X), None
+        X, targets = as_collection(X), None
         if self.supervised:  # Before the documents, which can take long to embed.
             targets = read_targets(y, n_rows(X), is_regressor(self))
-            teacher = partial(self._teach, targets)
-        counts = self._reader.count_words(X)
-        lexicon = self._reader.learn(counts, teacher=teacher)
+        counts = self._reader.count_words(X, reference=True)
+        lexicon = self._learn(counts, targets)
         self._keep(lexicon)
         self.n_samples_fit_ = counts.n_documents
-        return self._reader.read_reference(counts, lexicon)
+        return counts, self._reader.read_reference(counts, lexicon)
 
-    def _teach(self, targets: Targets, bags: Bags, words: list | None) -> np.ndarray:
+    def _learn(self, counts: Counts, targets: Targets | None) -> Lexicon:
+        teacher = None if targets is None else partial(self._teach, counts, targets)
+        return self._reader.learn(counts, teacher=teacher)
+
+    def _teach(
+        self, counts: Counts, targets: Targets, bags: Bags, words: list | None
+    ) -> np.ndarray | None:
         if hasattr(self, "max_words"):
             check_lengths(bags, self.max_words)  # Now, not after the wait.
-        return teach(bags, words, targets, self.verbose)
+        if (taught := teach(bags, words, targets, self.verbose)) is None:
+            counts.argument.warn(
+                "supervised=True has nothing to learn from y: it needs two different "
+                "targets and, with classes, two documents of one class. Check y."
+            )
+        return taught
 
-    def _read_bags(self, X: Any) -> Bags:
-        """Return new documents, looking up the words that training did not see."""
+    def _read(self, X: Any) -> Reading:
+        """Read new documents, looking up the words that training did not see."""
         return self._reader.read(*self._count(X))
 
-    def _read_one(self, document: Any) -> Reading:
-        """Return one new document with its words, and those that were ignored."""
+    def _read_one(self, document: Any) -> tuple[Reading, str | None]:
+        """Read one new document; return its text too, if it is one."""
         X = [document]
         if hasattr(self, "n_features_in_"):
             if isinstance(document, pd.Series):
@@ -135,19 +161,35 @@ class DocumentEstimator(StoredEstimator):
                 X = document
             elif issparse(document):
                 X = document.reshape(1, -1)
+        elif (text := self._lone_text(document)) is not None:
+            X = [text]
         counts, lexicon = self._count(X)
         if counts.n_documents != 1:
             raise ValueError(
                 f"The document is a matrix of {counts.n_documents} rows. Pass one row."
             )
-        return self._reader.read_one(document, counts, lexicon)
+        text = X[0] if isinstance(X, list) and isinstance(X[0], str) else None
+        return self._reader.read(counts, lexicon), text
 
-    def _add_bags(self, X: Any, max_words: int) -> Bags:
-        """Return more training documents, whose new words join `vectors_`."""
-        bags, lexicon = self._reader.add(*self._count(X), max_words)
-        self._keep(lexicon)
-        self.n_samples_fit_ += bags.n_documents
-        return bags
+    def _lone_text(self, document: Any) -> str | None:
+        """Unwrap ``[text]``, and refuse several texts that pose as a token list."""
+        if isinstance(document, np.ndarray | pd.Series | pd.DataFrame):
+            document = np.ravel(document).tolist()
+        items = list(document) if isinstance(document, list | tuple) else []
+        if not items or not all(isinstance(item, str) for item in items):
+            return None
+        if not is_sentence_model(self.embeddings):
+            phrases = [item for item in items if len(item.split()) > 1]
+            if not phrases or self._read([phrases]).found.any():
+                return None  # The vectors have phrases, such as "new york".
+            if 2 * len(phrases) < len(items):
+                return None
+        if len(items) > 1:
+            raise ValueError(
+                f"explain takes one document, but this is a list of {len(items)} "
+                "texts. Call it for each of them."
+            )
+        return items[0]
 
     def _count(self, X: Any) -> tuple[Counts, Lexicon]:
         """Count documents, which must be of the same form as those of training."""

@@ -1,19 +1,40 @@
 """Nearest-neighbour classification by Word Mover's Distance."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import logit
 from sklearn.base import ClassifierMixin
-from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from skpref._stored import Release
-from skpref._validation import all_or_nothing
+from skpref.wmd._heads._vote import LearnedVote
+from skpref.wmd._indexed import usable
+from skpref.wmd._input._counts import Counts
 from skpref.wmd._input._growth import append
 from skpref.wmd._input._reader import MAX_WORDS
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
+from skpref.wmd._labels import class_sizes, column_names, read_labels, vote_shares
+from skpref.wmd._search._index import Index
+from skpref.wmd._search._matches import Request
+from skpref.wmd._search._queries import search
+from skpref.wmd._state import changes_state, reads_state
+from skpref.wmd._supervision._targets import read_targets
 from skpref.wmd._voting import VotingEstimator
+
+# With several labels, scikit-learn wants probabilities strictly between 0 and 1.
+_EDGE = 2.0**-53
+# Supervised centroids follow WMD closely. So where documents have more words than this,
+# calibration saves time by searching only so many candidates for each neighbour.
+_SHORT, _CANDIDATES = 30, 4
+# In `score_samples`, the weight of the likeliest class's log odds, and their limit.
+_ODDS_WEIGHT, _LEAST_DOUBT = 0.15, 1e-3
 
 
 class WMDKNeighborsClassifier(ClassifierMixin, VotingEstimator):
@@ -37,7 +58,8 @@ default="prefetch_and_prune"
     embeddings : KeyedVectors, model, mapping, path, name or array, default=None
         The word vectors: gensim ``KeyedVectors`` or a model with ``.wv``; a mapping
         or a DataFrame indexed by word; a vector file; a gensim-data name; or an array
-        with one row per column of X. None learns them from the training documents.
+        with one row per column of X. None learns them from the training documents,
+        and gives a word that those lack a vector from its spelling.
         Files in gensim's own format are pickles: open only those that you trust.
         A ``SentenceTransformer`` gives each token a vector in its context; it does
         its own tokenising. If X holds such vectors already, as a list of 2-D arrays
@@ -54,8 +76,11 @@ default="prefetch_and_prune"
         vector before normalising.
     use_idf : bool, default=False
         Whether to weight words by their smoothed inverse document frequency.
-    weights : {"uniform", "distance"}, default="uniform"
+    weights : {"uniform", "distance", "learned"}, default="uniform"
         Whether votes are equal, or weighted by the inverse of the distance.
+        ``"learned"`` gives calibrated probabilities: it combines the vote with linear
+        heads on the text's wording and centroid, by weights that `fit` learns on
+        held-out parts of its data. It suits ``k=20``; of fewer documents, all vote.
     lowercase : bool, default=True
         Whether to lower-case raw strings. Token lists are taken as they are.
     stop_words : "english", list of str or None, default="english"
@@ -75,7 +100,8 @@ default="prefetch_and_prune"
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The class labels.
+        The class labels. With several labels a document, the names or numbers of the
+        columns of `y`.
     vocabulary_ : dict
         The row of `vectors_` for each training word that has a vector. Empty with
         token vectors.
@@ -84,7 +110,7 @@ default="prefetch_and_prune"
     coverage_ : float
         The share of the training tokens that have a vector.
     n_samples_fit_ : int
-        The number of training documents.
+        The number of training indices, those of removed documents included.
     n_features_in_ : int
         The number of columns, if X was a matrix.
     feature_names_in_ : ndarray of str
@@ -107,6 +133,10 @@ default="prefetch_and_prune"
     >>> model.fit(["A cat", "The car"], ["pet", "vehicle"]).predict(["My kitten"])
     array(['pet'], dtype='<U7')
     """
+
+    _WEIGHTS = ("uniform", "distance", "learned")
+    # The fields of the `LearnedVote`, if `fit` made one.
+    _learned: tuple | None = None
 
     def __init__(
         self,
@@ -143,71 +173,93 @@ default="prefetch_and_prune"
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @all_or_nothing
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @changes_state
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Store the training documents, and learn from `y` if `supervised`.
+        """Store the training documents, and learn what the parameters ask for.
 
         Parameters
         ----------
         X : documents
             Raw strings, token lists, token vectors, or a document-term matrix.
-        y : array-like of shape (n_documents,)
-            The class of each document.
+        y : array-like of shape (n_documents,) or (n_documents, n_labels)
+            The class of each document, or a matrix of 0 and 1 that marks any number
+            of labels for each.
 
         Returns
         -------
         self
         """
-        labels = self._checked_labels(y)
+        self._require_y(y)
+        labels = read_labels(y)
         check_classification_targets(labels)
-        self._fit_documents(self._one_for_each(X, labels), labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        counts, reading = self._fit_documents(self._one_for_each(X, labels), labels)
+        codes: NDArray
+        if labels.ndim == 2:
+            names, codes = column_names(y), labels.astype(np.int8)
+            self.classes_ = np.arange(labels.shape[1]) if names is None else names
+            self._label_type = labels.dtype.str
+        else:
+            self.classes_, codes = np.unique(labels, return_inverse=True)
         # A label is kept as a code, which new classes do not change, for its column.
-        self._labels, self._columns = append(codes[:0], codes), np.unique(codes)
+        self._labels = append(codes[:0], codes)
+        self._columns = np.arange(len(self.classes_))
+        self._sizes, self._learned = class_sizes(codes, len(self.classes_)), None
+        if self.weights == "learned":
+            trial, unit = partial(self._trial, counts), self._index["longest_word"]
+            self._learned = tuple(LearnedVote.learn(reading, codes, trial, unit))
         return self
 
-    @all_or_nothing
+    @changes_state
     def partial_fit(
         self, X: Any, y: ArrayLike, classes: ArrayLike | None = None
     ) -> Self:
         """Add training documents, which may be of new classes.
 
         The first call is a `fit`. Later ones take time that follows the added
-        documents, and leave alone what was learned: vectors, idf and the supervised
-        map. So with given `embeddings`, no idf and no supervision, results equal those
-        of one `fit` to all. With vectors learned from the documents, new words are
-        ignored.
+        documents, and leave alone what was learned: vectors, idf, the supervised map
+        and the heads. So with given `embeddings` and nothing learned, results equal
+        those of one `fit` to all. With vectors learned from the documents, a new word
+        gets one from its spelling. A word that gets none causes a warning.
 
         Parameters
         ----------
         X : documents
             In the form of the earlier ones. They take the next training indices.
-        y : array-like of shape (n_documents,)
-            The class of each document.
+        y : array-like of shape (n_documents,) or (n_documents, n_labels)
+            In the form of the earlier labels.
         classes : array-like, default=None
-            Classes to list in `classes_` even if no document has them yet.
+            Classes to list in `classes_` even if no document has them yet. It has no
+            effect with several labels a document.
 
         Returns
         -------
         self
         """
         if hasattr(self, "classes_"):
-            labels = self._checked_labels(y)
-            X = self._one_for_each(X, labels)
-            self._add_classes(labels)
-            columns = self.classes_.searchsorted(labels)
-            self._labels = append(self._labels, self._columns.argsort()[columns])
+            self._require_y(y)
+            labels = read_labels(y)
+            X, codes = self._one_for_each(X, labels), self._codes(labels, y)
+            self._labels = append(self._labels, codes)
+            self._sizes = self._sizes + class_sizes(codes, len(self.classes_))
             self._add_documents(X)
         else:
             self.fit(X, y)
-        if classes is not None:
-            self._add_classes(self._checked_labels(classes))
+        if classes is not None and self._labels.ndim == 1:
+            self._add_classes(read_labels(classes, "classes"))
         return self
 
+    @reads_state
     def predict_proba(self, X: Any) -> NDArray:
-        """Return each class's share of the vote.
+        """Return each class's probability, or its share of the vote.
 
-        A document with no known word gets the training class frequencies.
+        Only ``weights="learned"`` makes them calibrated. With several labels a
+        document, each is the probability of that label, and a row need not add up to
+        one. A document with no known word gets the training frequencies.
 
         Parameters
         ----------
@@ -218,17 +270,51 @@ default="prefetch_and_prune"
         -------
         ndarray of shape (n_documents, n_classes)
         """
-        known, rows, votes = self._votes(X, "they get the class frequencies")
-        shares = np.zeros((len(known), len(self.classes_)))
-        voted_for = self._columns[self._labels[rows]]
-        np.add.at(shares, (np.flatnonzero(known)[:, None], voted_for), votes)
-        if not known.all():
-            columns = self._columns[self._labels]
-            shares[~known] = np.bincount(columns, minlength=len(self.classes_))
-        return shares / shares.sum(axis=1, keepdims=True)
+        return self._probabilities(*self._consult(X, "they get the class frequencies"))
 
+    @available_if(lambda self: self._labels.ndim == 2)
+    def decision_function(self, X: Any) -> NDArray:
+        """Return each label's log odds. Only a model of several labels has this.
+
+        Parameters
+        ----------
+        X : documents
+            Raw strings, token lists, token vectors, or a document-term matrix.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_labels)
+        """
+        return logit(self.predict_proba(X))
+
+    @reads_state
     def predict(self, X: Any) -> NDArray:
-        """Return the class with the most votes; a tie goes to the first in `classes_`.
+        """Return the likeliest class; a tie goes to the first in `classes_`.
+
+        With several labels a document, mark those whose probability is over a half.
+
+        Parameters
+        ----------
+        X : documents
+            Raw strings, token lists, token vectors, or a document-term matrix.
+
+        Returns
+        -------
+        ndarray of shape (n_documents,) or (n_documents, n_labels)
+        """
+        probabilities = self.predict_proba(X)
+        if self._labels.ndim == 2:
+            return (probabilities > 0.5).astype(self._label_type)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    @reads_state
+    def score_samples(self, X: Any) -> NDArray:
+        """Return how like the training documents each is; higher is more familiar.
+
+        The score falls with the distance to the nearest training document and with
+        the share of unknown words. With ``weights="learned"`` it also rises with the
+        odds of the likeliest class. It is no probability: choose a limit on held-out
+        documents.
 
         Parameters
         ----------
@@ -238,31 +324,133 @@ default="prefetch_and_prune"
         Returns
         -------
         ndarray of shape (n_documents,)
+            Finite, and lowest for a document with no known word.
         """
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        reading, distances, rows = self._consult(X, "they get the lowest score")
+        nearest = np.minimum(distances[:, 0] / self._index["longest_word"], 2)
+        scores = -nearest - reading.unfamiliar_share(self._lexicon())
+        if self.weights == "learned":
+            best = self._probabilities(reading, distances, rows).max(axis=1)
+            best[rows[:, 0] < 0] = 0
+            scores += _ODDS_WEIGHT * logit(best.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
+        return scores
 
-    def _checked_labels(self, y: Any) -> NDArray:
-        self._require_y(y)
-        labels = column_or_1d(y, warn=True)
-        assert_all_finite(labels, input_name="y")
+    def _n_voters(self) -> int:
+        if self.weights != "learned":
+            return self.k
+        return max(min(self.k, self._fitted_index().n_rows), 1)
+
+    def _learned_vote(self) -> LearnedVote | None:
+        if self.weights != "learned":
+            return None
+        if self._learned is None:
+            raise ValueError(
+                "weights='learned' was set after this model was fitted. Fit it again."
+            )
+        return LearnedVote(*self._learned)
+
+    def _probabilities(
+        self, reading: Reading, distances: NDArray, rows: NDArray
+    ) -> NDArray:
+        known, sizes = rows[:, 0] >= 0, self._sizes
+        distances, rows, multilabel = (
+            distances[known],
+            rows[known],
+            self._labels.ndim > 1,
+        )
+        by_code = np.empty((len(known), len(sizes)))
+        by_code[~known] = sizes / (self.n_samples_fit_ - len(self._removed))
+        if (vote := self._learned_vote()) is not None:
+            by_code[known] = vote.probabilities(
+                vote.scores(reading)[:, known],
+                distances,
+                rows,
+                self._labels[rows],
+                sizes,
+            )
+        else:
+            votes = self._votes(distances)
+            shares = vote_shares(self._labels[rows], votes, len(sizes))
+            by_code[known] = shares / votes.sum(axis=1, keepdims=True)
+        if multilabel:
+            return by_code.clip(_EDGE, 1 - _EDGE)
+        return by_code[:, self._columns.argsort()]
+
+    def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
+        [chances] = self._probabilities(reading, distances, rows)
+        chosen = chances > 0.5 if self._labels.ndim == 2 else chances.argmax()
+        return {
+            "prediction": self.classes_[chosen],
+            "probabilities": pd.Series(chances, self.classes_),
+        }
+
+    def _trial(
+        self, counts: Counts, seen: NDArray, held: NDArray
+    ) -> tuple[Reading, Reading, NDArray, NDArray]:
+        """Fit to the rows `seen` alone, and search for those `held` out."""
+        targets = None
+        if self.supervised:
+            targets = read_targets(self._labels[seen], len(seen), continuous=False)
+        part = counts.select(seen)
+        lexicon = self._learn(part, targets)
+        known = self._reader.read_reference(part, lexicon)
+        new = self._reader.read(counts.select(held), lexicon)
+        index = Index.build(*usable(known))
+        m = self.m
+        if m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
+            m = _CANDIDATES * self.k
+        request = Request(self.algorithm, min(self.k, index.n_rows), m)
+        queries, rows = usable(new)
+        found, _ = search(queries, index, request, self.n_jobs, self.verbose)
+        return known, new, *found.among(rows, len(held)).tables(request.k)
+
+    def _codes(self, labels: NDArray, y: Any) -> NDArray:
+        """Return further labels as they are kept, after adding their new classes."""
+        if labels.shape[1:] != self._labels.shape[1:]:
+            given, before = (
+                f"{array.shape[1]} label columns" if array.ndim == 2 else "one class"
+                for array in (labels, self._labels)
+            )
+            raise ValueError(
+                f"y has {given} for each document, but the earlier documents have "
+                f"{before}. Pass labels in the same form, or fit again."
+            )
+        if labels.ndim == 1:
+            self._add_classes(labels)
+            return self._columns.argsort()[self.classes_.searchsorted(labels)]
+        names = column_names(y) if self.classes_.dtype == object else None
+        if names is not None and (names != self.classes_).any():
+            raise ValueError(
+                "The columns of y are not the labels of classes_, in their order. Pass "
+                "y[model.classes_], or fit again."
+            )
         return labels
 
     def _add_classes(self, labels: NDArray) -> None:
         if set(labels.tolist()) <= set(self.classes_.tolist()):
             return
-        unique_labels(
-            self.classes_, np.unique(labels)
-        )  # Refuses labels of another kind.
+        # This refuses labels of another kind.
+        unique_labels(self.classes_, np.unique(labels))
         classes = np.union1d(self.classes_, labels)
         old = classes.searchsorted(self.classes_)[self._columns]
         self._columns = np.append(old, np.delete(np.arange(len(classes)), old))
+        self._sizes = np.pad(self._sizes, (0, len(classes) - len(old)))
         self.classes_ = classes
 
     def _labels_of(self, rows: NDArray) -> NDArray:
+        if self._labels.ndim == 2:
+            return np.array(self._labels[rows], self._label_type)
         return self.classes_[self._columns[self._labels[rows]]]
+
+    def _forget(self, rows: NDArray) -> None:
+        self._sizes = self._sizes - class_sizes(self._labels[rows], len(self._sizes))
+
+    def _blank_labels(self) -> None:
+        self._labels = self._blanked(self._labels)
 
     def _migrate(self, release: Release) -> None:
         super()._migrate(release)
         if release < (0, 2) and hasattr(self, "classes_"):
             self._columns = np.arange(len(self.classes_))
+        if release < (0, 3) and hasattr(self, "classes_"):
+            self._sizes = class_sizes(self._labels, len(self.classes_))

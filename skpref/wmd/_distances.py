@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from skpref._validation import check_execution, check_option, warn
-from skpref.wmd._flows import flow_between
+from skpref.wmd._flows import list_moves, transport
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import (
     X_ARGUMENT,
@@ -21,7 +21,6 @@ from skpref.wmd._input._reader import (
     Reader,
     check_form,
     check_lengths,
-    nonempty_rows,
 )
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._search._paired import paired_distances
@@ -160,11 +159,11 @@ def _read_both(
     reader: Reader, X: Any, Y: Any, metric: str, max_words: int
 ) -> list[Bags]:
     """Return the bags of X and of Y, which plays the training documents."""
-    counts = reader.count_words(X, X_ARGUMENT)
+    counts = reader.count_words(X, X_ARGUMENT, reference=Y is None)
     if Y is None:
         sides = [reader.read_reference(counts, reader.learn(counts))]
     else:
-        reference = reader.count_words(Y, _Y)
+        reference = reader.count_words(Y, _Y, reference=True)
         lexicon = reader.learn(reference, may_be_empty=True)
         check_form(counts, lexicon, "Y holds")
         _check_columns(counts, reference)
@@ -172,11 +171,11 @@ def _read_both(
             reader.read(counts, lexicon),
             reader.read_reference(reference, lexicon),
         ]
-    for bags, argument in zip(sides, (X_ARGUMENT, _Y), strict=False):
+    for side in sides:
         if metric != "wcd":
-            check_lengths(bags, max_words, argument)
-        nonempty_rows(bags, "their distances are infinite", argument)
-    return [sides[0], sides[-1]]
+            check_lengths(side.bags, max_words, side.counts.argument)
+        side.nonempty_rows("their distances are infinite")
+    return [sides[0].bags, sides[-1].bags]
 
 
 def _check_columns(x: Counts, y: Counts) -> None:
@@ -254,17 +253,17 @@ def word_flow(
         stop_words=stop_words,
         token_pattern=token_pattern,
     )
-    counts = reader.count_words([a, b], _A_AND_B)
+    counts = reader.count_words([a, b], _A_AND_B, reference=True)
     if counts.n_columns is not None:
         raise ValueError("a and b must be strings or token lists, not rows of counts.")
     lexicon = reader.learn(counts, may_be_empty=True)
-    bags = reader.read_reference(counts, lexicon)
+    bags, _, _, advice = reader.read_reference(counts, lexicon)
     if not bags.lengths.all():
         raise ValueError(
             f"{_A_AND_B.row(int(bags.lengths.argmin()))} has no known word, so nothing "
-            "can flow. Check embeddings and stop_words."
+            f"can flow. {advice}"
         )
     check_lengths(bags, max_words, _A_AND_B)
     source, target = bags.select(np.array([0])), bags.select(np.array([1]))
-    names = lexicon.words
-    return flow_between(source, names(source.words), target, names(target.words))
+    names = lexicon.words(source.words), lexicon.words(target.words)
+    return list_moves(*transport(source, target), *names)

@@ -13,16 +13,21 @@ from skpref.wmd._transport._costs import all_costs
 _LEAST_MOVE = 1e-14
 
 
-def flow_between(
-    a: Bags, a_words: NDArray, b: Bags, b_words: NDArray, relaxed: bool = False
-) -> Bunch:
-    """Return the distance and moves from one bag to another, given each slot's word."""
+def transport(a: Bags, b: Bags, relaxed: bool = False) -> tuple[NDArray, NDArray]:
+    """Return the mass that each word of one bag sends to each of another, and costs."""
     cost = all_costs(a.vectors[a.words], b.vectors[b.words])
     if relaxed:
         plan = _relaxed_plan(a.masses, b.masses, cost)
     else:
         plan = run_task(_optimal_plan, a.masses, b.masses, cost)
-    i, j = np.nonzero(plan > _LEAST_MOVE)
+    return np.where(plan > _LEAST_MOVE, plan, 0), cost
+
+
+def list_moves(
+    plan: NDArray, cost: NDArray, a_words: NDArray, b_words: NDArray
+) -> Bunch:
+    """Return the distance and moves of a plan, given its rows' and columns' words."""
+    i, j = np.nonzero(plan)
     flow = pd.DataFrame(
         {
             "source": a_words[i],

@@ -1,43 +1,37 @@
-"""What the neighbour estimators share: an index of documents, and its searches."""
+"""What the neighbour estimators share: searches of the index, and explanations."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
-from skpref._stored import Release
 from skpref._validation import (
-    check_execution,
     check_integer,
-    check_option,
     check_real,
-    warn,
 )
-from skpref.wmd._base import DocumentEstimator
-from skpref.wmd._flows import flow_between
+from skpref.wmd._explanation._notebook import Explanation
+from skpref.wmd._explanation._words import Wording, emoji_in
+from skpref.wmd._flows import list_moves, transport
+from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
+from skpref.wmd._input._counts import Order
 from skpref.wmd._input._lexicon import as_objects
-from skpref.wmd._input._reader import check_lengths, nonempty_rows
-from skpref.wmd._search._index import Index
-from skpref.wmd._search._matches import ALGORITHMS, Matches, Request
+from skpref.wmd._input._reader import check_lengths
+from skpref.wmd._input._reading import Reading
+from skpref.wmd._search._matches import Matches, Request
 from skpref.wmd._search._queries import search
+from skpref.wmd._state import reads_state
 
 _NO_NEIGHBORS = "they have no neighbours"
 
 
-class NeighborsEstimator(DocumentEstimator):
-    """Keeps the training documents and finds the nearest of them."""
+class NeighborsEstimator(IndexedEstimator):
+    """Finds the nearest training documents, and explains them."""
 
-    k: int
-    m: int | None
-    algorithm: str
-    max_words: int
-    n_jobs: int | None
-    verbose: bool
-
+    @reads_state
     def kneighbors(
         self,
         X: Any = None,
@@ -55,7 +49,7 @@ class NeighborsEstimator(DocumentEstimator):
         ----------
         X : documents, default=None
             The queries. With None, each training document is a query and is not its
-            own neighbour.
+            own neighbour; one that was removed has none.
         k : int, default=None
             The number of neighbours; None means the estimator's `k`.
         return_distance : bool, default=True
@@ -75,9 +69,10 @@ class NeighborsEstimator(DocumentEstimator):
             ``"solved"`` exactly, and the number ``"identical"`` to another pair. They
             add up to all pairs of usable documents.
         """
-        found = self._nearest(X, k, f"{_NO_NEIGHBORS} (index -1)")
+        found = self._nearest(self._queries(X), k, f"{_NO_NEIGHBORS} (index -1)")
         return _chosen(found, return_distance, return_stats)
 
+    @reads_state
     def radius_neighbors(
         self,
         X: Any = None,
@@ -118,15 +113,18 @@ class NeighborsEstimator(DocumentEstimator):
         MemoryError
             If a sample of the pairs shows that the result cannot fit in memory.
         """
-        found, stats = self._within(X, radius)
+        found, stats = self._within(self._queries(X), radius)
         distances, rows = (
             as_objects(np.split(array, found.starts[1:-1]))
             for array in (found.distances, found.rows)
         )
         return _chosen((distances, rows, stats), return_distance, return_stats)
 
+    @reads_state
     def explain(self, document: Any) -> Bunch:
-        """Show one document's neighbours, how its words move to them, and which do not.
+        """Show one document's answer, its neighbours, and how its words match theirs.
+
+        A notebook displays the result as a table.
 
         Parameters
         ----------
@@ -136,94 +134,101 @@ class NeighborsEstimator(DocumentEstimator):
         Returns
         -------
         Bunch
-            ``indices`` and ``distances`` are those of :meth:`kneighbors`, and
-            ``labels`` the neighbours' `y` (None for a transformer). ``flows`` has a
-            result like that of :func:`word_flow` for each neighbour, under this
-            model's vectors and masses. ``unknown`` lists the words without a vector,
-            and ``ignored`` those and the stop words. A document with no known word has
-            no neighbours.
+            prediction, probabilities
+                Those of ``predict`` and, as a Series, ``predict_proba``; None if the
+                estimator has none. With several labels, the prediction lists them.
+            indices, distances, labels
+                Those of :meth:`kneighbors`, and the neighbours' `y` (None for a
+                transformer). A document with no known word has no neighbours.
+            flows
+                A result like that of :func:`word_flow` for each neighbour, under this
+                model's vectors and masses.
+            words, matches
+                A DataFrame of the document's words as written, with the ``mass`` of
+                each, and one for each neighbour. Those also name the ``match``, the
+                near word of the document that sends most to it, and its ``distance``.
+                Word pieces are joined.
+            guessed
+                For each word whose vector comes from its spelling, the training word
+                that is spelt most alike.
+            unknown, ignored
+                The words without a vector; and those, the stop words and the emoji
+                that are not read.
         """
-        index = self._fitted_index()
-        bag, words, unknown, stop_words = self._read_one(document)
-        found, _ = self._search(bag, self._k_request(self.k), _NO_NEIGHBORS)
-        flows, relaxed = [], self.algorithm == "rwmd"
-        for row in found.rows:
-            other = index.bag_at(row)
-            names = self._lexicon().words(other.words)
-            flows.append(flow_between(bag, words[bag.words], other, names, relaxed))
-        return Bunch(
+        index, lexicon = self._fitted_index(), self._lexicon()
+        reading, text = self._read_one(document)
+        k = self._n_voters()
+        found, _ = self._search(reading, self._k_request(k), _NO_NEIGHBORS)
+        bag, counts, tokens = reading.bags, reading.counts, lexicon.tokens is not None
+        names = as_objects(counts.words)[reading.found][bag.words]
+        written = self._reader.written(counts, text)
+        source, flows, matches = Wording(names, written, tokens), [], []
+        for row, place in zip(found.rows, index.documents_at(found.rows), strict=True):
+            other = index.documents.select(place[None])
+            plan, cost = transport(bag, other, self.algorithm == "rwmd")
+            others = lexicon.words(other.words)
+            flows.append(list_moves(plan, cost, names, others))
+            target = Wording(others, self._written(row, other, others), tokens)
+            unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()
+            matches.append(target.matched(source, plan, cost, other.masses, unit))
+        unknown = list(compress(counts.words, ~reading.found))
+        stopped = sorted(set(written or []).difference(counts.words))
+        read = " ".join(map(str, source.names))
+        emoji = [sign for sign in emoji_in(text or "") if sign[0] not in read]
+        return Explanation(
             indices=found.rows,
             distances=found.distances,
             labels=self._labels_of(found.rows),
             flows=flows,
             unknown=unknown,
-            ignored=unknown + stop_words,
+            ignored=list(dict.fromkeys(unknown + stopped + emoji)),
+            guessed=reading.guessed(lexicon),
+            words=source.table(bag.masses),
+            matches=matches,
+            **{"prediction": None, "probabilities": None}
+            | self._answer(reading, *found.tables(k)),
         )
+
+    def _n_voters(self) -> int:
+        """Return the number of neighbours on which an answer rests."""
+        return self.k
+
+    def _written(self, row: int, bag: Bags, names: NDArray) -> list | None:
+        """Return the known words of a training row in their order, if that is kept."""
+        if self._order is None:
+            return None
+        name_of = dict(zip(bag.words.tolist(), names, strict=True))
+        written = Order(*self._order).select(np.array([row])).words
+        return [name_of[word] for word in written.tolist()]
+
+    def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
+        """Return the prediction for one document with these neighbours, if any."""
+        return {}
 
     def _labels_of(self, rows: NDArray) -> NDArray | None:
         """Return the `y` of these training rows, if it is kept."""
         return None
 
-    def _check_search_parameters(self) -> None:
-        check_integer("k", self.k, 1)
-        if self.m is not None:
-            check_integer("m", self.m, 1)
-        check_option("algorithm", self.algorithm, ALGORITHMS)
-        check_execution(self.n_jobs, self.verbose)
-
-    def _fit_documents(self, X: Any, y: Any) -> Bags:
-        """Build the index, and return the bags of all rows."""
-        self._check_search_parameters()
-        bags = self._fit_bags(X, y)
-        check_lengths(bags, self.max_words)
-        index = Index.build(*_usable(bags))
-        self._index = index.state()
-        if index.n_rows < self.k and getattr(self, "radius", None) is None:
-            warn(self._too_few(self.k, index.n_rows))
-        return bags
-
-    def _add_documents(self, X: Any) -> None:
-        index, n_before = self._fitted_index(), self.n_samples_fit_
-        bags, rows = _usable(self._add_bags(X, self.max_words))
-        self._index = index.add(bags, n_before + rows).state()
-
-    def _migrate(self, release: Release) -> None:
-        super()._migrate(release)
-        state = self.__dict__
-        if "_usable" in state:
-            arrays = (state.pop(name) for name in ("_starts", "_words", "_masses"))
-            bags = Bags(self.vectors_, *arrays)
-            self._index = Index.build(bags, state.pop("_usable")).state()
-            del state["_centroids"]
-
-    def _fitted_index(self) -> Index:
-        """Return the index, after checking that it can be searched."""
-        if "_index" not in vars(self):
-            check_is_fitted(self, "_index")
-        self._check_search_parameters()
-        state = self._index  # Before the vectors, which `partial_fit` extends first.
-        return Index(self.vectors_, **state)
-
-    def _too_few(self, k: int, available: int) -> str:
-        return (
-            f"k={k} neighbours are wanted, but only {available} usable training "
-            f"documents are available (n_samples={self.n_samples_fit_}; those with no "
-            "known word do not count). Lower k or add documents."
-        )
+    def _queries(self, X: Any) -> Reading | None:
+        """Read documents to search for; None stands for the training documents."""
+        self._fitted_index()
+        return None if X is None else self._read(X)
 
     def _k_request(self, k: int | None) -> Request:
         k = check_integer("k", self.k if k is None else k, 1)
         return Request(self.algorithm, k, self.m)
 
     def _nearest(
-        self, X: Any, k: int | None, consequence: str
+        self, X: Reading | None, k: int | None, consequence: str
     ) -> tuple[NDArray, NDArray, dict[str, int]]:
         """Return tables of the `k` nearest distances and rows, and the stats."""
         request = self._k_request(k)
         found, stats = self._search(X, request, consequence)
         return *found.tables(request.k), stats
 
-    def _within(self, X: Any, radius: float | None) -> tuple[Matches, dict[str, int]]:
+    def _within(
+        self, X: Reading | None, radius: float | None
+    ) -> tuple[Matches, dict[str, int]]:
         radius = getattr(self, "radius", None) if radius is None else radius
         if radius is None:
             raise TypeError("radius_neighbors needs a radius, such as radius=0.5.")
@@ -233,17 +238,16 @@ class NeighborsEstimator(DocumentEstimator):
         return self._search(X, request, _NO_NEIGHBORS)
 
     def _search(
-        self, X: Any, request: Request, consequence: str
+        self, X: Reading | None, request: Request, consequence: str
     ) -> tuple[Matches, dict[str, int]]:
-        """Search for documents or bags; `consequence` is what befalls empty ones."""
+        """Search for documents; `consequence` is what befalls empty ones."""
         index, queries = self._fitted_index(), None
         if X is None:
             rows, n_queries = index.all_rows()[0], self.n_samples_fit_
         else:
-            queries = X if isinstance(X, Bags) else self._read_bags(X)
-            check_lengths(queries, self.max_words)
-            rows, n_queries = nonempty_rows(queries, consequence), queries.n_documents
-            queries = queries.nonempty()
+            check_lengths(X.bags, self.max_words)
+            rows, n_queries = X.nonempty_rows(consequence), X.bags.n_documents
+            queries = X.bags.nonempty()
         available = index.n_rows - (X is None)
         if request.k is not None and available < request.k:
             raise ValueError(self._too_few(request.k, available))
@@ -254,11 +258,6 @@ class NeighborsEstimator(DocumentEstimator):
 
     def _searcher(self) -> Callable[..., tuple[Matches, dict[str, int]]]:
         return search
-
-
-def _usable(bags: Bags) -> tuple[Bags, NDArray]:
-    """Return the training documents that have a known word, and their rows."""
-    return bags.nonempty(), nonempty_rows(bags, "they will be nobody's neighbour")
 
 
 def _chosen(found: tuple, return_distance: bool, return_stats: bool) -> Any:

@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from skpref._validation import all_or_nothing
 from skpref.wmd._input._growth import append
 from skpref.wmd._input._reader import MAX_WORDS
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
+from skpref.wmd._labels import refuse_missing
+from skpref.wmd._state import changes_state, reads_state
 from skpref.wmd._voting import VotingEstimator
 
 
@@ -82,7 +84,7 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @all_or_nothing
+    @changes_state
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Index the training documents, and learn from `y` if `supervised`.
 
@@ -102,7 +104,7 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         self._targets = append(targets[:0], targets)
         return self
 
-    @all_or_nothing
+    @changes_state
     def partial_fit(self, X: Any, y: ArrayLike) -> Self:
         """Add training documents, as :meth:`WMDKNeighborsClassifier.partial_fit` does.
 
@@ -131,6 +133,7 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         self._add_documents(X)
         return self
 
+    @reads_state
     def predict(self, X: Any) -> NDArray:
         """Return the weighted mean of the neighbours' targets.
 
@@ -145,16 +148,27 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         -------
         ndarray of shape (n_documents,) or (n_documents, n_outputs)
         """
-        known, rows, votes = self._votes(X, "they get the training mean")
+        return self._means(*self._consult(X, "they get the training mean")[1:])
+
+    def _means(self, distances: NDArray, rows: NDArray) -> NDArray:
+        known = rows[:, 0] >= 0
+        votes = self._votes(distances[known])
         shares = votes / votes.sum(axis=1, keepdims=True)
         out = np.empty((len(known), *self._targets.shape[1:]))
-        out[known] = np.einsum("ij,ij...->i...", shares, self._targets[rows])
+        out[known] = np.einsum("ij,ij...->i...", shares, self._targets[rows[known]])
         if not known.all():
-            out[~known] = self._targets.mean(axis=0)
+            out[~known] = np.delete(self._targets, self._removed, axis=0).mean(axis=0)
         return out
+
+    def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
+        return {"prediction": self._means(distances, rows)[0]}
+
+    def _blank_labels(self) -> None:
+        self._targets = self._blanked(self._targets)
 
     def _checked_targets(self, y: Any) -> NDArray:
         self._require_y(y)
+        refuse_missing(y)
         return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
 
     def _labels_of(self, rows: NDArray) -> NDArray:

@@ -10,14 +10,15 @@ from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from skpref._validation import all_or_nothing, check_option, check_real
+from skpref._validation import check_option, check_real
 from skpref.wmd._base import DocumentEstimator
-from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._reader import MAX_WORDS, nonempty_rows
+from skpref.wmd._input._reader import MAX_WORDS
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._neighbors import NeighborsEstimator
 from skpref.wmd._search._matches import Matches
 from skpref.wmd._search._queries import search
+from skpref.wmd._state import changes_state, reads_state
 
 
 class WCDTransformer(
@@ -84,7 +85,7 @@ class WCDTransformer(
         self.stop_words = stop_words
         self.token_pattern = token_pattern
 
-    @all_or_nothing
+    @changes_state
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find or learn the word vectors, and count document frequencies.
 
@@ -99,14 +100,15 @@ class WCDTransformer(
         -------
         self
         """
-        self._fit_bags(X, y)
+        self._fit_reading(X, y)
         return self
 
-    @all_or_nothing
+    @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
         """Fit to `X`, which may be an iterator, and return its centroids."""
-        return _centroids(self._fit_bags(X, y))
+        return _centroids(self._fit_reading(X, y)[1])
 
+    @reads_state
     def transform(self, X: Any) -> NDArray:
         """Return the centroids; zeros for a document with no known word.
 
@@ -120,16 +122,16 @@ class WCDTransformer(
         ndarray of shape (n_documents, n_dimensions)
         """
         check_is_fitted(self)
-        return _centroids(self._read_bags(X))
+        return _centroids(self._read(X))
 
     @property
     def _n_features_out(self) -> int:
         return self.vectors_.shape[1]
 
 
-def _centroids(bags: Bags) -> NDArray:
-    nonempty_rows(bags, "their centroids are zero")
-    return bags.centroids()
+def _centroids(reading: Reading) -> NDArray:
+    reading.nonempty_rows("their centroids are zero")
+    return reading.bags.centroids()
 
 
 class WMDKNeighborsTransformer(
@@ -228,7 +230,7 @@ class WMDKNeighborsTransformer(
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @all_or_nothing
+    @changes_state
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store the training documents, and learn from `y` if `supervised`.
 
@@ -247,7 +249,7 @@ class WMDKNeighborsTransformer(
         self._fit_documents(X, y)
         return self
 
-    @all_or_nothing
+    @changes_state
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add training documents, as :meth:`WMDKNeighborsClassifier.partial_fit` does.
 
@@ -267,11 +269,12 @@ class WMDKNeighborsTransformer(
         self._add_documents(X)
         return self
 
-    @all_or_nothing
+    @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix | csr_array:
         """Fit to `X`, which may be an iterator, and return its own graph."""
-        return self._graph(self._fit_documents(X, y))
+        return self._graph(self._fit_documents(X, y)[1])
 
+    @reads_state
     def transform(self, X: Any) -> csr_matrix | csr_array:
         """Return the graph, each row sorted by distance, with zeros stored.
 
@@ -292,9 +295,9 @@ class WMDKNeighborsTransformer(
             In CSR format; an array if scikit-learn's ``sparse_interface`` says so.
         """
         check_is_fitted(self)
-        return self._graph(self._read_bags(X))
+        return self._graph(self._read(X))
 
-    def _graph(self, X: Bags) -> csr_matrix | csr_array:
+    def _graph(self, X: Reading) -> csr_matrix | csr_array:
         index = self._fitted_index()
         consequence = "they are far from all others"
         if self.radius is not None:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from skpref._validation import check_option
 from skpref.wmd._input._counts import as_collection, n_rows
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._neighbors import NeighborsEstimator
 
 
@@ -14,10 +15,11 @@ class VotingEstimator(NeighborsEstimator):
     """Predicts from the labels of the `k` nearest training documents."""
 
     weights: str
+    _WEIGHTS: tuple[str, ...] = ("uniform", "distance")
 
     def _check_search_parameters(self) -> None:
         super()._check_search_parameters()
-        check_option("weights", self.weights, ("uniform", "distance"))
+        check_option("weights", self.weights, self._WEIGHTS)
 
     def _require_y(self, y: Any) -> None:
         if y is None:
@@ -36,13 +38,22 @@ class VotingEstimator(NeighborsEstimator):
             )
         return X
 
-    def _votes(self, X: Any, consequence: str) -> tuple[NDArray, NDArray, NDArray]:
-        """Return which queries have neighbours, their rows, and the weight of each."""
-        distances, rows = self._nearest(as_collection(X), self.k, consequence)[:2]
-        known = rows[:, 0] >= 0
-        distances = distances[known]
+    def _consult(self, X: Any, consequence: str) -> tuple[Reading, NDArray, NDArray]:
+        """Return documents as read, and their neighbours' distances and rows."""
+        self._fitted_index()
+        reading = self._read(as_collection(X))
+        return reading, *self._nearest(reading, self._n_voters(), consequence)[:2]
+
+    def _votes(self, distances: NDArray) -> NDArray:
+        """Return the weight of each neighbour."""
         votes = np.ones_like(distances)
         if self.weights == "distance":
             # Relative to the nearest, so that exact matches share the whole vote.
             np.divide(distances[:, :1], distances, out=votes, where=distances > 0)
-        return known, rows[known], votes
+        return votes
+
+    def _blanked(self, labels: NDArray) -> NDArray:
+        """Return a label for each training row, with zeros for the removed ones."""
+        labels = np.array(labels)
+        labels[self._removed] = 0
+        return labels

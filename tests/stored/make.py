@@ -81,6 +81,18 @@ def fitted():
         skpref.WMDKNeighborsClassifier(supervised=True),
         skpref.WMDKNeighborsTransformer(radius=0.5, embeddings=VECTORS, mass="norm"),
         skpref.WCDTransformer(embeddings=VECTORS, supervised=True),
+        skpref.WMDKNeighborsClassifier(weights="learned", supervised=True),
+    ]
+    several = np.equal.outer(LABELS, [0, 1, 0])
+    changed = [
+        skpref.WMDKNeighborsClassifier(weights="learned").fit(TEXTS, several),
+        skpref.WMDKNeighborsClassifier(weights="learned")
+        .fit(TEXTS, LABELS)
+        .partial_fit(["cats vans"], [2])
+        .remove([0]),
+        skpref.WMDKNeighborsRegressor(embeddings=VECTORS)
+        .fit(TEXTS, LABELS)
+        .remove([1]),
     ]
     choosers = [
         skpref.BradleyTerryClassifier(
@@ -111,6 +123,7 @@ def fitted():
     return [
         *((model.fit(X), X.to_dict("list")) for model in rankers),
         *((model.fit(TEXTS, LABELS), ["pup cat", "van"]) for model in readers),
+        *((model, ["pup cat", "vans", "dogs"]) for model in changed),
         *((model.fit(PAIRS, LABELS), PAIRS) for model in choosers),
         *((model.fit(as_input(SURVEY), LABELS), SURVEY) for model in surveys),
         (skpref.MixedLogitClassifier(**few).fit(PAIRS, LABELS), PAIRS),

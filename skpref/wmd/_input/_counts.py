@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import assert_all_finite, check_array
 
-from skpref._validation import listing
+from skpref._validation import listing, warn
+from skpref.wmd._input._bags import spans
 from skpref.wmd._input._text import Analyzer
 
 
@@ -22,6 +23,12 @@ class Argument(NamedTuple):
 
     name: str
     members: tuple[str, ...] = ()  # If each document was an argument of its own.
+    quiet: bool = False  # If they are a part of documents that had their warnings.
+
+    def warn(self, message: str) -> None:
+        """Warn about these documents."""
+        if not self.quiet:
+            warn(message)
 
     def row(self, index: int) -> str:
         """Name one document."""
@@ -37,6 +44,27 @@ class Argument(NamedTuple):
 
 
 X_ARGUMENT = Argument("X")
+
+
+class Order(NamedTuple):
+    """Each document's words as they were written, from its start to the next one's."""
+
+    starts: NDArray
+    words: NDArray
+
+    def select(self, rows: NDArray) -> "Order":
+        """Return the words of some documents."""
+        firsts = self.starts[rows]
+        starts, slots = spans(firsts, self.starts[rows + 1] - firsts)
+        return Order(starts, self.words[slots])
+
+    def renumbered(self, numbers: NDArray) -> "Order":
+        """Give each word its new number, and drop those whose number is -1."""
+        words = numbers.astype(np.int32)[self.words]
+        if (words >= 0).all():
+            return Order(self.starts, words)
+        kept = np.flatnonzero(words >= 0)
+        return Order(kept.searchsorted(self.starts), words[kept])
 
 
 class Counts(NamedTuple):
@@ -55,6 +83,9 @@ class Counts(NamedTuple):
     labels: NDArray | None = None  # If that matrix named its columns.
     vectors: NDArray | None = None  # If each token has its own.
     unknown_token: str | None = None  # What their model calls a token that it lacks.
+    fingerprint: str | None = None  # Of their model, if that came from a folder.
+    order: Order | None = None  # If the documents were texts or token lists.
+    raw: bool = False  # If they were texts.
 
     @property
     def n_documents(self) -> int:
@@ -65,6 +96,27 @@ class Counts(NamedTuple):
         """Return the counts with a column for each of `words`."""
         shape = self.n_documents, len(self.words)
         return csr_array((self.values, self.columns, self.starts), shape)
+
+    def select(self, rows: NDArray) -> "Counts":
+        """Return the counts that some of the documents would have on their own."""
+        starts, slots = spans(self.starts[rows], np.diff(self.starts)[rows])
+        columns = self.columns[slots]
+        if self.vectors is None:
+            used, columns = np.unique(columns, return_inverse=True)
+        else:
+            used, columns = columns, np.arange(len(columns))
+        if (order := self.order) is not None:
+            order = order.select(rows)
+            order = order._replace(words=used.searchsorted(order.words))
+        return self._replace(
+            starts=starts,
+            columns=columns,
+            values=self.values[slots],
+            words=[self.words[i] for i in used],
+            argument=self.argument._replace(quiet=True),
+            vectors=None if self.vectors is None else self.vectors[used],
+            order=order,
+        )
 
     def named(self, labels: NDArray) -> "Counts":
         """Return the counts of a matrix with `labels` for its column numbers."""
@@ -160,10 +212,14 @@ def count_texts(rows: list, analyzer: Analyzer, argument: Argument) -> Counts:
     words = sorted(map(str, numbers))
     column = np.array([numbers[word] for word in words], np.int64).argsort()
     offsets = np.arange(len(rows) + 1) * len(words)
-    cells = offsets[:-1].repeat(lengths) + column[np.asarray(stream)]
+    order = Order(
+        np.concatenate([[0], lengths]).cumsum(),
+        column.astype(np.int32)[np.asarray(stream)],
+    )
+    cells = offsets[:-1].repeat(lengths) + order.words
     cells, values = np.unique(cells, return_counts=True)
-    starts = cells.searchsorted(offsets)
-    return Counts(starts, cells % len(words), values.astype(float), words, argument)
+    matrix = cells.searchsorted(offsets), cells % len(words), values.astype(float)
+    return Counts(*matrix, words, argument, order=order, raw=raw)
 
 
 def _tokens(row: Any, name: str, raw: bool) -> list:

@@ -1,10 +1,13 @@
 """Append to arrays in time that follows the added rows."""
 
+import threading
+
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 # Room is reserved for this many times the rows. Pages never written cost no memory.
 _GROWTH = 1.5
+_lock = threading.Lock()  # Copies of a model may ask for the same spare rows at once.
 
 
 class _Store(np.ndarray):
@@ -23,14 +26,21 @@ def append(array: NDArray, rows: NDArray) -> NDArray:
         return array
     n, total = len(array), len(array) + len(rows)
     store = getattr(array.base, "base", None)
-    if isinstance(store, _Store) and store.filled == n and len(store) >= total:
-        store.filled = total
-        grown = store.view(np.ndarray)[:total]
-    else:
+    grown = None
+    with _lock:
+        if isinstance(store, _Store) and store.filled == n and len(store) >= total:
+            store.filled = total
+            grown = store.view(np.ndarray)[:total]
+    if grown is None:
         grown = with_room((total, *array.shape[1:]), array.dtype)
         grown[:n] = array
     grown[n:] = rows
     return grown
+
+
+def merged(ascending: NDArray, more: NDArray) -> NDArray:
+    """Return the items of two ascending arrays, ascending."""
+    return np.insert(np.asarray(ascending), ascending.searchsorted(more), more)
 
 
 def with_room(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray:

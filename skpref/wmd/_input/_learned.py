@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.utils.extmath import randomized_svd
 
-from skpref._validation import listing, warn
+from skpref._validation import listing
 from skpref.wmd._input._counts import Counts, scale_rows
 
 _DIMENSIONS = 100
@@ -33,7 +33,7 @@ def learn_vectors(counts: Counts) -> NDArray:
         vectors, strengths = _project_in_blocks(rows)
     rank = np.count_nonzero((strengths / strengths[0]).round(_DECIMALS))
     if rank < _FEW_DOCUMENTS and len(alike := _most_alike(vectors)) > 1:
-        warn(
+        counts.argument.warn(
             f"Word vectors learned from {counts.argument.name} cannot tell the words "
             f"{listing([counts.words[i] for i in alike], 5)} apart, because too few "
             f"of its documents differ ({rank}). Distances will mislead. Pass "

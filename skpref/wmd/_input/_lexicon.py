@@ -1,14 +1,16 @@
 """What is known of each word: its vector, its weight and how common it is."""
 
-from itertools import compress, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._validation import listing, warn
+from skpref._validation import listing
 from skpref.wmd._input._counts import Counts
 from skpref.wmd._input._growth import append, with_room
+from skpref.wmd._input._runs import find, word_keys
+from skpref.wmd._input._spelling import Guess, Spellings
 
 # Below this squared length, squared distances between vectors cannot overflow.
 _MAX_SQUARE = 1e300
@@ -36,12 +38,14 @@ class Lexicon(NamedTuple):
     projection: NDArray | None  # A learned map, by which given vectors are multiplied.
     document_frequency: NDArray | None  # Of each row of `vectors`, if those are words.
     tokens: NDArray | None  # The name of each row of `vectors`, if those are tokens.
-    token_frequency: dict | None  # The document frequency of each of those names.
+    token_frequency: tuple | None  # Sorted hashes of those names, and their frequency.
     n_documents: int
     coverage: float
     fingerprint: str | None  # Of the embeddings, if they came from a file.
     n_columns: int | None  # If the documents were a matrix.
     labels: NDArray | None  # If that matrix named its columns.
+    holders: NDArray | None  # How many documents now hold each word; for tokens, None.
+    spellings: tuple | None  # The fields of `Spellings`, if the vectors were learned.
 
     @property
     def width(self) -> int:
@@ -54,13 +58,13 @@ class Lexicon(NamedTuple):
         """Return the word or token of some rows of `vectors`."""
         if self.tokens is not None:
             return self.tokens[rows]
-        return as_objects(list(self.vocabulary))[rows]
+        names = np.empty(len(self.vectors), object)
+        names[list(self.vocabulary.values())] = as_objects(list(self.vocabulary))
+        return names[rows]
 
     def rows(self, words: list) -> NDArray:
         """Return the row of `vectors` for each word, or -1."""
-        rows = np.array([self.vocabulary.get(word, -1) for word in words], np.int64)
-        rows[rows >= len(self.vectors)] = -1  # Added by `grown` to a later lexicon.
-        return rows
+        return np.array([self.vocabulary.get(word, -1) for word in words], np.int64)
 
     def entries(self, found: NDArray, rows: NDArray | None = None) -> Entries:
         """Return the entries of the words `found`, which are at `rows` or are all."""
@@ -71,28 +75,72 @@ class Lexicon(NamedTuple):
 
     def frequency(self, words: list) -> NDArray:
         """Return how many reference documents hold each word."""
-        if self.document_frequency is None:
-            known = self.token_frequency or {}
-            return np.array([known.get(word, 0) for word in words], np.int64)
-        rows = self.rows(words)
+        if self.token_frequency is not None:
+            keys, known = self.token_frequency
+            rows = find(word_keys(words), keys)
+        else:
+            rows, known = self.rows(words), self.document_frequency
         frequency = np.zeros(len(rows), np.int64)
-        frequency[rows >= 0] = self.document_frequency[rows[rows >= 0]]
+        frequency[rows >= 0] = known[rows[rows >= 0]]
         return frequency
 
+    def guess(self, words: list) -> Guess:
+        """Return vectors for words that are not in the vocabulary, before scaling."""
+        assert self.spellings is not None and self.holders is not None
+        spellings = Spellings(*self.spellings)
+        norms = self.norms if spellings.normalized else None
+        return spellings.guess(words, self.vectors, norms, self.holders)
+
     def grown(self, words: list, vectors: NDArray, norms: NDArray) -> "Lexicon":
-        """Return a lexicon with more rows. It may share its arrays and vocabulary."""
+        """Return a lexicon with more rows, which no document holds yet."""
+        if not words:
+            return self
         grown = self._replace(vectors=append(self.vectors, vectors))
         if self.norms is not None:
             grown = grown._replace(norms=append(self.norms, norms))
         if self.tokens is not None:
             return grown._replace(tokens=append(self.tokens, as_objects(words)))
-        vocabulary, size = self.vocabulary, len(self.vectors)
-        if len(vocabulary) > size:
-            vocabulary = dict(islice(vocabulary.items(), size))
-        vocabulary.update(zip(words, range(size, size + len(words)), strict=True))
-        assert self.document_frequency is not None
-        frequency = append(self.document_frequency, np.zeros(len(words), np.int64))
-        return grown._replace(vocabulary=vocabulary, document_frequency=frequency)
+        assert self.document_frequency is not None and self.holders is not None
+        rows = range(len(self.vectors), len(grown.vectors))
+        zeros = np.zeros(len(words), np.int64)
+        return grown._replace(
+            vocabulary=self.vocabulary | dict(zip(words, rows, strict=True)),
+            document_frequency=append(self.document_frequency, zeros),
+            holders=append(self.holders, zeros),
+        )
+
+    def held(self, rows: NDArray, change: int) -> "Lexicon":
+        """Count a holder more or less of each row, and forget words that have none."""
+        if self.holders is None:
+            return self
+        holders, vocabulary = np.array(self.holders), self.vocabulary
+        np.add.at(holders, rows, change)
+        if len(gone := np.unique(rows[holders[rows] == 0])):
+            vocabulary = vocabulary.copy()
+            for word in self.words(gone):
+                del vocabulary[word]
+        return self._replace(holders=holders, vocabulary=vocabulary)
+
+    def only(self, kept: NDArray) -> "Lexicon":
+        """Return the rows in the mask `kept`, which has all of the vocabulary."""
+        numbers = (kept.cumsum() - 1).tolist()
+        by_row = "vectors", "norms", "document_frequency", "tokens", "holders"
+        fields: dict = {
+            name: np.asarray(array[kept])
+            for name in by_row
+            if (array := getattr(self, name)) is not None
+        }
+        if self.spellings is not None:
+            fields["spellings"] = tuple(Spellings(*self.spellings).only(kept))
+        vocabulary = {word: numbers[row] for word, row in self.vocabulary.items()}
+        return self._replace(vocabulary=vocabulary, **fields)
+
+
+def hashed_frequency(frequency: dict) -> tuple[NDArray, NDArray]:
+    """Return a `token_frequency`, from the number of documents that hold each name."""
+    keys = word_keys(list(frequency))
+    order = keys.argsort()
+    return keys[order], np.array(list(frequency.values()), np.int64)[order]
 
 
 def as_objects(words: list) -> NDArray:
@@ -163,7 +211,7 @@ def coverage(counts: Counts, found: NDArray, may_be_empty: bool) -> float:
         raise ValueError(
             f"No word in {name} has a vector in embeddings (coverage 0%). {advice}"
         )
-    warn(
+    counts.argument.warn(
         f"Low vocabulary coverage: only {share:.0%} of the words in {name} "
         f"have a vector. {advice}"
     )

@@ -11,7 +11,7 @@ from skpref.wmd._input._counts import Counts, scale_rows
 
 
 def document_frequency(counts: Counts) -> tuple[NDArray, dict | None]:
-    """Count the documents that hold each word; for tokens, also by their names."""
+    """Count the documents that hold each word; for tokens, also by name."""
     if counts.vectors is None:
         return np.bincount(counts.columns, minlength=len(counts.words)), None
     names = counts.words

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._validation import check_flag, check_integer, check_option, warn
+from skpref._validation import check_flag, check_integer, check_option, listing, warn
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import (
     X_ARGUMENT,
     Argument,
     Counts,
+    Order,
     as_collection,
     count_columns,
     count_texts,
@@ -32,31 +33,31 @@ from skpref.wmd._input._lexicon import (
     as_objects,
     check_vectors,
     coverage,
+    hashed_frequency,
     make_entries,
 )
 from skpref.wmd._input._masses import document_frequency, smooth_idf, weigh
+from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._sentence_models import embed, is_sentence_model
-from skpref.wmd._input._text import TOKEN_PATTERN, make_analyzer, unspaced_rows
+from skpref.wmd._input._spelling import Spellings
+from skpref.wmd._input._text import (
+    TOKEN_PATTERN,
+    make_analyzer,
+    stopped_share,
+    unspaced_rows,
+)
 from skpref.wmd._input._tokens import count_tokens, holds_token_vectors
 
 # Two documents of this many distinct words need 800 MB for their transport problem.
 MAX_WORDS = 5000
 # Given bags and their words, a teacher returns better vectors. Given no words, because
-# the vectors are not free to move one by one, it returns a linear map for them.
-Teacher = Callable[[Bags, list | None], NDArray]
-
-
-class Reading(NamedTuple):
-    """Documents with the names of their words, and the words that were left out."""
-
-    bags: Bags
-    words: NDArray  # The name of each row of the bags' vectors.
-    unknown: list
-    stop_words: list
+# the vectors are not free to move one by one, it returns a linear map for them. It
+# returns None if there is nothing to learn.
+Teacher = Callable[[Bags, list | None], NDArray | None]
 
 
 class Reader(NamedTuple):
-    """The settings that say how documents are read; each is a public parameter."""
+    """The settings that say how documents are read; all but the last are public."""
 
     embeddings: Any
     normalize: bool
@@ -65,8 +66,11 @@ class Reader(NamedTuple):
     lowercase: bool
     stop_words: Any
     token_pattern: str
+    keeps_prompt: bool = False
 
-    def count_words(self, documents: Any, argument: Argument = X_ARGUMENT) -> Counts:
+    def count_words(
+        self, documents: Any, argument: Argument = X_ARGUMENT, reference: bool = False
+    ) -> Counts:
         """Check the settings and the documents, and count the words."""
         check_flag("normalize", self.normalize)
         check_option("mass", self.mass, ("count", "norm"))
@@ -76,7 +80,7 @@ class Reader(NamedTuple):
         if holds_token_vectors(X):
             return self._count_tokens(X, argument)
         if is_sentence_model(self.embeddings):
-            return embed(X, self.embeddings, argument)
+            return embed(X, self.embeddings, argument, self.keeps_prompt)
         rows = text_rows(X, argument.name)
         if rows is None:
             return count_columns(X, argument)
@@ -86,7 +90,17 @@ class Reader(NamedTuple):
                 "whole phrases count as words. Cut the texts into words with a "
                 "segmenter for their language, and pass token lists."
             )
-        return count_texts(rows, analyzer, argument)
+        counts = count_texts(rows, analyzer, argument)
+        if reference and counts.raw and isinstance(self.stop_words, str):
+            every = make_analyzer(self.lowercase, None, self.token_pattern)
+            # If it removes them all, the documents are reported as empty.
+            if 0.5 < (share := stopped_share(rows, every, analyzer)) < 1:
+                warn(
+                    f"stop_words='english' removes {share:.0%} of the words of the "
+                    f"short texts in {argument.name}. It holds 'not', 'how' and 'top', "
+                    "so texts that differ may be at distance 0. Set stop_words=None."
+                )
+        return counts
 
     def learn(
         self,
@@ -104,40 +118,44 @@ class Reader(NamedTuple):
             )
         free = self.embeddings is None and counts.vectors is None
         if free:
-            found, vectors = np.ones(len(counts.words), bool), learn_vectors(counts)
-            fingerprint = None
+            found, fingerprint = np.ones(len(counts.words), bool), None
+            vectors = np.empty((len(found), 0))
         else:
             found, vectors, fingerprint = self._look_up(counts, counts.words)
         frequency, by_token = document_frequency(counts)
-        projection = None
-        if teacher is not None and vectors.any():
-            idf = (
-                smooth_idf(frequency[found], counts.n_documents)
-                if self.use_idf
-                else None
-            )
-            bags = weigh(counts, found, vectors, idf)
+        taught = None
+        if teacher is not None and (free or vectors.any()):
+            idf = smooth_idf(frequency[found], counts.n_documents)
+            bags = weigh(counts, found, vectors, idf if self.use_idf else None)
             taught = teacher(bags, counts.words if free else None)
-            vectors, projection = (taught, None) if free else (vectors, taught)
-        found, vectors, norms = make_entries(found, vectors, projection, self.normalize)
+        if free:
+            vectors, taught = learn_vectors(counts) if taught is None else taught, None
+        found, vectors, norms = make_entries(found, vectors, taught, self.normalize)
         words, are_words = list(compress(counts.words, found)), by_token is None
+        by_norm, spellings = self.mass == "norm" or teacher is not None, None
+        if free and words and isinstance(words[0], str):
+            sizes = norms if by_norm or not self.normalize else np.ones(1)
+            built = Spellings.build(words, frequency[found], sizes, self.normalize)
+            spellings = tuple(built)
         return Lexicon(
             vocabulary={w: row for row, w in enumerate(words)} if are_words else {},
             vectors=vectors,
-            norms=norms if self.mass == "norm" or teacher is not None else None,
-            projection=projection,
+            norms=norms if by_norm else None,
+            projection=taught,
             document_frequency=frequency[found] if are_words else None,
             tokens=None if are_words else as_objects(words),
-            token_frequency=by_token,
+            token_frequency=None if by_token is None else hashed_frequency(by_token),
             n_documents=counts.n_documents,
             coverage=coverage(counts, found, may_be_empty),
             fingerprint=fingerprint,
             n_columns=counts.n_columns,
             labels=counts.labels,
+            holders=frequency[found] if are_words else None,
+            spellings=spellings,
         )
 
-    def read_reference(self, counts: Counts, lexicon: Lexicon) -> Bags:
-        """Return the documents that `lexicon` was learned from, over its vectors."""
+    def read_reference(self, counts: Counts, lexicon: Lexicon) -> Reading:
+        """Read the documents that `lexicon` was learned from, over its vectors."""
         counts = self._named(counts, lexicon.labels)
         if counts.vectors is None:
             found = lexicon.rows(counts.words) >= 0
@@ -145,33 +163,29 @@ class Reader(NamedTuple):
             found = np.ones(len(counts.vectors), bool)
         else:
             found = self._entries(counts, lexicon).found
-        return self._bags(counts, lexicon.entries(found), lexicon)
+        return self._reading(counts, lexicon.entries(found), lexicon)
 
-    def read(self, counts: Counts, lexicon: Lexicon) -> Bags:
-        """Return other documents, looking up the words that `lexicon` lacks."""
+    def read(self, counts: Counts, lexicon: Lexicon) -> Reading:
+        """Read other documents, looking up the words that `lexicon` lacks."""
         counts = self._named(counts, lexicon.labels)
-        return self._bags(counts, self._entries(counts, lexicon), lexicon)
-
-    def read_one(self, document: Any, counts: Counts, lexicon: Lexicon) -> Reading:
-        """Read the `counts` of one `document`, and say what became of its words."""
-        counts = self._named(counts, lexicon.labels)
-        entries, words = self._entries(counts, lexicon), as_objects(counts.words)
-        stopped = []
-        if isinstance(document, str) and counts.vectors is None:
-            every = make_analyzer(self.lowercase, None, self.token_pattern)(document)
-            stopped = sorted(set(every).difference(counts.words))
-        bags, unknown = self._bags(counts, entries, lexicon), words[~entries.found]
-        return Reading(bags, words[entries.found], unknown.tolist(), stopped)
+        return self._reading(counts, self._entries(counts, lexicon), lexicon)
 
     def add(
         self, counts: Counts, lexicon: Lexicon, max_words: int
-    ) -> tuple[Bags, Lexicon]:
-        """Return other documents over a lexicon that has gained their new words."""
+    ) -> tuple[Reading, Order | None, Lexicon]:
+        """Read other documents over a lexicon that has gained their new words."""
         counts = self._named(counts, lexicon.labels)
-        entries = self._entries(counts, lexicon)
-        bags = self._bags(counts, entries, lexicon)
-        check_lengths(bags, max_words)
+        entries = self._entries(counts, lexicon, adding=True)
+        reading = self._reading(counts, entries, lexicon)
+        check_lengths(reading.bags, max_words)
         coverage(counts, entries.found, may_be_empty=True)
+        if counts.vectors is None and not entries.found.all():
+            remedy = "Fit again" if self.embeddings is None else "Extend embeddings"
+            warn(
+                f"The words {listing(compress(counts.words, ~entries.found))} of "
+                f"{counts.argument.name} have no vector, so the documents are added "
+                f"without them. {remedy} if those words matter."
+            )
         words = list(compress(counts.words, entries.found))
         rows = lexicon.rows(words)
         new = rows < 0
@@ -179,7 +193,19 @@ class Reader(NamedTuple):
         lexicon = lexicon.grown(
             list(compress(words, new)), entries.vectors[new], entries.norms[new]
         )
-        return bags._replace(vectors=lexicon.vectors, words=rows[bags.words]), lexicon
+        bags = reading.bags._replace(
+            vectors=lexicon.vectors, words=rows[reading.bags.words]
+        )
+        lexicon = lexicon.held(bags.words, 1)
+        return reading._replace(bags=bags), reading.order(rows), lexicon
+
+    def written(self, counts: Counts, text: str | None) -> list | None:
+        """Return all the words of one document in their order, stop words too."""
+        if counts.order is None:
+            return None
+        if text is None:
+            return [counts.words[word] for word in counts.order.words]
+        return make_analyzer(self.lowercase, None, self.token_pattern)(text)
 
     def _count_tokens(self, X: Any, argument: Argument) -> Counts:
         if self.embeddings is not None and not is_sentence_model(self.embeddings):
@@ -210,20 +236,26 @@ class Reader(NamedTuple):
             found, vectors = look_up(source, words, counts)
         else:
             found, vectors = np.ones(len(words), bool), counts.vectors
-            fingerprint = None
+            fingerprint = counts.fingerprint
         check_vectors(words, found, vectors)
         return found, vectors, fingerprint
 
-    def _entries(self, counts: Counts, lexicon: Lexicon) -> Entries:
-        """Take each word from `lexicon`, or else from the embeddings."""
+    def _entries(
+        self, counts: Counts, lexicon: Lexicon, adding: bool = False
+    ) -> Entries:
+        """Take each word from `lexicon`, or else from its spelling or embeddings."""
         if counts.vectors is not None:
             return self._unseen(counts, counts.words, lexicon)
         rows = lexicon.rows(counts.words)
         known = rows >= 0
         stored = lexicon.entries(known, rows[known])
-        if self.embeddings is None or known.all():
+        if known.all() or (self.embeddings is None and lexicon.spellings is None):
             return stored
-        extra = self._unseen(counts, list(compress(counts.words, ~known)), lexicon)
+        words = list(compress(counts.words, ~known))
+        if lexicon.spellings is None:
+            extra = self._unseen(counts, words, lexicon)
+        else:
+            extra = self._spelt(counts, words, lexicon, adding)
         if not extra.found.any():
             return stored
         if not known.any():
@@ -234,12 +266,29 @@ class Reader(NamedTuple):
         pairs = zip(stored[1:], extra[1:], strict=True)
         return Entries(found, *(np.concatenate(pair)[order] for pair in pairs))
 
+    def _spelt(
+        self, counts: Counts, words: list, lexicon: Lexicon, adding: bool
+    ) -> Entries:
+        """Guess vectors. A word like no other has one only if it is being added."""
+        guess = lexicon.guess(words)
+        found = guess.nearest >= 0
+        if adding and not found.all():
+            warn(
+                f"The words {listing(compress(words, ~found))} of "
+                f"{counts.argument.name} are spelt like no word that fit saw, so they "
+                "have no vector that means anything, and match only themselves. Fit "
+                "again to learn them."
+            )
+            found[:] = True
+        return make_entries(found, guess.vectors[found], None, self.normalize)
+
     def _unseen(self, counts: Counts, words: list, lexicon: Lexicon) -> Entries:
         found, vectors, fingerprint = self._look_up(counts, words)
         if fingerprint and lexicon.fingerprint and fingerprint != lexicon.fingerprint:
+            kind = "file" if counts.vectors is None else "folder"
             raise ValueError(
-                f"The embeddings file {self.embeddings} has changed since this model "
-                "was fitted. Restore the file, or fit again."
+                f"The embeddings {kind} {self.embeddings} has changed since this model "
+                f"was fitted. Restore the {kind}, or fit again."
             )
         if not found.any():
             vectors = np.empty((0, lexicon.width))
@@ -255,13 +304,31 @@ class Reader(NamedTuple):
             )
         return make_entries(found, vectors, lexicon.projection, self.normalize)
 
-    def _bags(self, counts: Counts, entries: Entries, lexicon: Lexicon) -> Bags:
+    def _reading(self, counts: Counts, entries: Entries, lexicon: Lexicon) -> Reading:
         weights = None if lexicon.norms is None else entries.norms
         if self.use_idf:
             frequency = lexicon.frequency(list(compress(counts.words, entries.found)))
             idf = smooth_idf(frequency, lexicon.n_documents)
             weights = idf if weights is None else idf * weights
-        return weigh(counts, entries.found, entries.vectors, weights)
+        bags = weigh(counts, entries.found, entries.vectors, weights)
+        return Reading(bags, counts, entries.found, self._advice(counts))
+
+    def _advice(self, counts: Counts) -> str:
+        """Say why one of these documents may have no known word."""
+        if counts.vectors is not None:
+            return "Such a document is blank, or its token vectors are all zero."
+        lacking = "embeddings lacks"
+        if self.embeddings is None:
+            lacking = "are unlike those of the training documents"
+        advice = f"Such a document is empty, or has only words that {lacking}."
+        if counts.raw and self.stop_words is not None and len(self.stop_words):
+            return (
+                f"{advice} Raw text also loses the words in stop_words, so for short "
+                "texts set stop_words=None."
+            )
+        if counts.order is not None and not counts.raw:
+            return f"{advice} In a token list, each string must be one word."
+        return advice
 
 
 def check_form(counts: Counts, lexicon: Lexicon, reference: str) -> None:
@@ -293,16 +360,3 @@ def check_lengths(
             "into passages, or keep only its most frequent words. Or raise max_words; "
             "two documents of n words need about 32 * n**2 bytes."
         )
-
-
-def nonempty_rows(
-    bags: Bags, consequence: str, argument: Argument = X_ARGUMENT
-) -> NDArray:
-    """Return the rows that have a known word, with one warning about the others."""
-    empty = np.flatnonzero(bags.lengths == 0)
-    if len(empty):
-        warn(
-            f"{argument.rows(empty)} have no known word; {consequence}. Raw text loses "
-            "the words in stop_words, so for short texts set stop_words=None."
-        )
-    return np.flatnonzero(bags.lengths)

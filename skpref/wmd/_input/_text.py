@@ -32,6 +32,8 @@ _UNSPACED = re.compile(
 )
 # Counting a Han character as two, words in those scripts average about four characters.
 _PHRASE_LENGTH = 7
+# A text of up to this many words is short, and about this many texts are looked at.
+_SHORT, _SAMPLE = 30, 500
 
 
 def make_analyzer(lowercase: bool, stop_words: Any, token_pattern: str) -> Analyzer:
@@ -93,6 +95,16 @@ def _marked_word() -> re.Pattern:
 
 def _stands_alone(letter: str) -> bool:
     return letter.isalpha() and unicodedata.normalize("NFKD", letter)[0] >= _CYRILLIC
+
+
+def stopped_share(texts: list[str], every: Analyzer, kept: Analyzer) -> float:
+    """Return the share of short texts' words that is not `kept`; 0 if most are long."""
+    sample = texts[:: max(len(texts) // _SAMPLE, 1)]
+    sizes = np.array([len(every(text[: 40 * _SHORT])) for text in sample])
+    [short] = (sizes <= _SHORT).nonzero()
+    if 2 * len(short) < len(sample) or not sizes[short].any():
+        return 0.0
+    return 1 - sum(len(kept(sample[i])) for i in short) / sizes[short].sum()
 
 
 def unspaced_rows(texts: list) -> NDArray:

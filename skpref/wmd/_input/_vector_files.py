@@ -104,7 +104,12 @@ def _named_pickle(path: Path) -> bool:
 def _fingerprint(path: Path) -> str:
     # gensim's own format keeps large arrays in files beside the main one.
     pattern = glob.escape(path.name) + ".*.np[yz]"
-    files = (path, *sorted(path.parent.glob(pattern) if _named_pickle(path) else []))
+    beside = sorted(path.parent.glob(pattern)) if _named_pickle(path) else []
+    return fingerprint_of((path, *beside))
+
+
+def fingerprint_of(files: tuple[Path, ...]) -> str:
+    """Return a checksum of the files' content."""
     stats = [file.stat() for file in files]
     if any(time.time_ns() - s.st_ctime_ns <= _CLOCK_TICK_NS for s in stats):
         return _digest(files)

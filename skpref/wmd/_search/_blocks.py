@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref.wmd._input._bags import Bags, frozen
+from skpref.wmd._input._runs import find
 from skpref.wmd._search._index import Index
 from skpref.wmd._search._matches import Matches, Request
 from skpref.wmd._search._pairwise import solve_query
@@ -19,12 +20,12 @@ from skpref.wmd._transport._floors import (
     encode,
     floor_table,
     padded_length,
-    shortfall,
+    rounding_error,
     step_for,
 )
 
 _FLOOR_BYTES = 2
-# The share of some documents' words that are distinct, roughly.
+# Roughly, the number of distinct words in a set of documents over their total length.
 _DISTINCT_SHARE = 0.5
 
 
@@ -63,7 +64,7 @@ class _Block:
         self.index, self.request, self.budget, self.stop = index, request, budget, stop
         self.codes = encode(queries.vectors)
         self.step = step_for(self.codes.norms.max(initial=index.longest_word))
-        self.gap = shortfall(queries.vectors.shape[1])
+        self.error = rounding_error(queries.vectors.shape[1])
         self.tally = np.zeros(len(STAGES), np.int64)
         # Candidates with fewer words than the index has get tables of just their own.
         n_words = len(index.word_norms)
@@ -116,28 +117,33 @@ class _Block:
         Without `candidates`, all documents are.
         """
         queries, documents, request = self.queries, self.documents, self.request
+        removed = frozen(self.index.removed_documents)
         if request.algorithm == "exhaustive":
-            self.tally[-1] += documents.n_documents
+            self.tally[-1] += documents.n_documents - len(removed)
             bag = queries.select(np.array([row]))
             return solve_query(WMD, bag, documents, 0, self.budget, self.stop)
         search = search_rwmd if request.algorithm == "rwmd" else search_wmd
         span = slice(queries.starts[row], queries.starts[row + 1])
         words, masses = queries.words[span], queries.masses[span]
         query = Query(queries.vectors, words, masses, best, request.k is not None)
-        scale = self.step, self.gap
+        scale = self.step, self.error
         if table is not None:
             if candidates is not None:
                 documents = documents.select(candidates).frozen()
-            tile = Tile(*documents, documents.words, self.all_words, *scale)
+                removed = removed[:0]
+            tile = Tile(*documents, documents.words, self.all_words, removed, *scale)
             return search(query, tile, table, self.tally, self.stop)
         if candidates is None:
             candidates = np.arange(documents.n_documents)
+        else:
+            removed = removed[:0]
         parts = []
         room = self.budget / _FLOOR_BYTES / padded_length(len(words))
         for columns in documents.split(candidates, room):
             part = documents.select(columns).frozen()
             used, slots = map(frozen, part.vocabulary())
-            tile = Tile(*part, slots, used, *scale)
+            skipped = frozen(np.flatnonzero(find(columns, removed) >= 0))
+            tile = Tile(*part, slots, used, skipped, *scale)
             table = self._own_table(row, used)
             parts.append(search(query, tile, table, self.tally, self.stop))
             if self.stop[0]:

@@ -1,6 +1,8 @@
-"""Lower bounds on WMD, in steps, from one query's table of cost floors.
+"""Lower bounds on WMD, from lower bounds on the distances between words.
 
-The table has a row for each word of the documents, and a column for each of the query.
+Those are the floors of ``_floors.py``, and all bounds are in its steps. A query's table
+of them has a row for each word of the documents, and a column for each of the query.
+The two one-sided bounds are the relaxed WMD of Kusner et al. (2015).
 """
 
 import numpy as np
@@ -24,7 +26,7 @@ from skpref.wmd._transport._floors import HIGHEST
 
 # Less unshared mass than this may be rounding alone, and bounds nothing.
 _NO_MASS = 1e-9
-# Running totals are kept for this many words at a time, in so many parts of a step.
+# Running totals are kept for `_RUN` words at a time, as integers: a step is `_PARTS`.
 _RUN, _PARTS = 2048, 2.0**16
 
 
@@ -42,7 +44,7 @@ def row_minima(table: NDArray) -> NDArray:
 
 
 @kernel
-def find_twins(
+def find_same_words(
     table: NDArray,
     nearest: NDArray,
     query_vectors: NDArray,
@@ -51,7 +53,7 @@ def find_twins(
     words: NDArray,
 ) -> NDArray:
     """For each document word, find a query word with the same vector, or -1."""
-    twins = np.full(len(words), -1, np.int32)
+    same_words = np.full(len(words), -1, np.int32)
     for word in range(len(words)):
         if nearest[word] > 0:
             continue
@@ -62,9 +64,9 @@ def find_twins(
                 if vectors[words[word], t] != query_vectors[query_words[j], t]:
                     break
             else:
-                twins[word] = j
+                same_words[word] = j
                 break
-    return twins
+    return same_words
 
 
 @kernel
@@ -112,13 +114,13 @@ def query_side_bound(
 @kernel
 def unshared_bound(
     table: NDArray,
-    twins: NDArray,
+    same_words: NDArray,
     slots: NDArray,
     masses: NDArray,
     span: tuple[int, int],
     query_masses: NDArray,
     n_rounds: int,
-    enough: float,
+    cutoff: float,
 ) -> float:
     """Bound the transport of the mass that the two documents do not share.
 
@@ -130,9 +132,9 @@ def unshared_bound(
     n, unshared = 0, 0.0
     for i in range(start, end):
         slot, mass = np.uint64(slots[i]), masses[i]
-        if twins[slot] >= 0:
-            shared = min(mass, demand[twins[slot]])
-            demand[twins[slot]] -= shared
+        if same_words[slot] >= 0:
+            shared = min(mass, demand[same_words[slot]])
+            demand[same_words[slot]] -= shared
             mass -= shared
         places[n], supply[n] = slots[i] * width, mass
         unshared += mass
@@ -145,7 +147,7 @@ def unshared_bound(
     for i in range(n):
         for j in range(0, width, LANES):
             store(cost, i * width + j, convert(load(table, places[i] + j), np.float32))
-    return dual_bound(cost, supply, demand, n_rounds, enough)[0]
+    return dual_bound(cost, supply, demand, n_rounds, cutoff)[0]
 
 
 @kernel
@@ -161,13 +163,15 @@ def padded_masses(masses: NDArray, width: int) -> NDArray:
 def _reduction_bound(
     table: NDArray, places: NDArray, n: int, supply: NDArray, demand: NDArray
 ) -> float:
-    """Take each row's least cost, then each column's least rest; or the reverse.
+    """Return the dual value of a row and column reduction, as in the Hungarian method.
 
-    Either gives feasible potentials, exactly. The `n` rows start at `places`.
+    Each row's potential is its least cost, and then each column's is its least reduced
+    cost; or columns go first. Both are feasible in exact integers, so the larger value
+    is a lower bound. The `n` rows start at `places`.
     """
     width = len(demand)
     absent, by_column = np.empty(width, np.uint16), np.full(width, HIGHEST)
-    rests, by_row = np.full(width, HIGHEST), np.empty(n, np.uint16)
+    least_reduced, by_row = np.full(width, HIGHEST), np.empty(n, np.uint16)
     for j in range(width):
         absent[j] = 0 if demand[j] > 0 else HIGHEST
     for i in range(n):
@@ -182,12 +186,12 @@ def _reduction_bound(
         least, place, shift = spread(HIGHEST), places[i], spread(by_row[i])
         for j in range(0, width, LANES):
             floors = load(table, place + j)
-            store(rests, j, lesser(load(rests, j), floors - shift))
+            store(least_reduced, j, lesser(load(least_reduced, j), floors - shift))
             least = lesser(least, greater(floors - load(by_column, j), load(absent, j)))
         rows_first += supply[i] * by_row[i]
         columns_first += supply[i] * lowest(least)
     for j in range(width):
-        rows_first += demand[j] * rests[j]
+        rows_first += demand[j] * least_reduced[j]
         columns_first += demand[j] * by_column[j]
     return max(rows_first, columns_first)
 
@@ -196,16 +200,17 @@ def _reduction_bound(
 def nearest_costs(
     table: NDArray,
     slots: NDArray,
-    gap: float,
+    error: float,
     left: NDArray,
     rows: NDArray,
     right: NDArray,
     columns: NDArray,
 ) -> NDArray:
-    """Return `exact_costs`, with infinity for most entries that are nobody's least.
+    """Return `exact_costs`, with infinity where an entry is surely not a minimum.
 
     The least of each row and of each column is kept, which is all that RWMD reads.
-    ``table[slots[i], j]`` is the floor of entry ``[i, j]``, and `gap` its `shortfall`.
+    ``table[slots[i], j]`` is the floor of entry ``[i, j]``, and `error` is the floors'
+    `rounding_error`.
     """
     n, m, width = len(rows), len(columns), table.shape[1]
     by_row, by_column = np.empty(n), np.full(width, HIGHEST)
@@ -215,9 +220,9 @@ def nearest_costs(
             floors = load(table, slots[i] * width + j)
             least = lesser(least, floors)
             store(by_column, j, lesser(load(by_column, j), floors))
-        by_row[i] = _ceiling(lowest(least), gap)
+        by_row[i] = _upper_bound(lowest(least), error)
     for j in range(m):
-        by_column[j] = min(_ceiling(by_column[j], gap), float(HIGHEST))
+        by_column[j] = min(_upper_bound(by_column[j], error), float(HIGHEST))
     out = np.full((n, m), np.inf)
     places, words = np.empty(m, np.int64), np.empty(m, np.int64)
     for i in range(n):
@@ -233,5 +238,6 @@ def nearest_costs(
 
 
 @kernel
-def _ceiling(floor: int, gap: float) -> float:
-    return np.sqrt((floor + 1.0) * (floor + 1.0) + gap * gap)
+def _upper_bound(floor: int, error: float) -> float:
+    """Return the most that a distance with this floor can be."""
+    return np.sqrt((floor + 1.0) * (floor + 1.0) + error * error)

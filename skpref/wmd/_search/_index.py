@@ -1,13 +1,14 @@
 """The index: all that a search needs and that depends on the documents alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._growth import append
+from skpref.wmd._input._growth import append, merged
+from skpref.wmd._input._runs import find
 from skpref.wmd._search._copies import digests, distinct, identical
 from skpref.wmd._transport._floors import Codes, encode
 
@@ -15,13 +16,15 @@ from skpref.wmd._transport._floors import Codes, encode
 _CENTROID_ROWS = 2048
 # Digests are sorted again when this many, and this share of all, have come since.
 _MIN_UNSORTED, _UNSORTED_SHARE = 1024, 1 / 64
+_NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
     """The distinct documents, in the order of their first rows in the training data.
 
-    Nothing in it is ever overwritten, so threads and memory maps may share it.
+    Nothing in it is ever overwritten, so threads and memory maps may share it. A row
+    that is removed is therefore only listed as such, until the index is built again.
     """
 
     vectors: NDArray
@@ -39,14 +42,17 @@ class Index:
     copy_documents: NDArray  # The document that each of those is.
     digests: NDArray
     by_digest: NDArray  # The order of the digests, but for the latest.
+    removed_rows: NDArray = field(default_factory=lambda: _NONE)  # Ascending.
+    removed_documents: NDArray = field(default_factory=lambda: _NONE)  # With no row.
 
     @classmethod
-    def build(cls, bags: Bags, rows: NDArray) -> "Index":
+    def build(cls, bags: Bags, rows: NDArray, tokens: bool = True) -> "Index":
         """Index `bags`, none of them empty, which are these training `rows`."""
         none, codes = np.empty(0, np.int64), encode(bags.vectors[:0])
         no_bags = Bags(bags.vectors, np.zeros(1, np.int64), none, np.empty(0))
         no_copies = none, none, none, np.empty(0, np.uint64), none
-        return cls(*no_bags, *codes, *codes, 0.0, 0.0, *no_copies).add(bags, rows)
+        empty = cls(*no_bags, *codes, *codes, 0.0, 0.0, *no_copies)
+        return empty.add(bags, rows, tokens)
 
     def state(self) -> dict[str, Any]:
         """Return the fields to store. The estimator keeps the vectors itself."""
@@ -70,39 +76,55 @@ class Index:
     @property
     def n_rows(self) -> int:
         """The number of training rows, copies included."""
-        return len(self.rows) + len(self.copy_rows)
+        return len(self.rows) + len(self.copy_rows) - len(self.removed_rows)
 
     def all_rows(self) -> tuple[NDArray, NDArray]:
         """Return every training row, ascending, and the document that each is."""
         rows = np.concatenate([self.rows, self.copy_rows])
         documents = np.concatenate([np.arange(len(self.rows)), self.copy_documents])
         order = np.argsort(rows, kind="stable")
-        return rows[order], documents[order]
+        return self._remaining(rows[order], documents[order])
 
-    def bag_at(self, row: int) -> Bags:
-        """Return the document in one training row."""
-        copied = self.copy_documents[self.copy_rows == row]
-        return self.documents.select(
-            copied if len(copied) else self.rows.searchsorted([row])
-        )
+    def documents_at(self, rows: NDArray) -> NDArray:
+        """Return the document in each training row, or -1 if that was empty."""
+        documents, copies = find(rows, self.rows), find(rows, self.copy_rows)
+        documents[copies >= 0] = self.copy_documents[copies[copies >= 0]]
+        return documents
 
     def rows_of(self, documents: NDArray) -> tuple[NDArray, NDArray]:
         """Return the rows that are one of the ascending `documents`, and which one."""
         places = np.arange(len(documents))
         if len(self.copy_rows) == 0:
-            return self.rows[documents], places
+            return self._remaining(self.rows[documents], places)
         wanted = np.zeros(len(self.rows), dtype=bool)
         wanted[documents] = True
         [copies] = wanted[self.copy_documents].nonzero()
         rows = np.concatenate([self.rows[documents], self.copy_rows[copies]])
         copied = documents.searchsorted(self.copy_documents[copies])
-        return rows, np.concatenate([places, copied])
+        return self._remaining(rows, np.concatenate([places, copied]))
 
-    def add(self, bags: Bags, rows: NDArray) -> "Index":
-        """Return the index with later `rows`, whose vectors begin with its own."""
-        marks = digests(bags)
-        firsts, sets = distinct(bags, marks)
-        numbers = self._find(bags, firsts, marks[firsts])
+    def _remaining(self, rows: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
+        if len(self.removed_rows) == 0:
+            return rows, values
+        kept = find(rows, self.removed_rows) < 0
+        return rows[kept], values[kept]
+
+    def remove(self, rows: NDArray) -> "Index":
+        """Return the index without these ascending rows, which it must have."""
+        index = replace(self, removed_rows=merged(self.removed_rows, rows))
+        documents = np.unique(self.documents_at(rows))
+        emptied = np.delete(documents, index.rows_of(documents)[1])
+        return replace(index, removed_documents=merged(self.removed_documents, emptied))
+
+    def add(self, bags: Bags, rows: NDArray, tokens: bool = True) -> "Index":
+        """Return the index with later `rows`, whose vectors begin with its own.
+
+        Equal vectors in different rows are the same word only if they are `tokens`.
+        """
+        hashes = digests(bags)
+        firsts, sets = distinct(bags, hashes, tokens)
+        numbers = self._find(bags, firsts, hashes[firsts], tokens)
+        numbers[find(numbers, self.removed_documents) >= 0] = -1
         new = firsts[numbers < 0]
         numbers[numbers < 0] = len(self.rows) + np.arange(len(new))
         copies = np.delete(np.arange(len(rows)), new)
@@ -119,7 +141,7 @@ class Index:
             "rows": rows[new],
             "copy_rows": rows[copies],
             "copy_documents": numbers[sets[copies]],
-            "digests": marks[new],
+            "digests": hashes[new],
         }
         grown: dict[str, Any] = {
             name: append(getattr(self, name), part) for name, part in extra.items()
@@ -135,7 +157,9 @@ class Index:
             **grown,
         )
 
-    def _find(self, bags: Bags, rows: NDArray, marks: NDArray) -> NDArray:
+    def _find(
+        self, bags: Bags, rows: NDArray, hashes: NDArray, tokens: bool
+    ) -> NDArray:
         """Return the document that each of `rows` is, or -1."""
         found, n_sorted = np.full(len(rows), -1), len(self.by_digest)
         older, latest = self.digests[:n_sorted], self.digests[n_sorted:]
@@ -144,11 +168,10 @@ class Index:
             (n_sorted, latest, np.argsort(latest)),
         ]:
             if len(known):
-                near = order.take(known.searchsorted(marks, sorter=order), mode="clip")
-                [hits] = (known[near] == marks).nonzero()
-                hits = hits[
-                    identical(bags, rows[hits], self.documents, first + near[hits])
-                ]
+                near = order.take(known.searchsorted(hashes, sorter=order), mode="clip")
+                [hits] = (known[near] == hashes).nonzero()
+                others = first + near[hits]
+                hits = hits[identical(bags, rows[hits], self.documents, others, tokens)]
                 found[hits] = first + near[hits]
         return found
 

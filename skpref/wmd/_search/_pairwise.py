@@ -154,7 +154,7 @@ def _exact_row(documents: Bags, query: NDArray, stop: NDArray) -> NDArray:
 def _relaxed_row(
     documents: Bags, query: NDArray, two_sided: bool, stop: NDArray
 ) -> NDArray:
-    """Do as `_exact_row`, for the relaxed distance."""
+    """Return the relaxed distances of documents given as for `_exact_row`."""
     table, starts, slots, masses = documents
     out = np.empty(len(starts) - 1)
     for d in range(len(out)):

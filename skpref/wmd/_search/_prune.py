@@ -1,4 +1,8 @@
-"""Best-first search: tighten the lowest bound until none is within the limit."""
+"""Best-first search: tighten the least lower bound until all exceed the cutoff.
+
+The cutoff is the radius, or the k-th least distance so far. This is the prefetch and
+prune of Kusner et al. (2015), with a chain of ever tighter lower bounds.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +12,7 @@ from numpy.typing import NDArray
 from skpref._compile import kernel
 from skpref.wmd._search._bounds import (
     document_side_bounds,
-    find_twins,
+    find_same_words,
     nearest_costs,
     padded_masses,
     query_side_bound,
@@ -35,9 +39,11 @@ _STEPS = np.array(
 _ONE_ROUND = 3
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
 _SLACK = 1e-6
-# The most promising candidates are searched first, and the limit that they set keeps
-# most others out of the queue. A sample of one in `_SAMPLE_EVERY`, taken `_N_SAMPLES`
-# times, selects about 500.
+# Candidates enter the queue by ranges of their lower bounds, which begin above this.
+_NEVER_QUEUED = -1.0
+# The candidates with the least bounds are searched first, and the cutoff that they set
+# keeps most others out of the queue. A sample of one in `_SAMPLE_EVERY`, taken
+# `_N_SAMPLES` times, selects about 500.
 _SAMPLE_EVERY, _N_SAMPLES = 256, 4
 
 
@@ -64,8 +70,9 @@ class Tile(NamedTuple):
     masses: NDArray
     slots: NDArray  # The row of the table for each entry of `words`.
     vocabulary: NDArray  # The row of `vectors` for each row of the table.
+    removed: NDArray  # The candidates to pass over.
     step: float
-    gap: float  # The floors' `shortfall`.
+    error: float  # The floors' `rounding_error`.
 
 
 # A kernel for each distance, so that a search compiles only the one that it uses.
@@ -80,36 +87,47 @@ def search_wmd(
     vectors, words, query_masses, best, tightens = query
     starts, slots, masses = tile.starts, tile.slots, tile.masses
     nearest, demand = row_minima(table), padded_masses(query_masses, table.shape[1])
-    twins = find_twins(table, nearest, vectors, words, tile.vectors, tile.vocabulary)
+    same_words = find_same_words(
+        table, nearest, vectors, words, tile.vectors, tile.vocabulary
+    )
     first_bounds = document_side_bounds(starts, slots, masses, nearest)
-    n, high = len(first_bounds), _promising(first_bounds)
+    n, high = len(first_bounds), _first_pass_limit(first_bounds)
     out, steps = np.full(n, np.nan), np.zeros(n, np.int8)
-    tally[_ONE_SIDED] += n
-    low, enough = -1.0, best[-1] / tile.step + _SLACK
-    while low < enough:
-        heap, bounds, size = _queue(first_bounds, low, min(high, enough))
+    for place in range(len(tile.removed)):
+        first_bounds[tile.removed[place]] = _NEVER_QUEUED
+    tally[_ONE_SIDED] += n - len(tile.removed)
+    low, cutoff = _NEVER_QUEUED, best[-1] / tile.step + _SLACK
+    while low < cutoff:
+        heap, bounds, size = _queue(first_bounds, low, min(high, cutoff))
         low, high = high, np.inf
-        while size and bounds[0] <= enough and not stop[0]:
+        while size and bounds[0] <= cutoff and not stop[0]:
             c = heap[0]
             start, end = span = starts[c], starts[c + 1]
             tally[_STEPS[steps[c], 0]] -= 1
             # Until k are solved, the first after one round is most likely a neighbour.
-            steps[c] += 2 if steps[c] == _ONE_ROUND and enough == np.inf else 1
+            steps[c] += 2 if steps[c] == _ONE_ROUND and cutoff == np.inf else 1
             stage, n_rounds = _STEPS[steps[c], 0], _STEPS[steps[c], 1]
             tally[stage] += 1
             if stage == _TWO_SIDED:
                 bound = query_side_bound(table, slots, start, end, demand)
             elif stage != _SOLVED:
                 bound = unshared_bound(
-                    table, twins, slots, masses, span, query_masses, n_rounds, enough
+                    table,
+                    same_words,
+                    slots,
+                    masses,
+                    span,
+                    query_masses,
+                    n_rounds,
+                    cutoff,
                 )
             else:
                 cost = exact_costs(tile.vectors, tile.words[start:end], vectors, words)
                 out[c] = exact_distance(cost, masses[start:end], query_masses, stop)
                 if tightens:
-                    enough = _offer(best, out[c]) / tile.step + _SLACK
+                    cutoff = _offer(best, out[c]) / tile.step + _SLACK
                 bound = np.nan
-            size = _requeue(heap, bounds, size, bound, enough)
+            size = _requeue(heap, bounds, size, bound, cutoff)
     return out
 
 
@@ -117,19 +135,21 @@ def search_wmd(
 def search_rwmd(
     query: Query, tile: Tile, table: NDArray, tally: NDArray, stop: NDArray
 ) -> NDArray:
-    """Do as `search_wmd`, for the relaxed distance."""
+    """Return each candidate's relaxed distance, or NaN, as `search_wmd` does."""
     vectors, words, query_masses, best, tightens = query
     starts, slots, masses = tile.starts, tile.slots, tile.masses
     nearest, demand = row_minima(table), padded_masses(query_masses, table.shape[1])
     first_bounds = document_side_bounds(starts, slots, masses, nearest)
-    n, high = len(first_bounds), _promising(first_bounds)
+    n, high = len(first_bounds), _first_pass_limit(first_bounds)
     out, stages = np.full(n, np.nan), np.zeros(n, np.int8)
-    tally[_ONE_SIDED] += n
-    low, enough = -1.0, best[-1] / tile.step + _SLACK
-    while low < enough:
-        heap, bounds, size = _queue(first_bounds, low, min(high, enough))
+    for place in range(len(tile.removed)):
+        first_bounds[tile.removed[place]] = _NEVER_QUEUED
+    tally[_ONE_SIDED] += n - len(tile.removed)
+    low, cutoff = _NEVER_QUEUED, best[-1] / tile.step + _SLACK
+    while low < cutoff:
+        heap, bounds, size = _queue(first_bounds, low, min(high, cutoff))
         low, high = high, np.inf
-        while size and bounds[0] <= enough and not stop[0]:
+        while size and bounds[0] <= cutoff and not stop[0]:
             c = heap[0]
             start, end = starts[c], starts[c + 1]
             tally[stages[c]] -= 1
@@ -141,7 +161,7 @@ def search_rwmd(
                 cost = nearest_costs(
                     table,
                     slots[start:end],
-                    tile.gap,
+                    tile.error,
                     tile.vectors,
                     rows,
                     vectors,
@@ -149,31 +169,31 @@ def search_rwmd(
                 )
                 out[c] = relaxed_distance(cost, masses[start:end], query_masses, True)
                 if tightens:
-                    enough = _offer(best, out[c]) / tile.step + _SLACK
+                    cutoff = _offer(best, out[c]) / tile.step + _SLACK
                 stages[c], bound = _SOLVED, np.nan
             tally[stages[c]] += 1
-            size = _requeue(heap, bounds, size, bound, enough)
+            size = _requeue(heap, bounds, size, bound, cutoff)
     return out
 
 
 @kernel
-def _promising(bounds: NDArray) -> float:
+def _first_pass_limit(bounds: NDArray) -> float:
     """Return a limit that only the lowest few hundred bounds are within."""
     n = len(bounds)
     if n < _SAMPLE_EVERY * _N_SAMPLES:
         return np.inf
-    promising = 0.0
+    limit = 0.0
     for sample in range(_N_SAMPLES):
         least = np.inf
         for c in range(sample * _SAMPLE_EVERY // _N_SAMPLES, n, _SAMPLE_EVERY):
             least = min(least, bounds[c])
-        promising = max(promising, least)
-    return promising
+        limit = max(limit, least)
+    return limit
 
 
 @kernel
 def _queue(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, int]:
-    """Heap the candidates with bounds in ``(low, high]``; return keys and size too."""
+    """Return a heap of the candidates with bounds in ``(low, high]``, keys and size."""
     heap, keys, size = np.empty(len(bounds), np.int64), np.empty(len(bounds)), 0
     for c in range(len(bounds)):
         if bounds[c] <= high and bounds[c] > low:
@@ -186,10 +206,10 @@ def _queue(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, 
 
 @kernel
 def _requeue(
-    heap: NDArray, bounds: NDArray, size: int, bound: float, enough: float
+    heap: NDArray, bounds: NDArray, size: int, bound: float, cutoff: float
 ) -> int:
-    """Raise the first bound, or drop it if it is too high or NaN; return the size."""
-    if bound <= enough:
+    """Update the top's bound, or pop it if that is too high or NaN; return the size."""
+    if bound <= cutoff:
         bounds[0] = max(bounds[0], bound)
     else:
         size -= 1

@@ -25,7 +25,8 @@ _MAX_ROWS, _MAX_EXHAUSTIVE_ROWS = 512, 8
 _MATCH_BYTES = 48
 # A sample with this many matches tells the number of all to within about a tenth.
 _ENOUGH_MATCHES = 200
-# So few pairs of words take under a second at worst, and need no thread for Ctrl-C.
+# A query with fewer pairs of words than this takes under a second, so it runs in the
+# calling thread, where Ctrl-C cannot stop it.
 _BRIEF = 2**22
 _NEVER = np.zeros(1, dtype=bool)
 
@@ -42,15 +43,14 @@ def search(
     Without `queries`, each row of the index is one, and is not its own match.
     """
     own = None
-    wanted = _settled(request, index, spare=int(queries is None))
+    wanted = _effective(request, index, spare=int(queries is None))
     considered = wanted.m or index.n_rows
     if queries is None:
-        (own, sets), queries = index.all_rows(), index.documents
-        found, tally = _run(
-            queries, np.arange(len(index.rows)), sets, index, wanted, n_jobs, verbose
-        )
+        own, documents = index.all_rows()
+        rows, sets = np.unique(documents, return_inverse=True)
+        found, tally = _run(index.documents, rows, sets, index, wanted, n_jobs, verbose)
         found = found.without(own, request.k)
-        tally[-1] -= len(index.rows)
+        tally[-1] -= len(rows)
     elif queries.n_documents == 1 and not verbose and _is_brief(queries, index, wanted):
         found, tally = search_block(queries, index, wanted, block_bytes(), _NEVER)
     else:
@@ -67,7 +67,7 @@ def _is_brief(query: Bags, index: Index, request: Request) -> bool:
     return len(query.words) * len(index.words) * share < _BRIEF
 
 
-def _settled(request: Request, index: Index, spare: int) -> Request:
+def _effective(request: Request, index: Index, spare: int) -> Request:
     """Ask for `spare` more matches, and drop an `m` that does not apply."""
     if request.k is None:
         return request._replace(m=None)
@@ -87,7 +87,7 @@ def _run(
 ) -> tuple[Matches, NDArray]:
     """Search once for each of these `rows` of `queries`, and answer ``rows[sets]``."""
     if request.k is None:
-        _check_matches(_foreseen(queries, rows[sets], index, request), request)
+        _check_matches(_estimated_matches(queries, rows[sets], index, request), request)
     else:
         _check_matches(len(sets) * request.k, request)
     copies = np.bincount(sets)
@@ -109,10 +109,13 @@ def _run(
         n_matches += part.counts @ copies[block]
         _check_matches(n_matches, request)
     found = Matches.join(parts)
-    return found.select(sets) if len(rows) < len(sets) else found, tally
+    in_place = np.array_equal(sets, np.arange(len(rows)))
+    return found if in_place else found.select(sets), tally
 
 
-def _foreseen(queries: Bags, rows: NDArray, index: Index, request: Request) -> float:
+def _estimated_matches(
+    queries: Bags, rows: NDArray, index: Index, request: Request
+) -> float:
     """Estimate the matches within a radius from samples; zero if they surely fit."""
     n_pairs = len(rows) * index.n_rows
     fitting_share = usable_bytes() / _MATCH_BYTES / max(n_pairs, 1)

@@ -14,8 +14,8 @@ from skpref.wmd._transport._floors import (
     transposed,
 )
 
-# A timing model, in multiplications for each word of the index. Laying it out costs as
-# much as this many query words; copying one floor out, this much.
+# Measured costs. Preparing the index's words for multiplication takes as long as
+# multiplying them by 48 query words, and copying a floor as long as 20 multiplications.
 _LAYOUT_WORDS, _COPY_COST = 48, 20
 # Query words are multiplied at least this many at a time.
 _LEAST_WORDS = 128

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from skpref._parallel import with_progress
-from skpref._validation import warn
 from skpref.wmd._input._bags import Bags
+from skpref.wmd._memo import remembered
 from skpref.wmd._supervision._geometries import FreeVectors, Geometry, LinearMap, unit
 from skpref.wmd._supervision._targets import Targets
 
@@ -32,19 +32,26 @@ _MEMORY = 0.99
 _SAMPLE = 20_000
 
 
-def teach(bags: Bags, words: list | None, targets: Targets, verbose: bool) -> NDArray:
-    """Return new vectors for the `words` of `bags`; without those, a linear map."""
+def teach(
+    bags: Bags, words: list | None, targets: Targets, verbose: bool
+) -> NDArray | None:
+    """Return new vectors for the `words` of `bags`; without those, a linear map.
+
+    Return None if the targets teach nothing.
+    """
     usable = np.flatnonzero(bags.lengths)
     bags, targets = bags.select(usable), targets.select(usable)
-    masses = csr_array(
-        (bags.masses, bags.words, bags.starts), (len(usable), len(bags.vectors))
-    )
     if targets.teach_nothing():
-        warn(
-            "supervised=True has nothing to learn from y: it needs two different "
-            "targets and, with classes, two documents of one class. Check y."
-        )
-        return np.eye(bags.vectors.shape[1]) if words is None else bags.vectors
+        return None
+    return _descend(bags, words, targets, verbose)
+
+
+@remembered
+def _descend(
+    bags: Bags, words: list | None, targets: Targets, verbose: bool
+) -> NDArray:
+    shape = bags.n_documents, len(bags.vectors)
+    masses = csr_array((bags.masses, bags.words, bags.starts), shape)
     rng = np.random.default_rng(0)
     sample = _paired_order(targets.groups, rng)[:_SAMPLE]
     geometry: Geometry
@@ -53,8 +60,8 @@ def teach(bags: Bags, words: list | None, targets: Targets, verbose: bool) -> ND
             bags.vectors, masses[sample], targets.select(sample).groups
         )
     else:
-        geometry = FreeVectors(bags.vectors, masses[sample], words, rng)
-    n_steps = int(np.clip(geometry.passes * len(usable) / _BATCH, *_STEPS))
+        geometry = FreeVectors(masses[sample], words, rng)
+    n_steps = int(np.clip(geometry.passes * bags.n_documents / _BATCH, *_STEPS))
     batches = enumerate(islice(_batches(targets.groups, rng), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
@@ -63,7 +70,9 @@ def teach(bags: Bags, words: list | None, targets: Targets, verbose: bool) -> ND
         slopes = centroid_gradient(geometry.centroids(batch), targets.select(rows))
         moved, gradient = geometry.gradient(slopes)
         # One rate for all weights, unlike Adam's: rare words must move little.
-        square += (1 - _MEMORY) * (float(np.square(gradient).mean()) - square)
+        square += (1 - _MEMORY) * (
+            np.vdot(gradient, gradient).item() / gradient.size - square
+        )
         if square > 0:
             size = (square / (1 - _MEMORY ** (step + 1))) ** 0.5
             gradient *= geometry.rate * (1 - step / n_steps) / size

@@ -4,9 +4,11 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array, hstack
-from sklearn.feature_extraction.text import CountVectorizer
+from scipy.sparse import csr_array, diags_array, hstack
 from sklearn.preprocessing import normalize
+
+from skpref.wmd._input._masses import smooth_idf
+from skpref.wmd._input._runs import letter_runs
 
 
 class Geometry(Protocol):
@@ -34,41 +36,59 @@ class FreeVectors:
     """
 
     passes, rate, dropout = 20, 0.006, 0.2
-    _DIMENSIONS, _LETTERS = 100, 4
+    _DIMENSIONS, _RUN_SIZES = 100, (3, 4, 5)
+    # The weight of a word's own row, where that of all its runs together is 1.
+    _OWN = 0.5
+    # The share of rows that each step hides from a word, as a typo would.
+    _ROW_DROPOUT = 0.15
     # Noise of this length parts the words that start with one vector.
     _JITTER = 0.2
     # The weight of log(mean length of a document's vectors / length of their mean).
     # Vectors that cancel in a centroid would still have to travel, so they must shrink.
     _WASTE = 0.05
+    # A centroid counts as having at least this share of the mean length.
+    _SHORTEST = 0.2
     # Directions in which centroids hardly vary still cost transport, so at the end each
     # is scaled by this power of its variance, taken as at least this share of the most.
     _STRETCH, _LEAST_VARIANCE = 0.25, 1e-4
 
-    def __init__(
-        self, start: NDArray, sample: csr_array, words: list, rng: np.random.Generator
-    ) -> None:
-        self._sample = sample
-        parts = [eye_array(len(words)), *self._shared_letters(words)]
-        self._features = csr_array(hstack(parts), dtype=np.float32)
-        self.weights = np.zeros((self._features.shape[1], self._DIMENSIONS), np.float32)
+    def __init__(self, sample: csr_array, words: list, rng: np.random.Generator):
+        self._sample, self._rng = sample, rng
+        frequency = np.bincount(sample.indices, minlength=len(words))
+        idf = smooth_idf(frequency, sample.shape[0])
+        runs = letter_runs(words, self._RUN_SIZES).matrix()
+        runs = csr_array(runs / np.sqrt(np.maximum(runs.sum(axis=1), 1))[:, None])
+        # A run that one word alone has would move with that word's row, so it joins it.
+        shared = np.bincount(runs.indices, minlength=runs.shape[1]) > 1
+        alone = np.sqrt(self._OWN**2 + runs.power(2) @ ~shared)
+        parts = hstack([diags_array(alone), runs[:, shared]])
+        # Rare words start longer, so they weigh more before anything is learned.
+        parts = parts * np.sqrt(idf / idf.mean())[:, None]
+        self._features = csr_array(parts, dtype=np.float32)
+        self.weights = self._topics(normalize(csr_array(sample * idf)), frequency)
         own = self.weights[: len(words)]
         own += self._JITTER * unit(rng.standard_normal(own.shape, np.float32))[0]
-        own[:, : start.shape[1]] += unit(start)[0]
 
-    def _shared_letters(self, words: list) -> list:
-        if not isinstance(words[0], str):
-            return []
-        size = self._LETTERS
-        runs = CountVectorizer(analyzer="char_wb", ngram_range=(size, size))
-        # The extra word keeps the vocabulary from being empty.
-        counts = runs.fit_transform([*words, "word"])[:-1]
-        shared = np.bincount(counts.indices, minlength=counts.shape[1]) > 1
-        return [normalize(counts[:, shared])] if shared.any() else []
+    def _topics(self, tfidf: csr_array, frequency: NDArray) -> NDArray:
+        """Start from a latent semantic analysis of the documents' words and runs.
+
+        Any basis of the leading subspace gives the same distances, so a few rounds of
+        subspace iteration are enough (Halko, Martinsson and Tropp 2011).
+        """
+        tfidf, features = tfidf.astype(np.float32), self._features
+        shape = features.shape[1], self._DIMENSIONS
+        weights = self._rng.standard_normal(shape, np.float32)
+        for _ in range(4):
+            topics = np.linalg.qr(tfidf @ (features @ weights))[0]
+            weights = features.T @ (tfidf.T @ topics)
+        weights /= np.average(unit(features @ weights)[1][:, 0], weights=frequency)
+        return np.pad(weights, [(0, 0), (0, self._DIMENSIONS - weights.shape[1])])
 
     def centroids(self, masses: csr_array) -> NDArray:
         """See `Geometry`."""
         words, self._masses = _used_columns(masses.astype(np.float32))
         self._rows, self._parts = _used_columns(self._features[words])
+        self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
         self._vectors = self._parts @ self.weights[self._rows]
         self._centroids = self._masses @ self._vectors
         return self._centroids
@@ -76,7 +96,10 @@ class FreeVectors:
     def gradient(self, slopes: NDArray) -> tuple[NDArray, NDArray]:
         """See `Geometry`."""
         directions, lengths = unit(self._centroids)
-        by_word = self._masses.T @ (slopes - directions * (self._WASTE / lengths))
+        slopes = slopes - directions * (self._WASTE / lengths)
+        # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
+        slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
+        by_word = self._masses.T @ slopes
         directions, lengths = unit(self._vectors)
         directions *= self._masses.T @ (self._WASTE / (self._masses @ lengths))
         return self._rows, self._parts.T @ (by_word + directions)
@@ -155,6 +178,8 @@ def unit(rows: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
-    used, columns = np.unique(matrix.indices, return_inverse=True)
+    present = np.zeros(matrix.shape[1], bool)
+    present[matrix.indices] = True
+    used, columns = np.flatnonzero(present), (present.cumsum() - 1)[matrix.indices]
     shape = matrix.shape[0], len(used)
     return used, csr_array((matrix.data, columns, matrix.indptr), shape)

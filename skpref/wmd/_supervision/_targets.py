@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
+
+from skpref.wmd._labels import refuse_missing
 
 # Continuous targets are gathered into this many groups, to tell signal from noise.
 _N_GROUPS = 16
@@ -59,6 +62,8 @@ def read_targets(y: Any, n_documents: int, continuous: bool) -> Targets:
             "supervised=True requires y to be passed, but the target y is None. Call "
             "fit(X, y), or set supervised=False."
         )
+    y = y.toarray() if issparse(y) else y
+    refuse_missing(y)
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     if len(y) != n_documents:
         raise ValueError(

@@ -136,15 +136,14 @@ def test_batches_bring_each_document_a_classmate():
 
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("free", [False, True])
-def test_gradients_are_those_of_the_stated_loss(free, continuous):
+def test_gradients_are_those_of_the_stated_loss(free, continuous, monkeypatch):
+    monkeypatch.setattr(FreeVectors, "_ROW_DROPOUT", 0)
     rng = np.random.default_rng(0)
     masses, vectors = csr_array(rng.random((7, 4)) ** 3), rng.normal(size=(4, 3))
     groups, values = np.array([0, 0, 0, 1, 1, 1, 2]), rng.normal(size=(7, 2))
     words = ["cards", "card", "lost", "a"]
     geometry = (
-        FreeVectors(vectors, masses, words, rng)
-        if free
-        else LinearMap(vectors, masses, groups)
+        FreeVectors(masses, words, rng) if free else LinearMap(vectors, masses, groups)
     )
     shape = geometry.weights.shape
 

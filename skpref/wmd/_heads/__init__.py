@@ -1,0 +1,1 @@
+"""What ``weights="learned"`` adds to the vote: a head per class, and calibration."""

@@ -1,0 +1,156 @@
+"""What a sentence model may do to a text: cut it, prompt it, pad it, or change."""
+
+import pickle
+import sys
+import zlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV
+
+from skpref import WCDTransformer, WMDKNeighborsClassifier, WMDKNeighborsTransformer
+
+TEXTS = ["card lost", "top up", "lost my card", "top up my card"]
+LONG = "card lost my " * 30 + "top"
+
+
+class Fake:
+    """A model with a prompt, and a limit that `max_seq_length` does not tell."""
+
+    max_seq_length, default_prompt_name = 512, "query"
+
+    def __init__(self, prompt="", limit=512, masks=True, seed=0):
+        self.tokenizer, self.names, self.seen = self, {}, []
+        self.prompts, self.masks, self.seed = {"query": prompt}, masks, seed
+        self.processing_kwargs = {"text": {"max_length": limit}}
+
+    def convert_ids_to_tokens(self, ids):
+        return [self.names[i] for i in ids]
+
+    def encode(self, texts, output_value, show_progress_bar, prompt=None):
+        self.seen += texts
+        prompt = self.prompts["query"] if prompt is None else prompt
+        room = self.processing_kwargs["text"]["max_length"] - 2
+        rows = [["[CLS]", *(prompt + t).split()[:room], "[SEP]"] for t in texts]
+        return [self.forward(row, max(map(len, rows))) for row in rows]
+
+    def forward(self, words, width):
+        padded = words + ["[PAD]"] * (width - len(words))
+        ids = [zlib.crc32(word.encode()) for word in padded]
+        self.names |= zip(ids, padded, strict=True)
+        vectors = [np.random.default_rng([i, self.seed]).normal(size=4) for i in ids]
+        output = {"input_ids": np.array(ids), "token_embeddings": np.array(vectors)}
+        mask = {"attention_mask": np.arange(width) < len(words)}
+        return output | mask if self.masks else output
+
+
+def words_read(model, texts):
+    fitted = WMDKNeighborsTransformer(1, embeddings=model).fit(texts)
+    return [" ".join(fitted.explain(text).matches[0].word) for text in texts]
+
+
+@pytest.mark.parametrize("prompt", ["", "query about my card : "])
+@pytest.mark.parametrize("limit", [12, 512])
+@pytest.mark.parametrize("masks", [True, False])
+def test_a_text_is_read_whole_and_alone(prompt, limit, masks):
+    model, texts = Fake(prompt, limit, masks), ["card lost", LONG, "my card : top"]
+    assert words_read(model, texts) == texts
+    assert len(WCDTransformer(embeddings=model).fit(texts[::2]).vectors_) == 4 + 6
+    model.processing_kwargs["text"]["max_length"] = 9
+    assert words_read(model, texts) == texts
+
+
+def test_a_model_of_the_last_release_keeps_its_prompt():
+    fitted = WMDKNeighborsTransformer(1, embeddings=Fake("query : ")).fit(TEXTS)
+    old = WMDKNeighborsTransformer()
+    old.__setstate__(fitted.__getstate__() | {"_skpref_version": "0.2.0"})
+    assert old.explain("card").words.word.tolist() == ["query", ":", "card"]
+    assert old.fit(TEXTS).explain("card").words.word.tolist() == ["card"]
+
+
+def test_a_grid_search_embeds_each_text_once():
+    model = Fake()
+    classifier = WMDKNeighborsClassifier(embeddings=model)
+    GridSearchCV(classifier, {"k": [1, 2], "m": [2, None]}, cv=2).fit(TEXTS, [0, 1] * 2)
+    assert [model.seen.count(text) for text in TEXTS] == [1] * 4
+
+
+def test_a_folder_that_is_saved_again_is_noticed(tmp_path, monkeypatch):
+    weights = tmp_path / "dense" / "weights"
+    package = SimpleNamespace(
+        SentenceTransformer=lambda _: Fake(seed=int(weights.read_text()))
+    )
+    monkeypatch.setitem(sys.modules, "sentence_transformers", package)
+    (tmp_path / "modules.json").write_text('[{"path": ""}, {"path": "dense"}]')
+    weights.parent.mkdir()
+    weights.write_text("1")
+    first = WCDTransformer(embeddings=tmp_path).fit(TEXTS)
+    before = first.transform(TEXTS)
+    weights.write_text("2")
+    for model in first, pickle.loads(pickle.dumps(first)):
+        with pytest.raises(ValueError, match="folder .* has changed.*fit again"):
+            model.transform(TEXTS)
+    expected = WCDTransformer(embeddings=Fake(seed=2)).fit_transform(TEXTS)
+    assert_allclose(WCDTransformer(embeddings=tmp_path).fit_transform(TEXTS), expected)
+    weights.write_text("1")
+    (tmp_path / "README.md").write_text("A model card")
+    assert_allclose(first.transform(TEXTS), before)
+
+
+@pytest.fixture
+def real(tmp_path):
+    """Make the package's own kind of model, tiny and with random weights."""
+    package = pytest.importorskip("sentence_transformers")
+    from transformers import BertConfig, BertModel, BertTokenizerFast
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "query", ":"]
+    words += ["card", "lost", "my", "top", "up"]
+    (tmp_path / "vocab.txt").write_text("\n".join(words))
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path)
+    BertTokenizerFast.from_pretrained(tmp_path).save_pretrained(tmp_path)
+    return package.SentenceTransformer(str(tmp_path))
+
+
+@pytest.mark.parametrize("include_prompt", [True, False])
+def test_a_real_prompt_and_limit(real, include_prompt):
+    real.prompts, real.default_prompt_name = {"query": "query : "}, "query"
+    real.set_pooling_include_prompt(include_prompt)
+    real.max_seq_length = 30
+    assert words_read(real, ["card lost", LONG]) == ["card lost", LONG]
+    for padding in True, "max_length":
+        real[0].processing_kwargs = {"text": {"max_length": 12, "padding": padding}}
+        assert words_read(real, ["card lost", LONG]) == ["card lost", LONG]
+    real[0].processing_kwargs = {"text": {"return_attention_mask": False}}
+    assert words_read(real, ["card lost", LONG]) == ["card lost", LONG]
+
+
+def test_real_weights_that_change_are_noticed(real, tmp_path):
+    folder = str(tmp_path / "saved")
+    real.save(folder)
+    from_folder = WCDTransformer(embeddings=folder).fit(TEXTS)
+    before = WCDTransformer(embeddings=real).fit_transform(TEXTS)
+    real.save(folder)
+    assert_allclose(from_folder.transform(TEXTS), before, atol=1e-5)
+    next(real.parameters()).data[5, 0] += 1
+    after = WCDTransformer(embeddings=real).fit_transform(TEXTS)
+    assert np.abs(after - before).max() > 0.01
+    real.save(folder)
+    with pytest.raises(ValueError, match="has changed"):
+        from_folder.transform(TEXTS)
+    assert_allclose(from_folder.fit_transform(TEXTS), after, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_real_word_embeddings(real):
+    from sentence_transformers import models
+    from sentence_transformers.models.tokenizer import WhitespaceTokenizer
+
+    words = WhitespaceTokenizer(["PADDING", "card", "lost", "my", "top"], stop_words=[])
+    for tokenizer in words, real.tokenizer:
+        table = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
+        modules = [models.WordEmbeddings(tokenizer, table), models.Pooling(4)]
+        texts = ["card lost", LONG]
+        assert words_read(type(real)(modules=modules), texts) == texts
