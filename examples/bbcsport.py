@@ -11,8 +11,9 @@ from sklearn.model_selection import (
     train_test_split,
 )
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_bbcsport, load_bbcsport
@@ -72,9 +73,17 @@ baseline = make_pipeline(
 )
 score = cross_val_score(baseline, X, y, cv=folds).mean()
 print(f"  tf-idf with L1 distance, k = {K}: {score:.3f}")
-supervised = WMDKNeighborsClassifier(
-    5, embeddings=args.embeddings, supervised=True, weights="distance", stop_words=None
+svm = make_pipeline(
+    make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    ),
+    LinearSVC(random_state=0),
 )
-score = cross_val_score(supervised, X, y, cv=folds, n_jobs=args.n_jobs).mean()
-print(f"  supervised, k = 5: {score:.3f}")
+recommended = WMDKNeighborsClassifier(
+    20, m=100, weights="learned", supervised=True, stop_words=None
+).set_params(embeddings=args.embeddings)
+for name, model in ("SVM, words and letters", svm), ("recommended", recommended):
+    score = cross_val_score(model, X, y, cv=folds, n_jobs=args.n_jobs).mean()
+    print(f"  {name}: {score:.3f}")
 print(f"Best of the grid: {grid.best_params_}")

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 from sklearn import config_context
@@ -24,7 +25,8 @@ CORPUS, VECTORS = "--corpus corpus", "--embeddings vectors.bin"
 EXAMPLES = {
     "quickstart.py": ("", "is about baking"),
     "bbcsport.py": (f"{CORPUS} {VECTORS} --size 30", "tf-idf with L1"),
-    "intents.py": (f"{CORPUS} --few 3", "supervised centroids"),
+    "intents.py": (f"{CORPUS} --few 3", "recommended settings"),
+    "own_texts.py": ("texts.csv --several", "recommended settings"),
     "reuse_graph.py": (f"{CORPUS} {VECTORS} --max-k 3", "one cached graph"),
     "season.py": ("races.csv --first 9", "equal chances"),
     "elections.py": ("ballots.soi --transfers --plot plot.png", "mango"),
@@ -112,6 +114,8 @@ def own_data(tmp_path):
     for i, (text, label) in enumerate(zip(texts.data, texts.target, strict=True)):
         (tmp_path / "corpus" / str(label)).mkdir(parents=True, exist_ok=True)
         (tmp_path / "corpus" / str(label) / f"{i}.txt").write_text(text)
+    table = {"text": texts.data, "label": [f"topic{y}" for y in texts.target]}
+    pd.DataFrame(table).to_csv(tmp_path / "texts.csv")
     learned = WCDTransformer().fit(texts.data)
     vectors = KeyedVectors(learned.vectors_.shape[1])
     vectors.add_vectors(list(learned.vocabulary_), learned.vectors_)

@@ -14,12 +14,13 @@ from gensim.models import KeyedVectors
 from measure import in_new_process, seconds, seconds_in_turns
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
 
 from skpref import WCDTransformer, WMDKNeighborsClassifier, paired_document_distances
 from skpref.datasets import fetch_banking77, load_bbcsport
 
-SECTIONS = "message", "pairs", "scale"
+SECTIONS = "message", "learned", "pairs", "scale"
 analyze = CountVectorizer().build_analyzer()
 
 
@@ -45,6 +46,30 @@ def message(train, queries, args):
     times = seconds_in_turns(works, args.repeats)
     for name, took in zip(models, times, strict=True):
         print(f"  {name:32}{took / len(queries) * 1e3:8.2f} ms{times[0] / took:7.1f}x")
+
+
+def learned(train, queries, args):
+    print(f"{'The recommended settings':34}{'fit':>8}{'message':>11}")
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    models = {
+        "SVM, words and letters": make_pipeline(
+            make_union(words, letters), LinearSVC(random_state=0)
+        ),
+        "skpref": WMDKNeighborsClassifier(
+            20, weights="learned", supervised=True, stop_words=None
+        ),
+    }
+    first = WMDKNeighborsClassifier().fit(train.data, train.target)
+    first.predict(queries)  # Compiles, off the clock.
+    fits = [partial(model.fit, train.data, train.target) for model in models.values()]
+    fit_times = [seconds(fit) for fit in fits]  # Once: a second would be remembered.
+    works = [partial(one_by_one, model, queries) for model in models.values()]
+    times = np.array(seconds_in_turns(works, args.repeats)) / len(queries)
+    for name, fit, took in zip(models, fit_times, times, strict=True):
+        print(f"  {name:32}{fit:6.1f} s{took * 1e3:8.2f} ms")
+    fit, took = fit_times[1] / fit_times[0], times[1] / times[0]
+    print(f"  {'ratio':32}{fit:8.2f}{took:11.2f}")
 
 
 def pairs(train, queries, args):
@@ -81,7 +106,7 @@ def spliced(texts, n):
 
 
 def at_size(texts, queries, n):
-    """Return the seconds of a fit, of an addition, of two searches and of a scan."""
+    """Return the seconds of a fit, an addition, a removal, two searches and a scan."""
     warnings.simplefilter("ignore")
     documents, vectors = spliced(texts, n)
     model = WMDKNeighborsClassifier(embeddings=vectors, stop_words=None)
@@ -90,6 +115,8 @@ def at_size(texts, queries, n):
     for i, text in enumerate(queries):
         model.partial_fit([f"{text} {text[::-1]} item0"], [i])
     times.append((time.perf_counter() - start) / len(queries))
+    rows = iter(np.random.default_rng(0).permutation(n))
+    times.append(seconds(lambda: model.remove([next(rows)]), 21))
     for m in None, 50:
         ask = partial(one_by_one, model.set_params(m=m), queries)
         times.append(seconds(ask, 3) / len(queries))
@@ -99,7 +126,9 @@ def at_size(texts, queries, n):
 
 
 def scale(train, queries, args):
-    print("Documents    fit s   add ms  query ms   m=50 ms   scan ms   peak MB")
+    print(
+        "Documents    fit s   add ms remove ms  query ms   m=50 ms   scan ms   peak MB"
+    )
     for n in args.sizes:
         (fit, *rest), peak = in_new_process(at_size, train.data, queries[::10], n)
         cells = "".join(f"{took * 1e3:10.2f}" for took in rest)
@@ -114,7 +143,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="*", default=[10**4, 10**5, 10**6])
     parser.add_argument("--repeats", type=int, default=7, help="report their median")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*no known word")
+    warnings.filterwarnings("ignore", ".*(no known word|stop_words)")
 
     train = load_bbcsport(args.corpus) if args.corpus else fetch_banking77()
     test = train if args.corpus else fetch_banking77(subset="test")
