@@ -6,14 +6,14 @@ from numpy.typing import NDArray
 
 from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._independent import independent_moves
+from skpref._sampling._independent import independent_moves, recentred
 from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
 from skpref._sampling._posterior import Posterior, learn_scales
 from skpref._sampling._prior import Prior
 from skpref._sampling._shrinkage import ShrinkageChain
-from skpref._sampling._smooth import SmoothChain
+from skpref._sampling._smooth import TRIES, SmoothChain
 
 # Tails are probed this many standard deviations from the mode, in both directions along
 # this many of the widest axes, for how far the log density lies above a normal's.
@@ -25,7 +25,10 @@ _ONE_TAIL, _ALL_TAILS = 1.25, 0.5
 # If a pilot run of this length accepts these shares of independent proposals, they are
 # used alone, or in turn with Hamiltonian ones.
 _PILOT_LENGTH, _ALONE, _IN_TURN = 100, 0.7, 0.5
-# Then one iteration in this many is Hamiltonian, without and with a funnel.
+# From this share up to the first of those, they are tried again around the mean. Little
+# skewness is then left to stick in, so the second share is enough, with repeated tries.
+_HOPELESS = 0.3
+# In turn, one iteration in this many is Hamiltonian, without and with a funnel.
 _PERIOD, _FUNNEL_PERIOD = 6, 2
 # A scale is loosely known if its logarithm has a standard deviation above this.
 _LOOSE = 0.25
@@ -64,9 +67,7 @@ def build_chain(
     else:
         chain = SmoothChain(density, laplace, "hmc")
     auto = proposal == "auto"
-    if proposal == "laplace" or (
-        auto and not weak and _pilot(chain, rng, stop) >= _ALONE
-    ):
+    if proposal == "laplace" or (auto and not weak and _suffices(chain, rng, stop)):
         chain.proposal = "laplace"
         return chain
     chain.laplace = chain.laplace._replace(metric=compressed(chain.laplace.metric))
@@ -91,6 +92,21 @@ def _has_funnel(chain: SmoothChain, mode: NDArray, stop: NDArray) -> bool:
     ]
     wide = posterior._replace(prior=Prior(len(mode), factors))
     return is_weakly_known(wide, approximate(wide, mode, stop), stop)
+
+
+def _suffices(chain: SmoothChain, rng: Generator, stop: NDArray) -> bool:
+    """Tell whether independent proposals will do, after recentring them if need be."""
+    if (share := _pilot(chain, rng, stop)) >= _ALONE or share < _HOPELESS:
+        return share >= _ALONE
+    at_mode, chain.laplace = (
+        chain.laplace,
+        recentred(chain.density, chain.laplace, rng, stop),
+    )
+    if _pilot(chain, rng, stop) >= _IN_TURN:
+        chain.tries = TRIES
+        return True
+    chain.laplace = at_mode
+    return False
 
 
 def _pilot(chain: SmoothChain, rng: Generator, stop: NDArray) -> float:

@@ -16,6 +16,23 @@ from skpref._sampling._metric import Laplace
 # The posterior's tails are heavier than a normal's, where an independence sampler
 # would stick. So this share of the proposals comes from Student's t with 2 degrees.
 _HEAVY_SHARE = 0.04
+# The mean is estimated from this many pairs of opposite draws.
+_N_PAIRS = 48
+
+
+def recentred(
+    density: Density, laplace: Laplace, rng: Generator, stop: NDArray
+) -> Laplace:
+    """Move the approximation from the mode to about the mean.
+
+    Many slightly skewed parameters put the two far enough apart to halve the acceptance
+    rate. This is one Newton step towards the centre at which the gradient averages to
+    zero, as in a variational normal approximation (Opper and Archambeau 2009).
+    """
+    z = rng.standard_normal((_N_PAIRS, len(laplace.mode)))
+    gradients = density.evaluate(laplace.to_points(np.r_[z, -z]), False, True, stop)[1]
+    step = laplace.metric.solve(gradients.mean(axis=0))
+    return laplace._replace(mode=laplace.mode + step)
 
 
 def independent_moves(

@@ -48,9 +48,11 @@ def compressed(metric: Metric) -> Metric:
         return metric
     if not _FEWEST <= len(metric.root) <= MAX_DENSE:
         return metric
-    precision = metric.precision()
-    spreads = precision.diagonal() ** -0.5
-    values, axes = np.linalg.eigh(spreads * precision * spreads[:, None])
+    spreads = 1 / np.linalg.norm(metric.inverse, axis=0)
+    # A quick test first: most of Cholesky's pivots must be close to the diagonal.
+    if np.median((metric.inverse.diagonal() * spreads) ** 2) < 1 / _TOLERATED:
+        return metric
+    values, axes = np.linalg.eigh(spreads * metric.precision() * spreads[:, None])
     wrong = (values > _TOLERATED) | (values < 1 / _TOLERATED)
     if wrong.mean() > _MAX_SHARE or values[0] <= 0:
         return metric

@@ -19,6 +19,8 @@ from skpref._sampling._density import Density, curvature
 # Past this many parameters a product with a dense matrix costs more than the gradients
 # that it saves, so a curvature that has a structure keeps it.
 MAX_DENSE = 1200
+# Up to this many, a dense matrix stays in the cache.
+_SMALL = 200
 # A sparse matrix is factorised exactly if it has at most this many diagonals a side.
 _MAX_BANDWIDTH = 32
 # No direction is taken to have a standard deviation above 100.
@@ -77,7 +79,10 @@ class ArrayMetric(Metric):
             upper = linalg.cholesky(
                 precision + _LEAST_CURVATURE * np.eye(len(precision))
             )
-            return ArrayMetric(linalg.lapack.dtrtri(upper)[0], upper)
+            root = linalg.lapack.dtrtri(upper)[0]
+            return (TriangularMetric if len(root) > _SMALL else ArrayMetric)(
+                root, upper
+            )
         except linalg.LinAlgError:  # Not at a mode, or lost in rounding.
             values, axes = np.linalg.eigh(precision)
             roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
@@ -116,6 +121,24 @@ class ArrayMetric(Metric):
 
 def _times(matrix: NDArray, rows: NDArray) -> NDArray:
     return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
+
+
+class TriangularMetric(ArrayMetric):
+    """A large upper triangular `root`, of which one vector need meet only that half."""
+
+    def colour(self, z: NDArray) -> NDArray:
+        """Multiply by C."""
+        return self._times_one(z, 1) if z.size == len(self.root) else super().colour(z)
+
+    def pull_back(self, gradients: NDArray) -> NDArray:
+        """Multiply by the transpose of C."""
+        if gradients.size == len(self.root):
+            return self._times_one(gradients, 0)
+        return super().pull_back(gradients)
+
+    def _times_one(self, row: NDArray, trans: int) -> NDArray:
+        product = linalg.blas.dtrmv(self.root.T, row.ravel(), lower=1, trans=trans)
+        return product.reshape(row.shape)
 
 
 class JacobiMetric(ArrayMetric):

@@ -15,7 +15,7 @@ _BACKTRACK, _MAX_BACKTRACKS = 0.25, 12
 # No parameter moves further than this at first. It doubles when it proves too tight.
 _TRUST_RADIUS = 1.5
 # The search ends when it expects the log density to rise by less than this.
-_TOLERANCE = 1e-4
+TOLERANCE = 1e-4
 # It is given up if this many times the expected rise would not reach the floor.
 _OPTIMISM = 3.0
 # Values are taken to be known to this relative error.
@@ -31,6 +31,7 @@ def find_mode(
     metric: Metric,
     stop: NDArray,
     floor: float = -np.inf,
+    tolerance: float = TOLERANCE,
 ) -> tuple[float, NDArray]:
     """Return the log density at the mode uphill from `start`, and that mode.
 
@@ -45,7 +46,7 @@ def find_mode(
         raise_if_stopped(stop)
         step = _quasi_newton_step(gradient, history, metric)
         rise = step.dot(gradient) / 2
-        if not rise > _TOLERANCE or value + _OPTIMISM * rise < floor:
+        if not rise > tolerance or value + _OPTIMISM * rise < floor:
             break
         if (length := abs(step).max()) > radius:
             step, radius = step * (radius / length), 2 * radius

@@ -9,8 +9,8 @@ from skpref._sampling._hamiltonian import Integrator, hamiltonian_moves
 from skpref._sampling._independent import independent_moves
 from skpref._sampling._metric import Laplace
 
-# Independent proposals in each iteration between two Hamiltonian moves.
-_TRIES = 2
+# Independent proposals in an iteration, where one would fail too often.
+TRIES = 2
 
 
 class SmoothChain(Chain):
@@ -25,7 +25,7 @@ class SmoothChain(Chain):
     def __init__(self, density: Density, laplace: Laplace, proposal: str) -> None:
         self.target = self.density = density
         self.laplace, self.point, self.proposal = laplace, laplace.mode, proposal
-        self.integrator, self.period = Integrator(), 1
+        self.integrator, self.period, self.tries = Integrator(), 1, 1
 
     def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
         """Get ready for Hamiltonian proposals, before the chain is copied."""
@@ -39,14 +39,14 @@ class SmoothChain(Chain):
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` moves."""
         if self.proposal == "laplace":
-            return self._jump(n_iter, 1, rng, stop)
+            return self._jump(n_iter, self.tries, rng, stop)
         if self.period == 1:
             return self._follow_paths(n_iter, tune, rng, stop)
         runs = []
         for done in range(0, n_iter, self.period):
             runs.append(self._follow_paths(1, tune, rng, stop))
             if rest := min(n_iter - done, self.period) - 1:
-                runs.append(self._jump(rest, _TRIES, rng, stop))
+                runs.append(self._jump(rest, TRIES, rng, stop))
         return join_runs(runs)
 
     def _jump(self, n_iter: int, tries: int, rng: Generator, stop: NDArray) -> Run:

@@ -14,9 +14,9 @@ from skpref._sampling._chain import run_chain
 from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import (
     MAX_DENSE,
-    ArrayMetric,
     BandedMetric,
     JacobiMetric,
+    TriangularMetric,
     as_metric,
 )
 from skpref._sampling._posterior import Posterior, learn_scales
@@ -62,11 +62,20 @@ def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, banded):
     assert_allclose(metric.variances(), covariance.diagonal(), atol=1e-7)
 
 
+def test_a_large_dense_metric_multiplies_one_vector_as_it_does_many():
+    metric = as_metric(autoregression(300).toarray())
+    rows = np.random.default_rng(0).normal(size=(2, 300))
+    assert isinstance(metric, TriangularMetric)
+    for multiply in metric.colour, metric.pull_back:
+        assert_allclose(multiply(rows[0]), multiply(rows)[0], atol=1e-12)
+        assert_allclose(multiply(rows[:1]), multiply(rows)[:1], atol=1e-12)
+
+
 def test_the_form_follows_the_size_and_the_structure():
     small, large = autoregression(MAX_DENSE), autoregression(MAX_DENSE + 1)
     order = np.random.default_rng(0).permutation(MAX_DENSE + 1)
     forms = [type(as_metric(x)) for x in (small, large, large[order][:, order])]
-    assert forms == [ArrayMetric, BandedMetric, JacobiMetric]
+    assert forms == [TriangularMetric, BandedMetric, JacobiMetric]
 
 
 def test_a_nearly_diagonal_metric_keeps_only_the_directions_that_are_not():

@@ -100,7 +100,8 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         Draws of ``"weights"``, ``"log_weights"`` and each key of `effects_`, with the
         leading axes (chain, draw).
     proposal_ : str
-        ``"hmc"``: Metropolis-Hastings with Hamiltonian proposals.
+        ``"laplace"`` (independent proposals) if the posterior is nearly normal, and
+        otherwise ``"hmc"``.
     acceptance_rate_ : float
         The share of all proposals accepted after warm-up.
     n_divergences_ : int

@@ -40,7 +40,7 @@ def contextual_chain(
         )
     parts, prior = likelihoods(ballots, voters, rows, stop), Prior(len(kinds), factors)
     posterior = Posterior(parts, prior, BlockMetric)
-    return build_chain(posterior, np.zeros(len(kinds)), "hmc", None, rng, stop)
+    return build_chain(posterior, np.zeros(len(kinds)), "auto", None, rng, stop)
 
 
 def mean_utilities(

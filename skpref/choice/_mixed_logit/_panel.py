@@ -5,21 +5,16 @@ equally many choices share a block, and a slot holds one choice by each of them.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
+from skpref._compile._elementary import exp_lanes
 from skpref._compile._lanes import LANES, convert, greater, load, spread, store
 from skpref._memory import require_memory
 from skpref.choice._mixed_logit._situations import Situations, places_within
-
-# Odds of exp(-40) are lost in the rounding of a sum that is at least 1.
-_LEAST_EXPONENT = -40.0
-# exp(x) is taken as exp(x / 2**7) squared 7 times, from Taylor's series to x**12 / 12!.
-_SQUARINGS, _DEGREE = 7, 12
-_TAYLOR = tuple(1 / math.factorial(n) for n in range(_DEGREE + 1))
 
 
 class Panel(NamedTuple):
@@ -78,21 +73,6 @@ class Panel(NamedTuple):
 
 
 @kernel
-def _exp(x: Any) -> Any:
-    """Return exp(x) for lanes of x <= 0, to a relative error of 1e-13 above the least.
-
-    Kernels have no vectorised exponential, and the scalar one would take most time.
-    """
-    x = greater(x, spread(_LEAST_EXPONENT)) * spread(0.5**_SQUARINGS)
-    result = spread(_TAYLOR[_DEGREE])
-    for n in range(_DEGREE - 1, -1, -1):
-        result = result * x + spread(_TAYLOR[n])
-    for _ in range(_SQUARINGS):
-        result = result * result
-    return result
-
-
-@kernel
 def _evaluate(
     people: NDArray,
     slots: NDArray,
@@ -125,10 +105,10 @@ def _evaluate(
                     utility += x * load(coefs, k)
                 store(odds, j * LANES, utility)
                 peak = greater(peak, utility)
-            total = _exp(spread(0.0) - peak)
+            total = exp_lanes(spread(0.0) - peak)
             for j in range(width):
                 real = convert(load(offered, (first + j) * LANES), np.float64)
-                rival = real * _exp(load(odds, j * LANES) - peak)
+                rival = real * exp_lanes(load(odds, j * LANES) - peak)
                 store(odds, j * LANES, rival)
                 total += rival
             factor = load(counts, slot * LANES) / total

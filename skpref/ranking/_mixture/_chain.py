@@ -24,9 +24,11 @@ _JUMPS = 4, 1
 # Local moves cost several gradients. They follow every iteration if the jumps of
 # warm-up failed in this share of iterations, and more seldom with its square.
 _MANY_FAILURES = 0.5
+# That many times as seldom again, on small and on large data.
+_RARITY = 1, 2
 # The most iterations between local moves, on small and on large data, and where few
 # voters leave the weights with long tails in which jumps stick.
-_PERIOD, _LONG_TAIL_PERIOD = (10, 25), 2
+_PERIOD, _LONG_TAIL_PERIOD = (10, 50), 2
 # Jumps are proposed and evaluated for this many iterations at once.
 _BATCH = 100
 
@@ -60,6 +62,7 @@ class MixtureChain(Chain):
         self.paths = Paths(posterior, laplace, self.n_warmup)
         self.failures, self.trials, self.period = 0, 0, 1
         self.longest_period = posterior.effort(*_PERIOD)
+        self.rarity = posterior.effort(*_RARITY)
         if self.jumps.wide_share and not posterior.assigns_voters:
             self.longest_period = _LONG_TAIL_PERIOD
         z = OVERDISPERSION * rng.standard_normal(len(laplace.mode))
@@ -79,7 +82,8 @@ class MixtureChain(Chain):
                 self.failures += sum(old is new for old, new in pairs)
                 self.trials += len(reached)
                 ease = _MANY_FAILURES * self.trials / (1 + self.failures)
-                self.period = min(max(round(ease**2), 1), self.longest_period)
+                period = round(self.rarity * ease**2)
+                self.period = min(max(period, 1), self.longest_period)
             self.position = self._move_locally(reached[-1].state, tune, rng)
             positions += [*reached[:-1], self.position]
         return Run(_records(positions), float(np.mean(self.rates)), self.n_divergences)

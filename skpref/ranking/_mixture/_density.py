@@ -10,11 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
+from skpref._compile._elementary import exp_in_place, log_in_place
 from skpref.ranking._mixture._people import People
-
-# The C library branches for exp(0) and for log near 1, unforeseeably. Scaling each
-# person's greatest term to exp of this, not to 1, saves a third of the time.
-_HEADROOM = 0.7
 
 
 class Model(Protocol):
@@ -48,7 +45,7 @@ class MixtureDensity(NamedTuple):
         for row in range(len(points)):
             if stop[0]:
                 break
-            shares, value = memberships(self, points[row], want_values, stop)
+            shares, value = memberships(self, points[row], want_gradients, stop)
             values[row] += value
             if want_gradients:
                 _add_slopes(self, points[row], shares, gradients[row], stop)
@@ -91,34 +88,44 @@ def log_dirichlet(logs: NDArray, alpha: float, gradient: NDArray) -> float:
 
 @kernel
 def memberships(
-    density: MixtureDensity, point: NDArray, want_value: bool, stop: NDArray
+    density: MixtureDensity, point: NDArray, want_shares: bool, stop: NDArray
 ) -> tuple[NDArray, float]:
-    """Return each group's share of each person, and the log-likelihood."""
+    """Return each group's share of each person, if wanted, and the log-likelihood."""
     model, n = density.model, density.n_components
     _, starts, rows, counts = density.people
     width, logs = len(point) // n, _log_proportions(point, n)
     shares = np.empty((n, len(counts)))
     tops, totals = np.full(len(counts), -np.inf), np.zeros(len(counts))
     for k in range(n):
-        parameters = point[k * width : (k + 1) * width - 1]
+        parameters, own = point[k * width : (k + 1) * width - 1], shares[k]
         scores = type(model).scores(model, k, parameters, stop)
+        if len(rows) == len(counts):  # Everyone cast one ballot.
+            for person in range(len(counts)):
+                own[person] = scores[np.uint64(rows[person])]
+        else:
+            for person in range(len(counts)):
+                own[person] = 0.0
+                for i in range(starts[person], starts[person + 1]):
+                    own[person] += scores[np.uint64(rows[np.uint64(i)])]
+        log_proportion = logs[k]
         for person in range(len(counts)):
-            total = logs[k]
-            for i in range(starts[person], starts[person + 1]):
-                total += scores[np.uint64(rows[np.uint64(i)])]
-            shares[k, person], tops[person] = total, max(tops[person], total)
-    for person in range(len(counts)):
-        tops[person] -= _HEADROOM
+            own[person] += log_proportion
+            tops[person] = max(tops[person], own[person])
     for k in range(n):
+        own = shares[k]
         for person in range(len(counts)):
-            shares[k, person] = np.exp(shares[k, person] - tops[person])
-            totals[person] += shares[k, person]
-    for k in range(n):
+            own[person] -= tops[person]
+        exp_in_place(own)
         for person in range(len(counts)):
-            shares[k, person] /= totals[person]
+            totals[person] += own[person]
+    for k in range(n if want_shares else 0):
+        own = shares[k]
+        for person in range(len(counts)):
+            own[person] /= totals[person]
+    log_in_place(totals)
     value = 0.0
-    for person in range(len(counts) if want_value else 0):
-        value += counts[person] * (tops[person] + np.log(totals[person]))
+    for person in range(len(counts)):
+        value += counts[person] * (tops[person] + totals[person])
     return shares, value
 
 
@@ -138,10 +145,13 @@ def _add_slopes(
         voters = np.zeros(len(ballots.starts) - 1)
         proportion, surplus = np.exp(logs[k]), 0.0
         for person in range(len(counts)):
-            surplus += counts[person] * (shares[k, person] - proportion)
+            members = counts[person] * shares[k, person]
+            surplus += members - counts[person] * proportion
+            if len(rows) == len(counts):
+                voters[np.uint64(rows[person])] += members
+                continue
             for i in range(starts[person], starts[person + 1]):
-                row = np.uint64(rows[np.uint64(i)])
-                voters[row] += counts[person] * shares[k, person]
+                voters[np.uint64(rows[np.uint64(i)])] += members
         first, last = k * width, (k + 1) * width - 1
         slopes = type(model).slopes(model, k, point[first:last], voters, stop)
         for i in range(width - 1):

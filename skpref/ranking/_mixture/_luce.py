@@ -14,11 +14,12 @@ from skpref._sampling._mode import find_mode
 from skpref.ranking._mixture._density import log_dirichlet
 from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State
-from skpref.ranking._plackett_luce._choice_sets import Terms, find_terms, term_counts
+from skpref.ranking._mixture._prefixes import Prefixes, ballot_scores, weighted_counts
+from skpref.ranking._plackett_luce._choice_sets import Terms, find_terms
 from skpref.ranking._plackett_luce._likelihood import (
     LuceDensity,
     log_density,
-    log_likelihoods,
+    term_logs,
 )
 from skpref.ranking._plackett_luce._transfer import Transfer
 
@@ -31,17 +32,18 @@ class _Luce(NamedTuple):
     """One group's Plackett-Luce likelihood and Dirichlet prior, in the log weights."""
 
     terms: Terms
+    prefixes: Prefixes
     alpha: float
 
     @kernel
     def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
-        return log_likelihoods(parameters, self.terms, stop)
+        return ballot_scores(self.prefixes, term_logs(parameters, self.terms, stop))
 
     @kernel
     def slopes(
         self, group: int, parameters: NDArray, voters: NDArray, stop: NDArray
     ) -> NDArray:
-        counts = term_counts(self.terms, voters)
+        counts = weighted_counts(self.prefixes, voters)
         return log_density(parameters, self.terms, counts, False, True, stop)[1]
 
     @kernel
@@ -60,7 +62,8 @@ class LucePosterior(MixturePosterior):
         super().__init__(estimator, people, n_components, stop)
         self.assigns_voters = estimator.proposal == "transfer"
         self.proposal = "transfer" if self.assigns_voters else "hmc"
-        self.model = _Luce(find_terms(people.ballots, stop), float(estimator.alpha))
+        terms = find_terms(people.ballots, stop)
+        self.model = _Luce(terms, Prefixes.of(terms), float(estimator.alpha))
         self.transfers = [Transfer.of(estimator.step_size)] * n_components
 
     def _model(self, centres: NDArray) -> _Luce:
@@ -68,7 +71,8 @@ class LucePosterior(MixturePosterior):
 
     def fit_group(self, voters: NDArray, rng: Generator) -> tuple[NDArray, NDArray]:
         density = LuceDensity.of(self.model.terms, voters, self.model.alpha)
-        logs = density.to_log_weights(density.rough_laplace(self.stop).mode)
+        mode = density.rough_laplace(self.stop, self.tolerance).mode
+        logs = density.to_log_weights(mode)
         return np.empty(0, np.int64), logs - logs.mean()
 
     def climb(self, state: State, rng: Generator) -> Mode:
@@ -76,7 +80,8 @@ class LucePosterior(MixturePosterior):
             self.density(state.centres),
             ArrayMetric.of(self._curvatures(state)),
         )
-        point = find_mode(density, state.table.flatten(), metric, self.stop)[1]
+        start = state.table.flatten()
+        point = find_mode(density, start, metric, self.stop, -np.inf, self.tolerance)[1]
         table = point.reshape(state.table.shape)
         # Only the prior depends on a common shift of the logs, and it peaks at mean 0.
         table[:, :-1] -= table[:, :-1].mean(axis=1, keepdims=True)
@@ -121,8 +126,8 @@ class LucePosterior(MixturePosterior):
 
     def _curvatures(self, state: State) -> NDArray:
         """Return a rough diagonal of minus the Hessian, from the numbers of wins."""
-        terms, alpha = self.model
+        terms, prefixes, alpha = self.model
         m, voters = terms.ballots.n_alternatives, self.voters(state)
-        wins = [alpha + term_counts(terms, own)[:m] for own in voters]
+        wins = [alpha + weighted_counts(prefixes, own)[:m] for own in voters]
         sizes = 1 + self.people.counts.sum() * softmax(state.table[:, -1])
         return np.c_[wins, sizes].ravel()

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._sampling._metric import Laplace
-from skpref._sampling._mode import approximate
+from skpref._sampling._mode import TOLERANCE, approximate
 from skpref.ranking._mixture._density import MixtureDensity, Model, memberships
 from skpref.ranking._mixture._people import People
 
@@ -44,6 +44,8 @@ class MixturePosterior(ABC):
     assigns_voters: bool
     # The steps of a Hamiltonian path, on small and on large data.
     leapfrog_steps: tuple[int, int]
+    # A climb may end when it expects the log density to rise by less than this.
+    tolerance = TOLERANCE
 
     def __init__(
         self, estimator: Any, people: People, n_components: int, stop: NDArray

@@ -17,6 +17,8 @@ _EMPTY_SHARE = 0.2
 # Large data are first climbed on a sample of this many people, or of this many for
 # each alternative in each group.
 _SAMPLE_SIZE, _SAMPLE_PER_ALTERNATIVE = 2000, 30
+# The sample's own error in the log density is far greater than this.
+_SAMPLE_TOLERANCE = 0.1
 # A mode lower than the best by this much holds a negligible share of the posterior.
 _NEGLIGIBLE = 10.0
 
@@ -57,6 +59,7 @@ def _attempt(posterior: MixturePosterior, base: State | None, rng: Generator) ->
     if not (size := _sample_size(posterior)):
         return posterior.climb(_start(posterior, base, rng), rng)
     part = posterior.given(posterior.people.sample(size, rng))
+    part.tolerance = _SAMPLE_TOLERANCE
     top = part.climb(_start(part, base, rng), rng).state
     density = posterior.density(top.centres)
     return Mode(value_at(density, top.table.ravel(), posterior.stop), top)

@@ -6,15 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
+from skpref._compile._elementary import log_in_place
 from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref._sampling._mode import find_mode
+from skpref._sampling._mode import TOLERANCE, find_mode
 from skpref.ranking._plackett_luce._choice_sets import Terms, ballot_sums, term_counts
 from skpref.ranking._plackett_luce._tied_blocks import log_tie, tie_workspace
 
 # Log weights further apart than this would underflow, and are added as logarithms.
 _WIDEST_SPREAD = 600.0
-# A product of total weights within this factor of 1 can take one more safely.
-_SAFE_PRODUCT = 1e40
 
 
 class LuceDensity(NamedTuple):
@@ -63,13 +62,13 @@ class LuceDensity(NamedTuple):
         theta -= theta.max(axis=-1, keepdims=True)
         return theta - np.log(np.exp(theta).sum(axis=-1, keepdims=True))
 
-    def rough_laplace(self, stop: NDArray) -> Laplace:
+    def rough_laplace(self, stop: NDArray, tolerance: float = TOLERANCE) -> Laplace:
         """Return the mode, with each alternative's wins standing for its curvature."""
         wins = np.abs(self.counts[: self.terms.ballots.n_alternatives])
         metric = ArrayMetric.of(np.delete(wins, self.anchor) + 1)
-        return Laplace(
-            find_mode(self, np.zeros(len(wins) - 1), metric, stop)[1], metric
-        )
+        start = np.zeros(len(wins) - 1)
+        mode = find_mode(self, start, metric, stop, tolerance=tolerance)[1]
+        return Laplace(mode, metric)
 
 
 @kernel
@@ -84,8 +83,14 @@ def unanchor(point: NDArray, anchor: int) -> NDArray:
 @kernel
 def log_likelihoods(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
     """Score each of the ballots behind `terms`."""
+    return ballot_sums(terms, term_logs(log_weights, terms, stop))
+
+
+@kernel
+def term_logs(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
+    """Return the logarithm of every term."""
     ones = np.ones(len(terms.children) + len(terms.ties))
-    return ballot_sums(terms, _evaluate(log_weights, terms, ones, True, False, stop)[0])
+    return _evaluate(log_weights, terms, ones, True, False, stop)[0]
 
 
 @kernel
@@ -114,11 +119,7 @@ def _evaluate(
     want_gradient: bool,
     stop: NDArray,
 ) -> tuple[NDArray, NDArray]:
-    """Return the logarithms of the terms that have a count, and the gradient.
-
-    With many alternatives most choice sets occur once, with the count -1. Those share a
-    logarithm of their product, which one of them carries while the others get 0.
-    """
+    """Return the logarithms of the terms, if wanted, and the gradient."""
     m, children, n_nodes = len(theta), terms.children, len(terms.children)
     low = high = theta[0]
     for a in range(m):
@@ -135,16 +136,9 @@ def _evaluate(
     else:
         for node in range(m, n_nodes):
             totals[node] = totals[children[node, 0]] + totals[children[node, 1]]
-        product, carrier = 1.0, -1
         for node in range(m, n_nodes if want_logs else 0):
-            if counts[node] == -1:
-                product, carrier = product * totals[node], node
-                if not 1 / _SAFE_PRODUCT < product < _SAFE_PRODUCT:
-                    logs[node], product = np.log(product), 1.0
-            elif counts[node] != 0:
-                logs[node] = np.log(totals[node])
-        if carrier >= 0:
-            logs[carrier] += np.log(product)
+            logs[node] = totals[node]
+        log_in_place(logs[m : n_nodes if want_logs else m])
 
     # The derivative by each node's logarithm, handed down to its children below.
     flow = np.empty(n_nodes)

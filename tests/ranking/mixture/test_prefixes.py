@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skpref import PlackettLuceEstimator
+from skpref.ranking._mixture._prefixes import Prefixes, ballot_scores, weighted_counts
+from skpref.ranking._plackett_luce._choice_sets import (
+    ballot_sums,
+    find_terms,
+    term_counts,
+)
+
+
+@pytest.mark.parametrize("unranked", ["unknown", "last"])
+def test_shared_beginnings_give_the_sums_over_single_ballots(unranked):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 9, (400, 5)).astype(float)
+    X[rng.random(X.shape) < 0.3] = np.nan
+    ballots, voters = PlackettLuceEstimator()._read_training(X, None, unranked, None)
+    terms = find_terms(ballots, np.zeros(1, bool))
+    prefixes = Prefixes.of(terms)
+    assert len(terms.ties) and len(prefixes.steps) < (terms.of_slot >= 0).sum()
+    logs = rng.normal(size=prefixes.n_terms)
+    assert_allclose(ballot_scores(prefixes, logs), ballot_sums(terms, logs), atol=1e-12)
+    assert_allclose(weighted_counts(prefixes, voters), term_counts(terms, voters))
