@@ -52,6 +52,7 @@ EXAMPLES = {
         "equal to exhaustive: True",
     ),
     "benchmarks/first_use.py": (f"--script {os.devnull} --repeats 1", "first run"),
+    "benchmarks/ranking_accuracy.py": ("ballots.soi --scale 0.005", "Popularity"),
     "benchmarks/rankings.py": ("ballots.soi --scale 0.01 --repeats 1", "200 x 10 of"),
 }
 

@@ -42,6 +42,28 @@ def whole_fits(X, repeats):
         print(f"  {name(Model):28}{time:8.2f} s{peer / time:8.1f}x faster")
 
 
+def distances(X, scale, repeats):
+    print(f"\nMallows on {X.shape[0]:,} ballots of {X.shape[1]}")
+    peer, n_iter = time_choix(X, repeats), max(int(1000 * scale), 10)
+
+    def report(X, peer, **options):
+        model = MallowsEstimator(n_iter=n_iter, random_state=0, **options)
+        clone(model).set_params(n_iter=1, n_warmup=1).fit(X[:20])  # Compiles.
+        time = seconds(partial(model.fit, X), repeats)
+        label = f"{model.distance}, {model.unranked}"
+        print(f"  {label:28}{time:8.2f} s{time / peer:8.2f}x choix's time", end="")
+        print(f"   R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}", flush=True)
+
+    for distance in "kendall", "footrule", "spearman", "hamming", "cayley":
+        report(X, peer, distance=distance, unranked="last")
+    report(X, peer, distance="footrule")
+    m = max(int(100 * scale), 5)
+    print(f"\nMallows on {10 * m:,} simulated complete rankings of {m}")
+    truth = MallowsEstimator.from_parameters(range(m), 0.95, distance="footrule")
+    X = truth.sample(10 * m, random_state=0)
+    report(X, time_choix(X, 1), distance="footrule")
+
+
 def mixtures(X, scale, repeats):
     print(f"\nThree groups in {X.shape[0]:,} ballots on {X.shape[1]}, unranked last")
     peer = time_choix(X, repeats)
@@ -123,7 +145,7 @@ def growth(scale):
 
 
 def main():
-    sections = ["fits", "mixtures", "mixing", "sampling", "growth"]
+    sections = ["fits", "distances", "mixtures", "mixing", "sampling", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", help="PrefLib (default: three real ones)")
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
@@ -139,6 +161,8 @@ def main():
     ]
     if "fits" in args.only:
         whole_fits(data[0], args.repeats)
+    if "distances" in args.only:
+        distances(data[0], args.scale, args.repeats)
     if "mixtures" in args.only:
         for X in data if args.files else data[:2]:
             mixtures(X, args.scale, args.repeats)

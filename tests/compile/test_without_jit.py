@@ -27,6 +27,9 @@ def fits():
     ):
         yield model, ballots, None
         yield skpref.RankingMixture(model, n_init=1), ballots, None
+    footrule = skpref.MallowsEstimator(distance="footrule", unranked="last", **short)
+    yield footrule, ballots, None
+    yield skpref.MallowsEstimator(unranked="hidden", **short), ballots, None
     yield skpref.PlackettLuceEstimator(proposal="hmc", **short), ballots, None
     yield skpref.ContextualPlackettLuceEstimator(**short), ballots[2:], None
     yield skpref.BradleyTerryClassifier(**short), [[0, 1], [1, 2], [2, 0]], [0, 1, 1]

@@ -29,13 +29,14 @@ class Insertions(NamedTuple):
     """Puts each alternative back in a new place, and exchanges adjacent runs."""
 
     margins: NDArray
+    windows: NDArray
 
     @kernel
     def move(
         self, order: NDArray, beta: float, rng: Generator
     ) -> tuple[float, int, int]:
         """Return the change in cost, and the numbers accepted and proposed."""
-        change = reinsert_all(self.margins, order, beta, rng)
+        change = reinsert_all(self.margins, order, beta, self.windows, rng)
         exchanged, accepted = exchange_runs(self.margins, order, beta, rng)
         return change + exchanged, len(order) + accepted, 2 * len(order)
 
@@ -81,10 +82,10 @@ class Swaps(NamedTuple):
 
 def make_mover(counts: NDArray, proposal: str, step_size: float) -> Insertions | Swaps:
     """Return the moves of a centre, given how many voters put a ahead of b."""
-    margins = counts - counts.T
-    return (
-        Swaps(margins, float(step_size)) if proposal == "swap" else Insertions(margins)
-    )
+    margins, m = counts - counts.T, len(counts)
+    if proposal == "swap":
+        return Swaps(margins, float(step_size))
+    return Insertions(margins, np.full(m, m))
 
 
 class PhiWalk(NamedTuple):

@@ -32,7 +32,8 @@ class Target(NamedTuple):
 
     ``levels[a, t]`` is the block of alternative a in term t, or 0. ``costs[a, r]`` is
     the distance outside the terms if a has rank r, and may be empty. ``fields[n]`` is
-    the number of voters whose normaliser is that of n alternatives.
+    the number of voters whose normaliser is that of n alternatives, less those who have
+    a pool of n.
     """
 
     terms: Terms

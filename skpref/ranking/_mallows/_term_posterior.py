@@ -34,6 +34,8 @@ _EAGERNESS, _MOVE_WORK = 3.0, 100_000
 # Annealing has between these numbers of sweeps, and starts as if from this many voters.
 _SWEEPS, _HOT_VOTERS = (4, 100), 3.0
 _MAX_SCANS = 50
+# Where a far swap costs no more than a near one, a scan gets this many times the work.
+_FAR_EFFORT = 10
 # The steps of a grid of logits that need only place a start.
 _ROUGH_GRID = 20
 
@@ -94,6 +96,7 @@ class TermPosterior:
         self.counts = (voters @ model.places).reshape(m, m)
         costs = self.counts @ model.costs if len(model.costs) else model.costs
         fields = np.bincount(model.fields, voters, model.distance.size + 1)
+        fields -= np.bincount(model.pools, voters, len(fields))
         weights = voters @ model.uses
         self.target = Target(model.terms, model.levels, weights, costs, fields)
 
@@ -151,6 +154,7 @@ class TermPosterior:
     def reach(self, work: float) -> int:
         """Return how far apart the places of a scan with this much work may be."""
         m = len(self.counts)
+        work *= 1 if self.model.distance.is_local else _FAR_EFFORT
         return int(np.clip(work / (N_KINDS * m * self.model.move_work), 2, m))
 
     def climb(self, order: NDArray, work: float, stop: NDArray) -> Peak:

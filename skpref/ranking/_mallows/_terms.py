@@ -22,6 +22,9 @@ from skpref.ranking._mallows._variant import Variant
 MAX_WORK = 5_000_000
 # The offset of a term that is ranked within itself: a subset under "unknown".
 SUBSET = -1
+# Hidden sums are remembered by their ranks if there are at most so many codes for each
+# ballot, and in all. Longer ballots than the last number never have one.
+_CODES_PER_BALLOT, _MOST_CODES, _MOST_CODED = 200, 2**17, 10
 
 
 class _Fields(NamedTuple):
@@ -34,7 +37,7 @@ class _Fields(NamedTuple):
 class Terms(_Fields):
     """Each of `ballots` fills the places from its offset on.
 
-    The first `n_summed` stand for several rankings, so that their sums depend on phi.
+    The first `n_summed` have sums that depend on both the centre and phi.
     """
 
     @kernel
@@ -70,7 +73,17 @@ class HiddenTerms(Terms):
         ranks, blocks = scratch[0][: last - first], ballots.blocks[first:last]
         for i in range(len(ranks)):
             ranks[i] = centre[ballots.items[first + i]]
-        return type(distance).hidden_sum(distance, ranks, blocks, tables)
+        # Short strict ballots have few patterns of ranks, so each is summed once.
+        known, origin, code = tables.known, type(distance).origin(distance, ranks), 0
+        for i in range(len(ranks)):
+            code = min(code * (len(centre) + 1) + ranks[i] - origin + 1, len(known))
+        is_short = code < len(known) and blocks[-1] == len(blocks)
+        if is_short and known[code, 0]:
+            return int(known[code, 0]) - 1, known[code, 1]
+        least, log_sum = type(distance).hidden_sum(distance, ranks, blocks, tables)
+        if is_short:
+            known[code, 0], known[code, 1] = least + 1, log_sum
+        return least, log_sum
 
 
 @kernel
@@ -96,7 +109,8 @@ class Factors:
 
     `uses` has a row for each ballot and a column for each term. `places` has a column
     for each alternative and place, and marks those that full ballots fix. `fields` is
-    the size of each ballot's normaliser, and 0 if the ballot orders nothing.
+    the size of each ballot's normaliser, and 0 if the ballot orders nothing. `pools`
+    is the size of another that multiplies its probability, in place of a summed term.
     """
 
     def __init__(self, variant: Variant, ballots: Ballots) -> None:
@@ -122,9 +136,15 @@ class Factors:
         firsts = pieces.blocks[pieces.starts[:-1]] - 1
         if isinstance(distance, Placewise):
             distance = distance.suited_to(int((firsts + pieces.lengths == m).sum()))
+        n_codes = (m + 1.0) ** min(lengths.max(), _MOST_CODED)
+        if variant.hidden and n_codes <= min(_CODES_PER_BALLOT * n, _MOST_CODES):
+            distance = distance._replace(n_known=int(n_codes))
         self.distance = distance
         whole = np.flatnonzero((n_blocks > 1) & ~split)
-        summed = variant.hidden | (n_blocks < lengths)[whole]
+        self.pools = (
+            distance.pool_sizes(ballots) * (n_blocks > 1) * (not variant.hidden)
+        )
+        summed = variant.hidden | ((n_blocks < lengths) & (self.pools == 0))[whole]
         # Loops over ballots of equal length are predicted better.
         whole = whole[np.lexsort((lengths[whole], ~summed))]
         n_pieces, parts = len(pieces.lengths), _join(pieces, ballots.select(whole))
@@ -157,6 +177,7 @@ class Factors:
         centre, n = model.centre - 1, self.terms.n_summed
         _, log_sums, tables = weigh_terms(self.terms, centre, model.log_phi, n, stop)
         scores = self.uses[:, :n] @ log_sums - tables.log_z[self.fields]
+        scores += tables.log_z[self.pools]
         return scores + model.log_powers(self.least_distances(centre, stop))
 
 

@@ -37,6 +37,7 @@ class _Groups(NamedTuple):
     starts: NDArray
     links: NDArray
     fields: NDArray
+    pools: NDArray
     centres: NDArray
     least: NDArray
 
@@ -67,6 +68,7 @@ def _scores(groups: _Groups, group: int, logit: float, stop: NDArray) -> NDArray
     scores = np.empty(len(groups.fields))
     for row in range(len(scores)):
         total = log_phi * groups.least[group, row] - tables.log_z[groups.fields[row]]
+        total += tables.log_z[groups.pools[row]]
         for i in range(groups.starts[row], groups.starts[row + 1]):
             total += log_sums[groups.links[i]]
         scores[row] = total
@@ -89,7 +91,8 @@ class TermMixturePosterior(MallowsPosterior):
 
     def _model(self, centres: NDArray) -> _Groups:
         model, least = self.model, self._distances(centres)
-        return _Groups(model.terms, *self.links, model.fields, centres.argsort(), least)
+        sizes = model.fields, model.pools
+        return _Groups(model.terms, *self.links, *sizes, centres.argsort(), least)
 
     def _measure(self, ranks: NDArray) -> NDArray:
         return self.model.least_distances(ranks, self.stop)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from skpref import MallowsEstimator, goodness_of_fit
-from skpref.ranking._mallows import _fitting
+from skpref.ranking._mallows import _fitting, _pair_chain
 
 OTHERS = "footrule", "spearman", "hamming", "cayley"
 PHI = (np.arange(400) + 0.5) / 400
@@ -61,6 +61,12 @@ def test_draws_match_the_enumerated_posterior(distance, unranked):
     assert (given * PHI * (1 - PHI)).max() == pytest.approx(heights.max(), rel=0.02)
 
 
+def test_so_do_insertions_within_windows(monkeypatch):
+    monkeypatch.setattr(_pair_chain, "_NARROWEST", 2)
+    monkeypatch.setattr(_pair_chain, "_WINDOW", 2.5)
+    check_draws(MallowsEstimator(unranked="last"), X, [1, 2.5, 1, 2, 0.7])
+
+
 def test_so_do_swaps_alone_on_enough_ballots_to_remember_centres():
     rng = np.random.default_rng(0)
     many = np.where(rng.random((200, 5)) < 0.3, nan, rng.random((200, 5)).argsort() + 1)
@@ -78,7 +84,7 @@ def test_so_do_draws_that_sample_the_hidden_ranks(distance, monkeypatch):
 
 
 @brief
-@pytest.mark.parametrize("distance", OTHERS)
+@pytest.mark.parametrize("distance", ["kendall", *OTHERS])
 def test_each_draw_has_its_least_total_distance(distance):
     model = MallowsEstimator(distance=distance, unranked="last", n_iter=20).fit(X)
     centres, totals = model.posterior_["central_ranking"], model.posterior_["distance"]

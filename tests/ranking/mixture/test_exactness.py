@@ -117,6 +117,7 @@ def test_draws_match_the_integrated_posterior_of_respondents(Model, counts):
         [
             MallowsEstimator(),
             MallowsEstimator(distance="footrule"),
+            MallowsEstimator(distance="cayley"),
             PlackettLuceEstimator(alpha=0.5),
         ]
     ),

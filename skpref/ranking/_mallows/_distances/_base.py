@@ -33,6 +33,7 @@ class Tables(NamedTuple):
 
     ``log_z[n]`` is the log normaliser for n alternatives. Each distance has its own use
     for `table`, and the footrule for `last_blocks`. `marks` is all zero between calls.
+    `known` has the hidden sums found so far: each `least` plus 1, and its logarithm.
     """
 
     log_phi: float
@@ -42,12 +43,14 @@ class Tables(NamedTuple):
     last_blocks: NDArray
     floats: NDArray
     marks: NDArray
+    known: NDArray
 
 
 class _Fields(NamedTuple):
     size: int
     log_factorials: NDArray
     tabulates_last_blocks: bool = False
+    n_known: int = 0
 
 
 class Distance(_Fields):
@@ -107,9 +110,18 @@ class Distance(_Fields):
         """Sum over the full rankings that keep this order. It may change `ranks`."""
         return lattice_sum(self, ranks, blocks, self.size, tables)
 
+    @kernel
+    def origin(self, ranks: NDArray) -> int:
+        """Return what can be taken from all ranks, and leave `hidden_sum` the same."""
+        return 0
+
     def voter(self, order: NDArray, log_phi: float) -> Voter:
         """Return what draws rankings around the centre `order`, listed best first."""
         return _Drawer(order, self, self.tabulate(log_phi))
+
+    def pool_sizes(self, ballots: Ballots) -> NDArray:
+        """Return n where a `tied_sum` is ``log_z[n]`` for every centre, or else 0."""
+        return np.zeros(len(ballots.lengths), np.int64)
 
     def table_work(self) -> float:
         """Return the work of `tabulate`."""
@@ -152,7 +164,8 @@ def blank_tables(
         value *= phi
     log_z, table = np.zeros(size + 1), np.zeros((n_rows, n_columns))
     floats, marks = np.zeros(size + 2), np.zeros(size + 1, np.int64)
-    return Tables(log_phi, powers, log_z, table, last_blocks, floats, marks)
+    known = np.zeros((distance.n_known, 2))
+    return Tables(log_phi, powers, log_z, table, last_blocks, floats, marks, known)
 
 
 @kernel

@@ -49,9 +49,16 @@ class Cayley(Distance):
     def tied_sum(
         self, ranks: NDArray, blocks: NDArray, offset: int, tables: Tables
     ) -> tuple[int, float]:
-        if blocks[-1] == len(blocks):
-            return _count_swaps(ranks, tables.marks), 0.0
-        return enumerate_orders(ranks, blocks, len(ranks), tables, tables.table)
+        """With at most one tied block there is nothing to enumerate."""
+        n, first = len(ranks), 0
+        size = n - blocks[-1] + 1
+        while first + 1 < n and blocks[first] != blocks[first + 1]:
+            first += 1
+        if blocks[first] != blocks[first + size - 1]:
+            return enumerate_orders(ranks, blocks, n, tables, tables.table)
+        for place in range(first, first + size):
+            ranks[place] = -1
+        return _count_swaps(ranks, tables.marks), tables.log_z[size]
 
     @kernel
     def hidden_sum(
@@ -68,6 +75,11 @@ class Cayley(Distance):
             if u > 0:
                 other = min(int(u / phi), rank - 1)
                 places[rank], places[other] = places[other], places[rank]
+
+    def pool_sizes(self, ballots: Ballots) -> NDArray:
+        rows, _, sizes = ballots.block_spans()
+        n_tied = np.bincount(rows, sizes > 1, len(ballots.lengths))
+        return (n_tied == 1) * (ballots.lengths - ballots.n_blocks + 1)
 
     def tied_work(self, ballots: Ballots) -> NDArray:
         return self._orders(ballots, np.ones(1, bool)) * 10 * ballots.lengths

@@ -57,16 +57,21 @@ class Kendall(Distance):
         return tables
 
     @kernel
+    def origin(self, ranks: NDArray) -> int:
+        best = self.size
+        for i in range(len(ranks)):
+            best = min(best, ranks[i])
+        return best
+
+    @kernel
     def hidden_sum(
         self, ranks: NDArray, blocks: NDArray, tables: Tables
     ) -> tuple[int, float]:
         """Only the span from the best shown rank to the worst affects their order."""
-        n, best, worst = len(ranks), self.size, 0
-        for i in range(n):
-            best, worst = min(best, ranks[i]), max(worst, ranks[i])
+        n, best, span = len(ranks), type(self).origin(self, ranks), 0
         for i in range(n):
             ranks[i] -= best
-        span = worst - best + 1
+            span = max(span, ranks[i] + 1)
         if blocks[-1] == n <= _FEW_SHOWN:
             lattice = 2.0 ** min(span - n, 100) * (n + 1) * (span - n + 2)
             if tables.table[n - 1, span] * n < lattice:
