@@ -183,11 +183,11 @@ def covariates(args):
         y = rng.logistic(truth[sides] @ [1, -1] + x @ rng.normal(0, k**-0.5, k)) > 0
         start = time.process_time()
         model = fit(np.c_[sides, x], y)
-        times[k] = time.process_time() - start, model.ess_
-    for k, (seconds, ess) in times.items():
+        times[k] = time.process_time() - start, model.rhat_, model.ess_
+    for k, (seconds, rhat, ess) in times.items():
         print(
             f"  {k:4} covariates{seconds:7.1f} s"
-            f"{seconds / times[10][0]:6.1f}x, ESS {ess:.0f}"
+            f"{seconds / times[10][0]:6.1f}x, R-hat {rhat:.3f}, ESS {ess:.0f}"
         )
 
 

@@ -1,8 +1,10 @@
 """Forecast sport beside Elo, kickscore and TrueSkill Through Time.
 
-The folder holds football.csv, tennis-singles.csv and tennis-doubles.csv, as described
-in docs/contributing.md. Without it, a small simulated tour stands in for the singles. A
-peer that is not installed is skipped:
+The folder holds football.csv (martj42/international_results), and tennis-singles.csv
+and tennis-doubles.csv (JeffSackmann/tennis_atp). Those two have the columns date, first
+and second (or first_1, first_2, ...), and margin: half the first side's lead in games,
+rounded up, from 1 to 6 either way. Without a folder, a small simulated tour stands in
+for the singles. A peer that is not installed is skipped:
 
     pip install kickscore trueskillthroughtime
 """
@@ -23,7 +25,7 @@ from threadpoolctl import threadpool_limits
 from skpref import BradleyTerryClassifier
 
 SINGLES = ["first"], ["second"]
-ELO_STEPS, SWEEPS = (16, 24, 32, 48, 64), 30
+ELO_STEPS, HOME_POINTS, SWEEPS = (16, 24, 32, 48, 64), 100, 30
 
 
 def read(folder, name):
@@ -57,12 +59,13 @@ def elo(table, sides, covariates, quarters, step):
     """Freeze ratings before each quarter; fit the link on the test years themselves."""
     ratings, gaps, frozen, current = defaultdict(float), [], {}, None
     rows = *(table[side].to_numpy() for side in sides), np.sign(table["margin"])
-    for first, second, sign, quarter in zip(*rows, quarters, strict=True):
+    homes = HOME_POINTS * table[covariates].sum(axis=1)
+    for first, second, sign, home, quarter in zip(*rows, homes, quarters, strict=True):
         if quarter >= 0:
             if quarter != current:
                 frozen, current = ratings.copy(), quarter
             gaps.append(sum(frozen[x] for x in first) - sum(frozen[x] for x in second))
-        gap = sum(ratings[x] for x in first) - sum(ratings[x] for x in second)
+        gap = home + sum(ratings[x] for x in first) - sum(ratings[x] for x in second)
         change = step * ((sign + 1) / 2 - 1 / (1 + 10 ** (-gap / 400 / len(first))))
         for a, b in zip(first, second, strict=True):
             ratings[a] += change
@@ -80,6 +83,7 @@ def quarterly(args):
     for name in args.data if args.folder else ["simulated"]:
         table, sides, covariates = read(args.folder, name)
         table = table.sort_values("date", kind="stable")
+        table = table[table["date"].dt.year <= args.until]
         dates, y = table["date"].dt, table["margin"].to_numpy()
         quarters = (
             4 * (dates.year - dates.year.max() + 1) + dates.quarter - 1
@@ -95,11 +99,8 @@ def quarterly(args):
         )
         ours, times = [], []
         for quarter in np.unique(quarters[quarters >= 0]):
-            past, now, start = (
-                quarters < quarter,
-                quarters == quarter,
-                time.process_time(),
-            )
+            past, now = quarters < quarter, quarters == quarter
+            start = time.process_time()
             model.fit(X[past], y[past])
             times.append(time.process_time() - start)
             ours.extend(losses(model.outcome_probabilities(X[now]), y[now]))
@@ -136,8 +137,8 @@ def with_kickscore(past, future):
     return lambda: [model.probabilities([a], [b], t=when)[0] for a, b, when in rows]
 
 
-def with_trueskillthroughtime(past, future, sigma=1.6, gamma=0.036):
-    """Use the settings of the authors' own example on the ATP tour."""
+def with_trueskillthroughtime(past, future, sigma=0.6, gamma=0.01):
+    """Use scales near those that skpref learns. The authors' own forecast far worse."""
     import trueskillthroughtime
 
     rows = past[["first", "second", "margin"]].to_numpy(object)
@@ -191,6 +192,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?")
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--data", nargs="+", choices=names, default=names)
+    parser.add_argument("--until", type=int, default=9999, help="the last test year")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(1):

@@ -23,6 +23,8 @@ _TOLERANCE, _MAX_STEPS = 0.25, 40
 _LONGEST_STEP, _LONGEST_LAST, _LONGEST_SECANT = 1.0, 0.1, 0.7
 # A last step that changes no logarithm by this much is not worth another fit.
 _NEGLIGIBLE = 0.02
+# The true curvature is taken to be at least this share of the average information.
+_LEAST_SHARE = 0.01
 # The steps of finite differences: of the prior's root, and of a whole refit.
 _SMALL_STEP, _REFIT_STEP = 1e-6, 0.2
 # The number of random vectors is this over the number of rows, within these limits.
@@ -128,10 +130,13 @@ class _Search:
         Last comes the short step that remains, or None if the top was not reached.
         """
         secants: list[tuple[NDArray, NDArray]] = []
-        limit = _LONGEST_STEP
+        limit, shares = _LONGEST_STEP, np.ones(len(logs))
         for _ in range(_MAX_STEPS):
-            curvature = slope.curvature if known is None else known
-            for step, change in secants[-len(logs) :]:  # The update of BFGS.
+            curvature = slope.curvature * np.sqrt(np.outer(shares, shares))
+            curvature = curvature if known is None else known
+            # Where the shares are far from 1, a secant would mix up the directions.
+            recent = secants[-len(logs) :] if shares.min() > 0.5 else []
+            for step, change in recent:  # The update of BFGS.
                 bent = curvature @ step
                 curvature = curvature - np.outer(bent, bent) / (step @ bent)
                 curvature += np.outer(change, change) / (step @ change)
@@ -146,6 +151,11 @@ class _Search:
             change = old.gradient - slope.gradient
             if step @ slope.gradient < -(step @ old.gradient):  # Far past the top.
                 limit = abs(step).max() / 2
+            for j in self.prior.refitted:
+                if abs(step[j]) > _NEGLIGIBLE:
+                    mean = (old.curvature[j] + slope.curvature[j]) / 2
+                    share = 1 + (change[j] - mean @ step) / (mean[j] * step[j])
+                    shares[j] = np.clip(share, max(shares[j] / 4, _LEAST_SHARE), 1)
             if step @ change > 0 and abs(step).max() <= _LONGEST_SECANT:
                 secants.append((step, change))
         return logs, slope, None

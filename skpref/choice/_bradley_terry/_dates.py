@@ -13,6 +13,9 @@ from skpref._validation import check_real, listing, warn
 _MILLISECONDS_A_DAY = 86_400_000
 _NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
 _DATES = "datetime64", "datetime", "date", "string", "mixed"
+# Among at least this many distinct times, one is a stray if it lies beyond the middle
+# four fifths by this many times their span.
+_LEAST_TIMES, _STRAY = 12, 5.0
 
 
 class Moments(NamedTuple):
@@ -34,6 +37,8 @@ class Moments(NamedTuple):
             distinct = pd.Index(distinct.tolist())
         if isinstance(distinct, pd.PeriodIndex):
             distinct = distinct.to_timestamp()
+        if isinstance(distinct, pd.TimedeltaIndex):
+            distinct = distinct / pd.Timedelta(days=1)
         kind = pd.api.types.infer_dtype(distinct)
         values, dated = np.full(len(distinct), np.nan), False
         if kind in (*_NUMBERS, "string"):
@@ -61,21 +66,31 @@ class Moments(NamedTuple):
         return self.values
 
     def check_spacing(self) -> None:
-        """Warn of dates written as numbers, whose differences are not durations."""
-        values = self.values
-        if (
-            self.dated
-            or (values % 1).any()
-            or not 1e7 < values.min() <= values.max() < 1e8
-        ):
-            return
-        texts = np.unique(values).astype(np.int64).astype(str)
-        if pd.to_datetime(texts, format="%Y%m%d", errors="coerce").notna().all():
+        """Warn of times whose differences do not seem to be durations."""
+        values = np.sort(pd.unique(self.values))
+        if not self.dated and _are_digits_of_dates(values):
             warn(
-                f"The times look like dates written as numbers, such as {texts[0]}, so "
-                "each New Year's Eve counts as a long gap. Convert them with "
+                f"The times look like dates written as numbers, such as {values[0]:.0f}"
+                ", so each New Year's Eve counts as a long gap. Convert them with "
                 "pd.to_datetime(..., format='%Y%m%d')."
             )
+        elif len(values) >= _LEAST_TIMES:
+            low, high = np.quantile(values, [0.1, 0.9])
+            far = abs(values - values.clip(low, high)) > _STRAY * (high - low)
+            if far.any():
+                shown = as_given(values[far], self.dated).astype(str)
+                warn(
+                    f"The times {listing(shown, 3)} lie very far from the rest. The "
+                    "board is that of the last time, and the drift is learned from the "
+                    "gaps. If they are slips or codes for missing, mend or drop them."
+                )
+
+
+def _are_digits_of_dates(values: NDArray) -> bool:
+    if (values % 1).any() or not 1e7 < values[0] <= values[-1] < 1e8:
+        return False
+    texts = values.astype(np.int64).astype(str)
+    return pd.to_datetime(texts, format="%Y%m%d", errors="coerce").notna().all()
 
 
 def as_given(values: NDArray, dated: bool) -> NDArray:

@@ -29,6 +29,7 @@ from skpref.choice._bradley_terry import _inference
 from skpref.choice._bradley_terry._contests import Contests, Tally
 from skpref.choice._bradley_terry._forecast import forecast
 from skpref.choice._bradley_terry._groups import check_groups
+from skpref.choice._bradley_terry._history import check_overlap
 from skpref.choice._bradley_terry._outcomes import check_outcomes, read_outcomes
 from skpref.choice._bradley_terry._replay import corrections
 from skpref.choice._bradley_terry._reports import ReportsMixin
@@ -83,7 +84,8 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         Whether a refit starts its search for the scales from those of the last fit. X
         must still hold all the contests.
     n_iter : int, default=500
-        The number of draws kept from each chain.
+        The number of draws kept from each chain. The approximation makes as many, or
+        fewer if there are over 8,000 players.
     n_warmup : int, default=150
         The number of iterations that each chain discards first.
     n_chains : int, default=4
@@ -356,25 +358,23 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     def _infer(self, model: Structure, fixed: dict[str, float], means: NDArray) -> None:
         """Store the posterior, given the `means` that the covariates have lost."""
         earlier = getattr(self, "_scales", {}) if self.warm_start else {}
-        scales, n_draws = (
-            _inference.Scales.of(model, fixed, earlier),
-            self.n_chains * self.n_iter,
-        )
+        scales, n_chains = _inference.Scales.of(model, fixed, earlier), self.n_chains
         self.inference_ = self.inference
         if self.inference == "auto":
             self.inference_ = "mcmc" if _inference.suits_a_chain(model) else "laplace"
         learned = sample = None
         if self.inference_ == "mcmc":
-            _inference.check_chain_size(model, n_draws)
+            _inference.check_chain_size(model, n_chains * self.n_iter)
         if self.inference_ == "laplace" or not model.is_static:
             learned = run_task(_inference.learn, model, scales)
         if self.inference_ == "laplace" and learned is not None:
             rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-            arguments = model, scales, learned, n_draws, rng
+            n_iter = _inference.affordable_length(model, n_chains, self.n_iter)
+            arguments = model, scales, learned, n_chains * n_iter, rng
             estimate = run_task(_inference.by_approximation, *arguments)
         else:
             estimate, sample = _inference.by_chain(model, scales, learned, self._sample)
-            rng = np.random.default_rng([sample.seed, 1])
+            rng, n_iter = np.random.default_rng([sample.seed, 1]), self.n_iter
 
         draws, self._scales, history, cells = strengths = Strengths.of(
             model, estimate, rng
@@ -386,7 +386,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self._cells = None if cells is None else cells._asdict()
         if self.advantage and len(means):
             draws["advantage"] -= draws["coef"] @ means
-        shape = self.n_chains, self.n_iter
+        shape = n_chains, n_iter
         posterior = {name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}
         if sample is None:
             self.posterior_ = posterior
@@ -417,14 +417,14 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self.players_, self.groups_ = rows.players(weights), rows.group_names(weights)
         self._dated = rows.times is not None and rows.times.dated
         used = slice(None) if weights.all() else weights > 0
-        contests, periods = (
-            rows.numbered(self.players_, self.groups_).select(used),
-            None,
-        )
+        contests = rows.numbered(self.players_, self.groups_).select(used)
+        periods = None
         if rows.times is not None:
             rows.times.check_spacing()
             numbers, starts, ends = periods_of(contests.times)
             contests, periods = contests._replace(times=numbers), (starts, ends)
+            if self.warm_start and getattr(self, "_history", None):
+                check_overlap(self._strengths().history, starts[0])
         options = outcomes.options[target.among(outcomes.labels)]
         tally = Tally.of(contests, options[used], weights[used], outcomes.grades)
         tally.contests.warn_about_islands(self.players_)
@@ -453,9 +453,8 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     def _chances(self, X: Any) -> NDArray:
         """Return the probability of each grade, with a draw's last even if it is 0."""
         contests, places = self._read(X).distinct()
-        return forecast(self._strengths(), self._odds(), self._corrections, contests)[
-            places
-        ]
+        chances = forecast(self._strengths(), self._odds(), self._corrections, contests)
+        return chances[places]
 
     def _migrate(self, release: Release) -> None:
         if release < (0, 3) and hasattr(self, "_kinds"):

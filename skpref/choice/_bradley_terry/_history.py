@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skpref._sampling._linear import Spread
+from skpref._validation import warn
 from skpref.choice._bradley_terry._structure import Structure
 from skpref.choice._bradley_terry._timeline import Timeline
 
@@ -93,6 +94,15 @@ class History(NamedTuple):
         beyond = standing - a * _after(line, i) - b * _after(line, j)
         spread += (np.cov(effects.T, bias=True) @ beyond * beyond).sum(axis=0)
         return means + effects.mean(axis=0) @ standing, spread.clip(0), unexplained
+
+
+def check_overlap(earlier: History | None, first: float) -> None:
+    """Warn if a warm start gets only the contests that are new since `earlier`."""
+    if earlier and earlier.timeline.starts[0] < earlier.timeline.ends[-1] <= first:
+        warn(
+            "X begins where the last fit ended, but warm_start keeps only the scales, "
+            "so the earlier contests are forgotten. Pass the old ones with the new."
+        )
 
 
 def _after(line: Timeline, knots: NDArray | slice = slice(None)) -> NDArray:

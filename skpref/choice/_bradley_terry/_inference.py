@@ -26,6 +26,8 @@ from skpref.choice._logit import Choices, Likelihood
 _QUICK_SIZE, _QUICK_CELLS = 250, 20_000
 # The draws of a chain with times or groups may hold this many numbers, which is 1 GB.
 _MAX_DRAWN = 2**27
+# The approximation draws at most this many strengths, but at least this many a player.
+_MAX_STRENGTHS, _LEAST_DRAWS = 2**24, 200
 # A player's cells are many and tiny if the typical one has at most this many contests.
 _TINY_CELL = 8
 
@@ -95,6 +97,12 @@ def check_chain_size(model: Structure, n_draws: int) -> None:
             f"parameters, and the limit is {_MAX_DRAWN:,} numbers. Use "
             "inference='laplace', or lower n_iter or n_chains."
         )
+
+
+def affordable_length(model: Structure, n_chains: int, n_iter: int) -> int:
+    """Return `n_iter`, or less if the approximation's draws would take much memory."""
+    n_draws = max(_MAX_STRENGTHS // model.n_players, _LEAST_DRAWS)
+    return min(n_iter, math.ceil(n_draws / n_chains))
 
 
 def learn(model: Structure, scales: Scales, stop: NDArray) -> Learned:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skpref import BradleyTerryClassifier
+from skpref.choice._bradley_terry import _inference
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-01", "2024-02-01", "2024-03-01"] * 2))
 X = pd.DataFrame({"when": DAYS, "a": [*"xxyyzz"], "b": [*"yyzzxx"]})
@@ -30,6 +31,7 @@ def fit(X=X, y=WON, weights=WEIGHTS, **parameters):
         DAYS.dt.date,
         DAYS.dt.to_period("M"),
         DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+        DAYS - DAYS[0],
         DAYS.dt.day_of_year,
         DAYS.dt.day_of_year.astype(str),
         DAYS.dt.day_of_year * 86400.0 + 1.7e9,
@@ -124,6 +126,7 @@ LONG = X.iloc[np.arange(30) % 6]
         (LONG.assign(n=2020 + np.arange(30) % 3), {}, "'n' look like ids or dates"),
         (LONG.assign(matchId=np.arange(30) % 4), {}, "'matchId' look like ids"),
         (LONG.assign(when=[20231231, 20240101] * 15), {}, "dates written as numbers"),
+        (LONG.assign(when=[*range(1990, 2019), 9999]), {}, "9999.* very far"),
         (LONG.assign(g=1), {"group": "g"}, "in one group"),
         (LONG.assign(g=np.arange(30)), {"group": "g"}, "No player has two contests"),
     ],
@@ -137,3 +140,15 @@ def test_doubtful_columns_get_a_warning(table, parameters, message):
 def test_true_covariates_get_none():
     table = LONG.assign(home=1, lead=np.arange(30) - 9, rest=np.arange(30) % 5)
     assert len(fit(table, np.arange(30) % 4 > 0, None).coef_) == 3
+
+
+def test_a_warm_start_warns_if_it_gets_only_the_new_contests():
+    model = fit(warm_start=True)
+    with pytest.warns(UserWarning, match="earlier contests are forgotten"):
+        model.fit(X.assign(when=DAYS + pd.Timedelta(days=90)), WON)
+
+
+def test_very_many_players_get_fewer_draws(monkeypatch):
+    monkeypatch.setattr(_inference, "_MAX_STRENGTHS", 3 * 400)
+    model = BradleyTerryClassifier(time="when", inference="laplace").fit(X, WON)
+    assert model.posterior_["strengths"].shape == (4, 100, 3)
