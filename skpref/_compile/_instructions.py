@@ -171,6 +171,13 @@ lesser, greater = _extreme("<"), _extreme(">")
 
 
 @_intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return _operation(then, a, a, then, then)(
+        lambda _, b, x, y, *options: b.select(b.icmp_signed("<", x, y), *options)
+    )
+
+
+@_intrinsic
 def root(_: Any, lanes: Any) -> Any:
     return _operation(lanes, lanes)(lambda _, b, x: _call(b, "sqrt", x.type, x))
 

@@ -54,6 +54,11 @@ def greater(a: Any, b: Any) -> Any:
     return np.where(a > b, a, b).view(_Lanes)
 
 
+def if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Choose, lane by lane, by whether the signed integer `a` is less than `b`."""
+    return np.where(a < b, then, otherwise).view(_Lanes)
+
+
 def root(lanes: Any) -> Any:
     """Return the square roots."""
     return np.sqrt(lanes)

@@ -1,6 +1,7 @@
 """One task of a search: a block of queries against the index."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -27,6 +28,8 @@ from skpref.wmd._transport._floors import (
 _FLOOR_BYTES = 2
 # Roughly, the number of distinct words in a set of documents over their total length.
 _DISTINCT_SHARE = 0.5
+# With no more words a document, or dimensions, it is as quick to compute every cost.
+_FEW_WORDS, _FEW_DIMENSIONS = 32, 16
 
 
 def search_block(
@@ -70,6 +73,9 @@ class _Block:
         n_words = len(index.word_norms)
         n_slots = len(index.words) / len(index.rows) * (request.m or np.inf)
         self.whole = _DISTINCT_SHARE * n_slots > n_words
+        # The two ways are compiled separately, so the index alone decides.
+        long = len(index.words) > _FEW_WORDS * len(index.rows)
+        self.lazy = (long and index.vectors.shape[1] > _FEW_DIMENSIONS) or None
         self.all_words = frozen(np.arange(n_words if self.whole else 0))
 
     def tables(self) -> Iterator[tuple[int, NDArray | None]]:
@@ -122,7 +128,9 @@ class _Block:
             self.tally[-1] += documents.n_documents - len(removed)
             bag = queries.select(np.array([row]))
             return solve_query(WMD, bag, documents, 0, self.budget, self.stop)
-        search = search_rwmd if request.algorithm == "rwmd" else search_wmd
+        search: Callable[..., NDArray] = partial(search_wmd, self.lazy)
+        if request.algorithm == "rwmd":
+            search = search_rwmd
         span = slice(queries.starts[row], queries.starts[row + 1])
         words, masses = queries.words[span], queries.masses[span]
         query = Query(queries.vectors, words, masses, best, request.k is not None)

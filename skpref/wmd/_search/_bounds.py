@@ -231,7 +231,7 @@ def nearest_costs(
             if table[slot, j] <= max(limit, by_column[j]):
                 places[count], words[count] = j, columns[j]
                 count += 1
-        costs = exact_costs(right, words[:count], left, rows[i : i + 1])
+        costs = exact_costs(right, words[:count], left, rows[i : i + 1], 1)
         for c in range(count):
             out[i, places[c]] = costs[c, 0]
     return out

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
+from skpref._compile._lanes import padded
 from skpref._parallel import run_tasks, with_progress
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._search._copies import distinct
@@ -13,6 +14,7 @@ from skpref.wmd._transport._distance import (
     RWMD,
     WCD,
     WMD,
+    each_row,
     exact_distance,
     relaxed_distance,
 )
@@ -64,7 +66,7 @@ def _exact_pairs(left: Bags, right: Bags, stop: NDArray) -> NDArray:
         if stop[0]:
             break
         cost, document, query = _pair(left, right, d)
-        out[d] = exact_distance(cost, document, query, stop)
+        out[d] = exact_distance(cost, each_row(cost), document, query, None, stop)
     return out
 
 
@@ -84,5 +86,6 @@ def _pair(left: Bags, right: Bags, d: int) -> tuple[NDArray, NDArray, NDArray]:
     """Return the costs of pair `d`, and the masses of their rows and columns."""
     a = slice(left.starts[d], left.starts[d + 1])
     b = slice(right.starts[d], right.starts[d + 1])
-    cost = exact_costs(right.vectors, right.words[b], left.vectors, left.words[a])
+    rows, columns = right.words[b], left.words[a]
+    cost = exact_costs(right.vectors, rows, left.vectors, columns, padded(len(columns)))
     return cost, right.masses[b], left.masses[a]

@@ -19,6 +19,7 @@ from skpref.wmd._transport._distance import (
     exact_distance,
     relaxed_distance,
 )
+from skpref.wmd._transport._floors import padded_length
 
 # Queries in one task: few, so that the workers finish together and the bar moves.
 _MAX_ROWS = 8
@@ -116,7 +117,7 @@ def solve_query(
 ) -> NDArray:
     """Return one query's distances to documents from `first` on, in `budget` bytes."""
     out = np.empty(documents.n_documents)
-    per_word = np.float64().itemsize * len(query.words)
+    per_word = np.float64().itemsize * padded_length(len(query.words))
     for columns in documents.split(np.arange(first, len(out)), budget / per_word):
         if stop[0]:
             break
@@ -128,9 +129,8 @@ def _solve_row(metric: int, query: Bags, documents: Bags, stop: NDArray) -> NDAr
     """Choose the kernel here, so that only the one in use is compiled."""
     used, slots = documents.vocabulary()
     query = query.frozen()
-    table = exact_costs(
-        frozen(documents.vectors), frozen(used), query.vectors, query.words
-    )
+    vectors, width = frozen(documents.vectors), padded_length(len(query.words))
+    table = exact_costs(vectors, frozen(used), query.vectors, query.words, width)
     over_table = documents._replace(vectors=table, words=slots).frozen()
     if metric == WMD:
         return _exact_row(over_table, query.masses, stop)
@@ -145,8 +145,8 @@ def _exact_row(documents: Bags, query: NDArray, stop: NDArray) -> NDArray:
     for d in range(len(out)):
         if stop[0]:
             break
-        cost = _gather(table, slots[starts[d] : starts[d + 1]])
-        out[d] = exact_distance(cost, masses[starts[d] : starts[d + 1]], query, stop)
+        span = slice(starts[d], starts[d + 1])
+        out[d] = exact_distance(table, slots[span], masses[span], query, None, stop)
     return out
 
 

@@ -20,7 +20,8 @@ from skpref.wmd._search._bounds import (
     unshared_bound,
 )
 from skpref.wmd._transport._costs import exact_costs
-from skpref.wmd._transport._distance import exact_distance, relaxed_distance
+from skpref.wmd._transport._distance import each_row, exact_distance, relaxed_distance
+from skpref.wmd._transport._lazy import cost_floors
 
 # The last thing computed for a pair. Each costs several times the one before.
 STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
@@ -78,11 +79,17 @@ class Tile(NamedTuple):
 # A kernel for each distance, so that a search compiles only the one that it uses.
 @kernel
 def search_wmd(
-    query: Query, tile: Tile, table: NDArray, tally: NDArray, stop: NDArray
+    lazy: bool | None,
+    query: Query,
+    tile: Tile,
+    table: NDArray,
+    tally: NDArray,
+    stop: NDArray,
 ) -> NDArray:
     """Return each candidate's WMD, or NaN if that is proven beyond the limit.
 
-    `tally` counts the candidates that end at each of ``STAGES``.
+    `tally` counts the candidates that end at each of ``STAGES``. Unless `lazy` is None,
+    exact costs are computed only where a plan may use them.
     """
     vectors, words, query_masses, best, tightens = query
     starts, slots, masses = tile.starts, tile.slots, tile.masses
@@ -122,8 +129,18 @@ def search_wmd(
                     cutoff,
                 )
             else:
-                cost = exact_costs(tile.vectors, tile.words[start:end], vectors, words)
-                out[c] = exact_distance(cost, masses[start:end], query_masses, stop)
+                points = tile.vectors, tile.words[start:end], vectors, words
+                supply = masses[start:end]
+                if lazy is None:
+                    cost = exact_costs(*points, table.shape[1])
+                    out[c] = exact_distance(
+                        cost, each_row(cost), supply, query_masses, None, stop
+                    )
+                else:
+                    cost = cost_floors(table, slots, start, tile.step, points)
+                    out[c] = exact_distance(
+                        cost, each_row(cost), supply, query_masses, points, stop
+                    )
                 if tightens:
                     cutoff = _offer(best, out[c]) / tile.step + _SLACK
                 bound = np.nan

@@ -12,16 +12,18 @@ _COLUMNS = 40
 
 @simd_kernel
 def exact_costs(
-    left: NDArray, rows: NDArray, right: NDArray, columns: NDArray
+    left: NDArray, rows: NDArray, right: NDArray, columns: NDArray, width: int
 ) -> NDArray:
     """Return the distances from ``left[rows]`` to ``right[columns]``.
+
+    The rows are padded to `width` with infinity.
 
     They come from differences in double precision, so equal vectors are at exactly
     zero. Every entry goes through the same 4 x 2 tile, overhanging at the edges,
     which makes its rounding independent of what else is computed with it.
     """
     n, m = len(rows), len(columns)
-    out = np.empty((n, m))
+    out = np.empty((n, width))
     n_bands = (n + 3) // 4
     for band in range(n_bands * ((m + _COLUMNS - 1) // _COLUMNS)):
         i0, start = band % n_bands * 4, band // n_bands * _COLUMNS
@@ -45,10 +47,12 @@ def exact_costs(
     for i in range(n):
         for j in range(m):
             out[i, j] = np.sqrt(out[i, j])
+        for j in range(m, width):
+            out[i, j] = np.inf
     return out
 
 
 def all_costs(left: NDArray, right: NDArray) -> NDArray:
     """Return the exact distance from every row of `left` to every row of `right`."""
     arrays = left, np.arange(len(left)), right, np.arange(len(right))
-    return exact_costs(*map(frozen, arrays))
+    return exact_costs(*map(frozen, arrays), len(right))

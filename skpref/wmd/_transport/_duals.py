@@ -31,7 +31,7 @@ ABSENT = np.float32(-1e9)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 # The schedule decides only how tight the bound is for the time spent. The first
 # temperature is a share of the typical reduced cost, judged from a sample of the rows.
-_FIRST_TEMPERATURE, _MIN_TEMPERATURE, _COOLING = 0.2, 1e-9, 0.45
+_FIRST_TEMPERATURE, _MIN_TEMPERATURE, _COOLING = 0.12, 1e-9, 0.45
 _SAMPLE_EVERY, _STEPS_PER_ROUND = 8, 4
 # Scalings are held in this range, so that their products fit in single precision.
 _MIN_SCALING, _MAX_SCALING = np.float32(1e-9), np.float32(1e6)
@@ -141,17 +141,20 @@ def _sinkhorn(
     for j in range(width):
         masses[edge + j] = demand[j]
     for step in range(_STEPS_PER_ROUND):
-        for i in range(n):
-            flow = spread(_ZERO)
+        # A band of rows is scaled and added to the columns while it is in the cache.
+        for top in range(0, n, LANES):
+            bottom = min(top + LANES, n)
+            for i in range(top, bottom):
+                flow = spread(_ZERO)
+                for j in range(0, width, LANES):
+                    flow += load(gibbs, i * width + j) * load(scaling, edge + j)
+                sums[np.uint64(i)] = total(flow)
+            _rescale(scaling, masses, sums, top, bottom, step > 0)
             for j in range(0, width, LANES):
-                flow += load(gibbs, i * width + j) * load(scaling, edge + j)
-            sums[i] = total(flow)
-        _rescale(scaling, masses, sums, 0, edge, step > 0)
-        for j in range(0, width, LANES):
-            flow = spread(_ZERO)
-            for i in range(n):
-                flow += load(gibbs, i * width + j) * spread(scaling[i])
-            store(sums, edge + j, flow)
+                flow = load(sums, edge + j) if top else spread(_ZERO)
+                for i in range(top, bottom):
+                    flow += load(gibbs, i * width + j) * spread(scaling[np.uint64(i)])
+                store(sums, edge + j, flow)
         _rescale(scaling, masses, sums, edge, edge + width, step > 0)
     for j in range(width):
         if demand[j] > 0:

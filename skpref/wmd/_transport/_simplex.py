@@ -1,9 +1,12 @@
 """A network simplex for dense transport problems with integer masses.
 
-Nodes ``0..n-1`` are the rows and ``n..`` the columns. The basis is a spanning tree,
-kept in preorder so that a subtree is a slice. The caller perturbs the masses so that
-no basic flow is zero; every pivot then lowers the cost, and none can cycle.
-See Ahuja, Magnanti and Orlin, "Network Flows" (1993), chapter 11.
+Nodes ``0..m-1`` are the columns, padding included, and ``m..`` the rows. The basis is a
+tree that spans those with mass. The caller perturbs the masses so that no basic flow is
+zero, and no pivot degenerate. See Ahuja, Magnanti and Orlin, "Network Flows" (1993).
+
+Each node has the time at which an Euler tour of the tree enters it (Henzinger and King
+1999). A subtree is then an interval of times, and re-rooting it is a rotation, so a
+pivot updates all times and potentials by vector operations.
 """
 
 import numpy as np
@@ -12,62 +15,143 @@ from numpy.typing import NDArray
 from skpref._compile import kernel
 from skpref._compile._lanes import (
     LANES,
+    convert,
     first_within,
+    if_less,
     lesser,
     load,
     lowest,
     padded,
     spread,
+    store,
 )
 
-# Rows of the tree array. FLOW is on the arc from a node to its parent, SIZE counts a
-# subtree's nodes, ORDER lists the nodes in preorder and PLACE is its inverse.
-PARENT, FLOW, SIZE, ORDER, PLACE, SCRATCH = range(6)
+# Rows of the tree array. FLOW is on the arc from a node to its parent, and SPAN is the
+# time that the tour spends in a subtree: two for each node.
+PARENT, FLOW, SPAN = range(3)
+# The first basis begins with arcs of up to this estimated reduced cost, of about 1.
+_FIRST_LIMIT = 0.002
 # Pricing takes the best arc of this many rows: more find better pivots, but slowly.
-_ROWS_PER_PIVOT = 12
-# Potentials are computed afresh after this many pivots for each node.
+_ROWS_PER_PIVOT = 8
+# Reduced costs are computed afresh after this many pivots for each node.
 _PIVOTS_PER_REFRESH = 4
 # An upper bound on the relative rounding error that each arc adds to a potential.
 _ROUNDING = 2.0**-50
+# Between refreshes, this share of the potentials' total change counts as rounding.
+_DRIFT = 2.0**-20
+# No scale is less than the first, and the second is finite in single precision.
+TINY, _HUGE = 1e-300, 1e38
 
 
 @kernel
-def optimal_tree(
-    cost: NDArray,
-    estimate: NDArray,
-    supply: NDArray,
-    demand: NDArray,
+def first_basis(
+    estimate: NDArray, supply: NDArray, demand: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return a tree and its times, by the least-cost method on estimated reduced costs.
+
+    Each row's cheapest arc takes all the flow it can, if it is within a limit that
+    grows from sweep to sweep. Of its two nodes, the one whose mass is then used up
+    becomes the other's child. `supply` and `demand` are used up.
+    """
+    n, m = estimate.shape
+    tree, children = np.full((SPAN + 1, n + m), 2), np.empty(n + m, np.int64)
+    times, best = np.zeros(padded(n + m), np.int32), np.zeros(n, np.float32)
+    closed, count, limit = np.zeros(m, np.float32), 0, _FIRST_LIMIT
+    for node in range(n + m):
+        tree[PARENT, node] = -1
+        if node < m and demand[node] == 0:
+            closed[node] = np.inf
+    while limit < np.inf:
+        least = np.inf
+        for i in range(n):
+            while best[i] <= limit:  # A lower bound: columns may have closed since.
+                best[i] = _lowest(estimate, i, closed)
+                if best[i] > limit:
+                    break
+                j = _where_lowest(estimate, i, closed, best[i])
+                amount = min(supply[i], demand[j])
+                supply[i] -= amount
+                demand[j] -= amount
+                if supply[i] == 0:
+                    best[i], child, parent = np.inf, m + i, j
+                else:
+                    closed[j], child, parent = np.inf, j, m + i
+                tree[PARENT, child], tree[FLOW, child] = parent, amount
+                times[child] = tree[SPAN, parent] - 1  # So far, from its parent's time.
+                tree[SPAN, parent] += tree[SPAN, child]
+                children[count] = child
+                count += 1
+            least = min(least, best[i])
+        limit = max(2 * limit, least)
+    # Parents were used up after their children, so the reverse order is top-down.
+    for step in range(count):
+        child = children[count - 1 - step]
+        times[child] += times[tree[PARENT, child]]
+    return tree, times
+
+
+@kernel
+def optimise(
+    table: NDArray,
+    slots: NDArray,
+    reduced: NDArray,
+    tree: NDArray,
+    times: NDArray,
     max_pivots: int,
     stop: NDArray,
-) -> tuple[NDArray, bool]:
-    """Return a basis and whether it is proven optimal.
+) -> bool:
+    """Pivot until the basis is proven optimal, and tell whether it is.
 
-    The first basis fills the arcs in the order of `estimate`, an estimate of their
-    reduced costs. `supply` and `demand` are used up.
+    The costs are the rows `slots` of `table`. This is iterative refinement: reduced
+    costs are computed in double precision, which alone proves optimality, and rounded
+    to single precision to choose the next pivots. They are left in `reduced`, in units
+    of the largest potential.
     """
-    n, m = len(supply), len(demand)
-    tree = _greedy_tree(estimate, supply, demand)
-    # The dual potentials of the nodes. An arc's reduced cost is its cost, less its
-    # row's potential, plus its column's.
-    potential = np.zeros(n + cost.shape[1])
-    row, pivots = 0, 0
+    n_nodes, m, row, pivots = tree.shape[1], table.shape[1], 0, 0
     while pivots <= max_pivots and not stop[0]:
-        # Optimality counts only on fresh potentials, free of accumulated rounding.
-        tolerance = _set_potentials(cost, tree, potential, n) * (n + m) * _ROUNDING
-        for step in range(_PIVOTS_PER_REFRESH * (n + m)):
-            row, i, j, reduced_cost = _price(cost, potential, row, tolerance)
-            if i < 0 and step == 0:
-                return tree, True
+        potential, largest = _potentials(table, slots, tree, times)
+        scale, tolerance = 1 / largest, n_nodes * _ROUNDING
+        least = scale_costs(table, slots, potential, scale, _HUGE, reduced)
+        if least >= -tolerance:
+            return True
+        change = np.zeros(len(times), np.float32)
+        for _ in range(_PIVOTS_PER_REFRESH * n_nodes):
+            row, i, j, reduced_cost = _price(reduced, change, row, tolerance)
             if i < 0 or stop[0]:
                 break
-            _pivot(tree, potential, n, i, n + j, reduced_cost)
+            _pivot(tree, times, change, m, m + i, j, reduced_cost)
+            tolerance -= _DRIFT * reduced_cost
             pivots += 1
-    return tree, False
+    return False
+
+
+@kernel
+def scale_costs(
+    table: NDArray,
+    slots: NDArray,
+    potential: NDArray,
+    scale: float,
+    cap: float,
+    out: NDArray,
+) -> float:
+    """Write the reduced costs times `scale`, up to `cap`, and return the least.
+
+    An arc's reduced cost is its cost, less its row's potential, plus its column's.
+    """
+    width, least = table.shape[1], spread(np.float32(0))
+    for i in range(len(slots)):
+        shift, start = spread(potential[width + i]), slots[i] * width
+        for j in range(0, width, LANES):
+            exact = load(table, start + j) + load(potential, j) - shift
+            rounded = convert(lesser(exact * spread(scale), spread(cap)), np.float32)
+            store(out, i * width + j, rounded)
+            least = lesser(least, rounded)
+    return lowest(least)
 
 
 @kernel
 def _lowest(costs: NDArray, i: int, offsets: NDArray) -> float:
-    width = len(offsets)
+    width = costs.shape[1]
     least = load(costs, i * width) + load(offsets, 0)
     for j in range(LANES, width, LANES):
         least = lesser(least, load(costs, i * width + j) + load(offsets, j))
@@ -76,7 +160,7 @@ def _lowest(costs: NDArray, i: int, offsets: NDArray) -> float:
 
 @kernel
 def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int:
-    width = len(offsets)
+    width = costs.shape[1]
     for j in range(0, width, LANES):
         sums = load(costs, i * width + j) + load(offsets, j)
         lane = first_within(sums, spread(least))
@@ -86,65 +170,24 @@ def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int
 
 
 @kernel
-def _greedy_tree(estimate: NDArray, supply: NDArray, demand: NDArray) -> NDArray:
-    """Build a first basis by the least-cost method, on the estimated reduced costs.
-
-    The cheapest arc takes all the flow it can. Of its two nodes, the one whose mass is
-    then used up becomes the other's child.
-    """
-    n, m = len(supply), len(demand)
-    tree = np.ones((SCRATCH + 1, n + m), np.int64)
-    closed = np.zeros(estimate.shape[1], np.float32)
-    best = np.full((1, padded(n)), np.inf, np.float32)
-    done = np.zeros(padded(n), np.float32)
-    for j in range(m, len(closed)):
-        closed[j] = np.inf
-    for i in range(n):
-        best[0, i] = _lowest(estimate, i, closed)
-    count = root = 0
-    while count < n + m - 1:
-        i = _where_lowest(best, 0, done, _lowest(best, 0, done))
-        least = _lowest(estimate, i, closed)
-        if least > best[0, i]:  # Its best column has been filled since.
-            best[0, i] = least
-            continue
-        j = _where_lowest(estimate, i, closed, least)
-        amount = min(supply[i], demand[j])
-        supply[i] -= amount
-        demand[j] -= amount
-        if supply[i] == 0:
-            done[i], child, root = np.inf, i, n + j
-        else:
-            closed[j], child, root = np.inf, n + j, i
-        tree[PARENT, child], tree[FLOW, child] = root, amount
-        tree[SIZE, root] += tree[SIZE, child]
-        tree[SCRATCH, count] = child
-        count += 1
-    # Parents were used up after their children, so the reverse order is top-down.
-    taken = np.ones(n + m, np.int64)
-    tree[PARENT, root], tree[PLACE, root], tree[ORDER, 0] = -1, 0, root
-    for step in range(count - 1, -1, -1):
-        node = tree[SCRATCH, step]
-        parent = tree[PARENT, node]
-        tree[PLACE, node] = tree[PLACE, parent] + taken[parent]
-        tree[ORDER, tree[PLACE, node]] = node
-        taken[parent] += tree[SIZE, node]
-    return tree
-
-
-@kernel
-def _set_potentials(cost: NDArray, tree: NDArray, potential: NDArray, n: int) -> float:
-    """Give every basic arc reduced cost zero; return the largest potential's size."""
-    potential[tree[ORDER, 0]] = largest = 0.0
-    for place in range(1, tree.shape[1]):
-        node = tree[ORDER, place]
-        parent = tree[PARENT, node]
-        if node < n:
-            potential[node] = potential[parent] + cost[node, parent - n]
-        else:
-            potential[node] = potential[parent] - cost[parent, node - n]
-        largest = max(largest, abs(potential[node]))
-    return largest
+def _potentials(
+    table: NDArray, slots: NDArray, tree: NDArray, times: NDArray
+) -> tuple[NDArray, float]:
+    """Return the dual potentials, infinite outside the tree, and their largest size."""
+    n_nodes, m, largest = tree.shape[1], table.shape[1], TINY
+    potential, entered = np.full(n_nodes, np.inf), np.full(2 * n_nodes, -1)
+    for node in range(n_nodes):
+        entered[times[node]] = node
+        if tree[SPAN, node] > 2:  # The root is among these.
+            potential[node] = 0
+    for time in range(1, 2 * n_nodes):
+        node = entered[time]
+        if node >= 0:
+            parent = tree[PARENT, node]
+            arc = table[slots[max(node, parent) - m], min(node, parent)]
+            potential[node] = potential[parent] + (arc if node >= m else -arc)
+            largest = max(largest, abs(potential[node]))
+    return potential, largest
 
 
 @kernel
@@ -156,26 +199,27 @@ def _price(
     Return the next row to price, and the row, column and reduced cost of the most
     negative arc among a few rows. Its row is -1 if no reduced cost is negative.
     """
-    n = len(cost)
-    columns = potential[n:]
-    chosen, reduced_cost, chosen_least = -1, -tolerance, 0.0
+    n, m = cost.shape
+    chosen, reduced_cost = -1, -tolerance
     for scanned in range(1, n + 1):
-        least = _lowest(cost, row, columns)
-        if least - potential[row] < reduced_cost:
-            chosen, reduced_cost, chosen_least = row, least - potential[row], least
+        least = _lowest(cost, row, potential) - potential[np.uint64(m + row)]
+        if least < reduced_cost:
+            chosen, reduced_cost = row, least
         row = row + 1 if row + 1 < n else 0
-        if chosen >= 0 and scanned >= _ROWS_PER_PIVOT:
+        if scanned >= _ROWS_PER_PIVOT and chosen >= 0:
             break
     if chosen < 0:
         return row, -1, -1, 0.0
-    return row, chosen, _where_lowest(cost, chosen, columns, chosen_least), reduced_cost
+    column = _where_lowest(cost, chosen, potential, _lowest(cost, chosen, potential))
+    return row, chosen, column, reduced_cost
 
 
 @kernel
 def _pivot(
     tree: NDArray,
+    times: NDArray,
     potential: NDArray,
-    n: int,
+    m: int,
     source: int,
     sink: int,
     reduced_cost: float,
@@ -183,73 +227,76 @@ def _pivot(
     """Bring the arc from `source` to `sink` into the basis."""
     # Climb to the common ancestor. Flow falls on the arcs above rows on the source's
     # side and above columns on the sink's; the smallest of them leaves.
-    a, b = source, sink
-    amount, leaving = 2**63 - 1, -1
-    while a != b:
-        if tree[SIZE, a] < tree[SIZE, b]:
-            if a < n and tree[FLOW, a] < amount:
-                amount, leaving = tree[FLOW, a], a
-            a = tree[PARENT, a]
-        else:
-            if b >= n and tree[FLOW, b] < amount:
-                amount, leaving = tree[FLOW, b], b
-            b = tree[PARENT, b]
-    apex, moved = a, tree[SIZE, leaving]
-    inner, outer = (source, sink) if leaving < n else (sink, source)
+    amount, leaving, apex, goal = 2**63 - 1, -1, source, times[sink]
+    while True:
+        at = np.uint64(apex)  # Unsigned indices spare numba its test for negative ones.
+        if np.uint64(goal - times[at]) < np.uint64(tree[SPAN, at]):
+            break
+        if (apex >= m) & (tree[FLOW, at] < amount):
+            amount, leaving = tree[FLOW, at], apex
+        apex = tree[PARENT, at]
+    node = sink
+    while node != apex:
+        at = np.uint64(node)
+        if (node < m) & (tree[FLOW, at] < amount):
+            amount, leaving = tree[FLOW, at], node
+        node = tree[PARENT, at]
+    inner, outer = (source, sink) if leaving >= m else (sink, source)
+    shift = reduced_cost if leaving >= m else -reduced_cost
 
+    # The subtree of `leaving` is re-rooted at `inner`, and hung below `outer`.
+    first, moved, cut = times[leaving], tree[SPAN, leaving], times[inner]
+    target = times[outer]
+    start = target + 1 - (moved if target > first else 0)
+    _move_subtree(times, potential, first, cut, moved, target, start, shift)
     node, change = outer, -amount
     while node != apex:
-        tree[FLOW, node] += change
-        tree[SIZE, node] += moved
-        node, change = tree[PARENT, node], -change
-    node, change, shrink = inner, -amount, 0
-    while node != apex:
-        tree[FLOW, node] += change
-        tree[SIZE, node] -= shrink
-        if node == leaving:
-            shrink = moved
-        node, change = tree[PARENT, node], -change
-
-    _rehang(tree, inner, leaving, outer, amount)
-    shift = reduced_cost if inner == source else -reduced_cost
-    for t in range(moved):
-        potential[np.uint64(tree[SCRATCH, t])] += shift
-
-
-@kernel
-def _rehang(tree: NDArray, inner: int, leaving: int, outer: int, flow: int) -> None:
-    """Re-root the subtree of `leaving` at `inner` and hang it below `outer`.
-
-    The moved nodes are left in the scratch row.
-    """
-    moved, origin = tree[SIZE, leaving], tree[PLACE, leaving]
-    node, parent, count = inner, outer, 0
-    gap = tree[PLACE, inner]  # Where the part that is already copied begins.
+        at = np.uint64(node)
+        tree[FLOW, at] += change
+        tree[SPAN, at] += moved
+        node, change = tree[PARENT, at], -change
+    node, change, parent, flow, span, time = inner, -amount, outer, amount, moved, start
     while parent != leaving:
-        start, size, copied = tree[PLACE, node], tree[SIZE, node], count
-        for place in range(start, start + size - copied):
-            skip = copied if place >= gap else 0
-            tree[SCRATCH, np.uint64(count)] = tree[ORDER, np.uint64(place + skip)]
-            count += 1
-        above, old_flow = tree[PARENT, node], tree[FLOW, node]
-        tree[PARENT, node], tree[FLOW, node] = parent, flow
-        tree[SIZE, node] = moved - copied
-        node, parent, flow, gap = above, node, old_flow, start
-
-    target = tree[PLACE, outer] + 1
-    if target <= origin:
-        for place in range(origin - 1, target - 1, -1):
-            _put(tree, tree[ORDER, np.uint64(place)], place + moved)
-    else:
-        for place in range(origin + moved, target):
-            _put(tree, tree[ORDER, np.uint64(place)], place - moved)
-        target -= moved
-    for t in range(moved):
-        _put(tree, tree[SCRATCH, t], target + t)
+        at = np.uint64(node)
+        above, old_flow, old_span = tree[PARENT, at], tree[FLOW, at], tree[SPAN, at]
+        # The tour now enters the node above when it used to return there.
+        left = times[at] + old_span - moved + 1
+        tree[PARENT, at], tree[FLOW, at], tree[SPAN, at] = parent, flow, span
+        times[at], time = time, left
+        flow, span = old_flow + change, moved - old_span
+        node, parent, change = above, node, -change
+    while node != apex:
+        at = np.uint64(node)
+        tree[FLOW, at] += change
+        tree[SPAN, at] -= moved
+        node, change = tree[PARENT, at], -change
 
 
 @kernel
-def _put(tree: NDArray, node: int, place: int) -> None:
-    # Unsigned indices spare numba its test for negative ones.
-    tree[ORDER, np.uint64(place)] = node
-    tree[PLACE, np.uint64(node)] = place
+def _move_subtree(
+    times: NDArray,
+    potential: NDArray,
+    first: int,
+    cut: int,
+    moved: int,
+    target: int,
+    start: int,
+    shift: float,
+) -> None:
+    """Add `shift` to the potentials of a subtree, and move its part of the tour.
+
+    That lasts `moved` from `first` on. It is rotated to begin just after `cut`, and put
+    after `target`, which is at the new time `start`.
+    """
+    begin, middle = spread(np.int32(first)), spread(np.int32(cut + 1))
+    end, place = spread(np.int32(first + moved)), spread(np.int32(target))
+    early = spread(np.int32(start - cut + moved - 2))
+    late, length = spread(np.int32(start - cut)), spread(np.int32(moved))
+    stay, zero = spread(np.int32(0)), spread(np.float32(0))
+    for at in range(0, len(times), LANES):
+        old = load(times, at)
+        others = if_less(place, old, length, stay)
+        step = if_less(old, end, if_less(old, middle, early, late), others - length)
+        store(times, at, old + if_less(old, begin, others, step))
+        change = if_less(old, end, spread(np.float32(shift)), zero)
+        store(potential, at, load(potential, at) + if_less(old, begin, zero, change))

@@ -16,12 +16,18 @@ from skpref import (
     paired_document_distances,
     word_flow,
 )
+from skpref._compile._lanes import LANES
 from skpref.wmd._search import _pairwise
 from skpref.wmd._transport._distance import exact_distance
 
 METRICS = ["wmd", "wcd", "rwmd", "rwmd_one_sided"]
 seeds = st.integers(0, 10**6)
 GO = np.zeros(1, dtype=bool)
+
+
+def solve(cost, a, b, stop=GO, *limit):
+    table = np.pad(cost, [(0, 0), (0, -len(b) % LANES)], constant_values=np.inf)
+    return exact_distance(table, np.arange(len(a)), a, b, None, stop, *limit)
 
 
 @pytest.mark.parametrize("normalize", [True, False])
@@ -76,13 +82,20 @@ def test_solver_on_degenerate_problems(seed, n, m, equal_weights, n_levels):
     cost = cdist(points[:n], points[n:], "hamming" if seed % 2 else "cityblock")
     a, b = (np.ones(k) if equal_weights else rng.random(k) ** 20 for k in (n, m))
     a, b = a / a.sum(), b / b.sum()
-    found = exact_distance(cost, a, b, GO)
-    assert found == pytest.approx(ot.emd2(a, b, cost), abs=1e-11)
+    assert solve(cost, a, b) == pytest.approx(ot.emd2(a, b, cost), abs=1e-11)
+
+
+@given(seeds, st.integers(1, 60), st.sampled_from([1e-3, 1e-7, 1e-10]))
+def test_solver_tells_plans_apart_that_single_precision_cannot(seed, n, gap):
+    rng = np.random.default_rng(seed)
+    excess, (a, b) = rng.random((n, n)), rng.dirichlet(np.ones(n), 2)
+    expected = 1 + gap * ot.emd2(a, b, excess)
+    assert solve(1 + gap * excess, a, b) == pytest.approx(expected, abs=1e-12)
 
 
 def test_solver_with_equal_costs():
     a, b = np.full(30, 1 / 30), np.full(60, 1 / 60)
-    assert exact_distance(np.full((30, 60), 2.0), a, b, GO) == pytest.approx(2)
+    assert solve(np.full((30, 60), 2.0), a, b) == pytest.approx(2)
 
 
 def test_two_thousand_words():
@@ -96,7 +109,7 @@ def test_a_solver_that_stops_early_gives_no_distance():
     rng = np.random.default_rng(0)
     cost, mass = cdist(*rng.normal(size=(2, 80, 3))), np.full(80, 1 / 80)
     with pytest.raises(RuntimeError, match="before it reached the optimum"):
-        exact_distance(cost, mass, mass, GO, 0)
+        solve(cost, mass, mass, GO, 0)
 
 
 def test_a_cancelled_solver_returns():
@@ -104,7 +117,7 @@ def test_a_cancelled_solver_returns():
         cdist(*np.random.default_rng(0).normal(size=(2, 8, 3))),
         np.full(8, 1 / 8),
     )
-    assert exact_distance(cost, mass, mass, ~GO) >= ot.emd2(mass, mass, cost) - 1e-11
+    assert solve(cost, mass, mass, ~GO) >= ot.emd2(mass, mass, cost) - 1e-11
 
 
 def test_each_pair_is_solved_once(monkeypatch):
