@@ -52,6 +52,10 @@ EXAMPLES = {
         "equal to exhaustive: True",
     ),
     "benchmarks/first_use.py": (f"--script {os.devnull} --repeats 1", "first run"),
+    "benchmarks/releases.py": (
+        "--only contextual --ballots ballots.soi --repeats 1",
+        "times this one's; worst R-hat",
+    ),
     "benchmarks/ranking_accuracy.py": ("ballots.soi --scale 0.005", "Popularity"),
     "benchmarks/rankings.py": ("ballots.soi --scale 0.01 --repeats 1", "200 x 10 of"),
 }

@@ -1,4 +1,4 @@
-"""Timing and memory measurements that the two benchmarks share."""
+"""Timing and memory measurements that the benchmarks share."""
 
 import multiprocessing
 import statistics
@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 
@@ -20,10 +21,20 @@ def seconds(work, repeats=1):
     return statistics.median(times)
 
 
+def turns(works, repeats):
+    """Return the times of each, taking turns so that drift hits all alike."""
+    return np.transpose([[seconds(work) for work in works] for _ in range(repeats)])
+
+
 def seconds_in_turns(works, repeats):
-    """Return the median time of each, taking turns so that drift hits all alike."""
-    rounds = [[seconds(work) for work in works] for _ in range(repeats)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    """Return the median of each one's `turns`."""
+    return np.median(turns(works, repeats), axis=1)
+
+
+def with_range(values):
+    """Write the median, and in brackets the least and the greatest."""
+    median, least, most = np.quantile(values, [0.5, 0, 1])
+    return f"{median:.3g} ({least:.3g} to {most:.3g})"
 
 
 def in_new_process(function, *args):

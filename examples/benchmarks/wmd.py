@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 import ot
 from gensim.models import KeyedVectors
-from measure import in_new_process, seconds, seconds_in_turns
+from measure import in_new_process, seconds, turns, with_range
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
@@ -57,7 +57,7 @@ def race(vectors, queries, train, settings, n_pairs, repeats):
         loop(vectors.wmdistance, queries, train, n_slow),
         *(partial(search, vectors, queries, train, **s) for s in settings.values()),
     ]
-    pot, gensim, *times = seconds_in_turns(works, repeats)
+    pot, gensim, *times = turns(works, repeats)
     n_all = len(queries) * len(train)
     baseline = pot * n_all / n_pairs
     row(f"ot.emd2 (from {n_pairs} pairs)", baseline, baseline)
@@ -68,7 +68,8 @@ def race(vectors, queries, train, settings, n_pairs, repeats):
 
 
 def row(name, time, baseline):
-    print(f"  {name:38}{time:9.2f} s{baseline / time:9.1f}x", flush=True)
+    ratio = with_range(baseline / time)
+    print(f"  {name:38}{np.median(time):9.2f} s   speed-up {ratio}", flush=True)
 
 
 def tenfold(vectors, queries, train):
@@ -91,7 +92,7 @@ def main():
     parser.add_argument("embeddings", help="vectors in binary word2vec format")
     parser.add_argument("--corpus", help="a zip or folder with one folder per class")
     parser.add_argument("--pairs", type=int, default=2000, help="sample for the peers")
-    parser.add_argument("--repeats", type=int, default=9, help="report their median")
+    parser.add_argument("--repeats", type=int, default=5, help="report their median")
     parser.add_argument("--headline", action="store_true", help="only k=3 and rwmd")
     args = parser.parse_args()
 
@@ -123,17 +124,16 @@ def main():
         "exact, k=3, n_jobs=2": {"n_jobs": 2},
         "exact, k=19": {"k": 19},
         **{f"k=3, m={m}": {"m": m} for m in (3, 6, 12, 24)},
+        "exhaustive": {"algorithm": "exhaustive"},
     }
     baseline, (one, _, two, *_) = race(vectors, queries, train, settings, *sizes)
-    results = []
-    exhaustive = seconds(lambda: results.append(run(algorithm="exhaustive")))
-    row("exhaustive", exhaustive, baseline)
     every_pair = partial(document_distances, queries, train, embeddings=vectors)
     row("document_distances", seconds(every_pair), baseline)
     *found, stats = run()
-    print(f"  equal to exhaustive: {np.array_equal(found, results[0][:2])}")
+    equal = np.array_equal(found, run(algorithm="exhaustive")[:2])
+    print(f"  equal to exhaustive: {equal}")
     print(f"  pairs by last stage: {stats}")
-    print(f"  n_jobs=2 gains {one / two:.2f}x")
+    print(f"  n_jobs=2 gains {np.median(one / two):.2f}x")
 
     (small, large), peak = in_new_process(tenfold, vectors, queries, train)
     print(f"  10x the documents: {large / small:.1f}x the time, {peak:.0f} MB at most")

@@ -1,0 +1,116 @@
+"""Time the slowest fits on this checkout and on others, such as an earlier release.
+
+Each job runs in a new process, after a small fit that compiles its kernels. The
+checkouts take turns, with a new seed in each turn.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import seconds, with_range
+from sklearn.base import clone
+
+import skpref
+from skpref import datasets
+
+
+def timed_fit(model, *data, small):
+    clone(model).fit(*(x[small] for x in data))
+    return seconds(partial(model.fit, *data)), model.rhat_, model.ess_
+
+
+def election(args):
+    if args.ballots:
+        return datasets.read_preflib(args.ballots).data
+    return datasets.fetch_preflib("irish", "00001-00000001.soi").data
+
+
+def mixture(args):
+    group = skpref.PlackettLuceEstimator(unranked="last")
+    model = skpref.RankingMixture(group, 3, random_state=args.seed)
+    return timed_fit(model, election(args), small=slice(30))
+
+
+def contextual(args):
+    model = skpref.ContextualPlackettLuceEstimator(unranked="last")
+    model.set_params(random_state=args.seed)
+    return timed_fit(model, election(args), small=slice(30))
+
+
+def wide(Model, args):
+    """Fit 20,000 ballots, each of 10 among 1,000 alternatives."""
+    rng, X = np.random.default_rng(0), np.full((20_000, 1000), np.nan)
+    strengths, shown = rng.normal(0, 0.5, 1000), rng.random(X.shape).argsort()[:, :10]
+    np.put_along_axis(X, shown, -strengths[shown] - rng.gumbel(size=shown.shape), 1)
+    model = getattr(skpref, Model)(random_state=args.seed)
+    clone(model).set_params(n_iter=5, n_warmup=5).fit(X[:2000])
+    return seconds(partial(model.fit, X)), model.rhat_, model.ess_
+
+
+def few_contests(args):
+    """Fit 690 rows of llmfao, about as many as one prompt has."""
+    rows = pd.read_csv(args.llmfao).sample(690, random_state=args.seed)
+    outcomes = {"left": "first", "right": "second", "tie": "draw"}
+    model = skpref.BradleyTerryClassifier(outcomes=outcomes, random_state=args.seed)
+    return timed_fit(model, rows[["left", "right"]], rows["winner"], small=slice(None))
+
+
+def reading(args):
+    """Read 300,000 complete rankings of 12."""
+    ranks = np.random.default_rng(0).random((300_000, 12)).argsort() + 1
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "ranks.csv")
+        pd.DataFrame(ranks).add_prefix("item").to_csv(path, index=False)
+        return [seconds(partial(datasets.read_rankings, path, "ranks"), 3)]
+
+
+JOBS = {job.__name__: job for job in (mixture, contextual, few_contests, reading)} | {
+    "wide_mallows": partial(wide, "MallowsEstimator"),
+    "wide_luce": partial(wide, "PlackettLuceEstimator"),
+}
+
+
+def run(name, checkout, seed):
+    command = [sys.executable, __file__, *sys.argv[1:], "--job", name, "--seed", str(seed)]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def compare(name, checkouts, repeats):
+    turns = np.array([[run(name, c, i) for c in checkouts] for i in range(repeats)])
+    print(name)
+    for checkout, own in zip(checkouts, turns.swapaxes(0, 1), strict=True):
+        ratio = with_range(own[:, 0] / turns[:, 0, 0])
+        line = f"  {checkout}: {with_range(own[:, 0])} s, {ratio} times this one's"
+        if own.shape[1] > 1:
+            line += f"; worst R-hat {own[:, 1].max():.3f}, ESS {own[:, 2].min():.0f}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkouts", nargs="*", type=Path)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--ballots", help="a PrefLib file (default: Dublin North)")
+    parser.add_argument("--llmfao", metavar="CSV", help="from dustalov/llmfao")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--job", choices=JOBS, help="run one, in this process")
+    parser.add_argument("--seed", type=int, default=0, help="of that job")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if args.job:
+        print(json.dumps(JOBS[args.job](args)))
+    for name in [] if args.job else args.only:
+        if name == "few_contests" and not args.llmfao:
+            print(f"{name} is skipped: it needs --llmfao.")
+        else:
+            compare(name, [Path(__file__).parents[2], *args.checkouts], args.repeats)
