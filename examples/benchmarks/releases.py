@@ -80,7 +80,15 @@ JOBS = {job.__name__: job for job in (mixture, contextual, few_contests, reading
 
 
 def run(name, checkout, seed):
-    command = [sys.executable, __file__, *sys.argv[1:], "--job", name, "--seed", str(seed)]
+    command = [
+        sys.executable,
+        __file__,
+        *sys.argv[1:],
+        "--job",
+        name,
+        "--seed",
+        str(seed),
+    ]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     return json.loads(subprocess.check_output(command, env=environment))
 

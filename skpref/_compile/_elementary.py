@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile._kernel import kernel
+from skpref._compile._kernel import fused_kernel, kernel
 from skpref._compile._lanes import greater, spread
 
 # log(2) in two parts, of which the first has exact products with any exponent.
@@ -29,7 +29,7 @@ _NEGLIGIBLE, _SQUARINGS = -40.0, 7
 _ATANH = tuple(2 / n for n in range(1, 21, 2))
 
 
-@kernel
+@fused_kernel
 def exp_in_place(values: NDArray) -> None:
     """Exponentiate a 1-D array. Below -708 the result is 0, and above 709 infinite."""
     for i in range(len(values)):
@@ -48,7 +48,7 @@ def exp_in_place(values: NDArray) -> None:
         values[i] = 0.0 if x < _LEAST else result
 
 
-@kernel
+@fused_kernel
 def log_in_place(values: NDArray) -> None:
     """Take the logarithms of a 1-D array of positive normal floats. NaN stays NaN."""
     for i in range(len(values)):

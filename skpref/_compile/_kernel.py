@@ -22,6 +22,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function, fastmath=set()))
 
 
+def fused_kernel(function: Function) -> Function:
+    """Compile so that a product and a sum may be one instruction, rounded once."""
+    return cast(Function, Kernel(function, {"contract"}))
+
+
 def simd_kernel(function: Function) -> Function:
     """Compile so that sums and minima vectorise. Values must never be NaN."""
     return cast(Function, Kernel(function, {"reassoc", "contract", "nsz", "nnan"}))

@@ -124,21 +124,23 @@ def _times(matrix: NDArray, rows: NDArray) -> NDArray:
 
 
 class TriangularMetric(ArrayMetric):
-    """A large upper triangular `root`, of which one vector need meet only that half."""
+    """A large upper triangular `root`, whose products need only that half."""
 
     def colour(self, z: NDArray) -> NDArray:
         """Multiply by C."""
-        return self._times_one(z, 1) if z.size == len(self.root) else super().colour(z)
+        return self._times(z, 1)
 
     def pull_back(self, gradients: NDArray) -> NDArray:
         """Multiply by the transpose of C."""
-        if gradients.size == len(self.root):
-            return self._times_one(gradients, 0)
-        return super().pull_back(gradients)
+        return self._times(gradients, 0)
 
-    def _times_one(self, row: NDArray, trans: int) -> NDArray:
-        product = linalg.blas.dtrmv(self.root.T, row.ravel(), lower=1, trans=trans)
-        return product.reshape(row.shape)
+    def _times(self, rows: NDArray, trans: int) -> NDArray:
+        lower = self.root.T  # In the order that BLAS wants, so that nothing is copied.
+        if rows.size == len(lower):
+            product = linalg.blas.dtrmv(lower, rows.ravel(), lower=1, trans=trans)
+        else:
+            product = linalg.blas.dtrmm(1.0, lower, rows.T, lower=1, trans_a=trans).T
+        return product.reshape(rows.shape)
 
 
 class JacobiMetric(ArrayMetric):

@@ -28,7 +28,7 @@ _MANY_FAILURES = 0.5
 _RARITY = 1, 2
 # The most iterations between local moves, on small and on large data, and where few
 # voters leave the weights with long tails in which jumps stick.
-_PERIOD, _LONG_TAIL_PERIOD = (10, 50), 2
+_PERIOD, _LONG_TAIL_PERIOD = (10, 100), 2
 # Jumps are proposed and evaluated for this many iterations at once.
 _BATCH = 100
 

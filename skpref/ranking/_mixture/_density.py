@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile import kernel
+from skpref._compile import kernel, simd_kernel
 from skpref._compile._elementary import exp_in_place, log_in_place
 from skpref.ranking._mixture._people import People
 
@@ -99,17 +99,11 @@ def memberships(
     for k in range(n):
         parameters, own = point[k * width : (k + 1) * width - 1], shares[k]
         scores = type(model).scores(model, k, parameters, stop)
-        if len(rows) == len(counts):  # Everyone cast one ballot.
-            for person in range(len(counts)):
-                own[person] = scores[np.uint64(rows[person])]
-        else:
-            for person in range(len(counts)):
-                own[person] = 0.0
-                for i in range(starts[person], starts[person + 1]):
-                    own[person] += scores[np.uint64(rows[np.uint64(i)])]
         log_proportion = logs[k]
+        if len(rows) > len(counts):
+            scores = _by_person(scores, starts, rows)
         for person in range(len(counts)):
-            own[person] += log_proportion
+            own[person] = scores[person] + log_proportion
             tops[person] = max(tops[person], own[person])
     for k in range(n):
         own = shares[k]
@@ -123,10 +117,24 @@ def memberships(
         for person in range(len(counts)):
             own[person] /= totals[person]
     log_in_place(totals)
-    value = 0.0
-    for person in range(len(counts)):
-        value += counts[person] * (tops[person] + totals[person])
-    return shares, value
+    return shares, _weighted_sum(counts, tops, totals)
+
+
+@kernel
+def _by_person(scores: NDArray, starts: NDArray, rows: NDArray) -> NDArray:
+    sums = np.zeros(len(starts) - 1)
+    for person in range(len(sums)):
+        for i in range(starts[person], starts[person + 1]):
+            sums[person] += scores[np.uint64(rows[np.uint64(i)])]
+    return sums
+
+
+@simd_kernel
+def _weighted_sum(counts: NDArray, first: NDArray, second: NDArray) -> float:
+    total = 0.0
+    for i in range(len(counts)):
+        total += counts[i] * (first[i] + second[i])
+    return total
 
 
 @kernel
@@ -142,16 +150,17 @@ def _add_slopes(
     ballots, starts, rows, counts = density.people
     width, logs = len(point) // n, _log_proportions(point, n)
     for k in range(n):
-        voters = np.zeros(len(ballots.starts) - 1)
         proportion, surplus = np.exp(logs[k]), 0.0
+        members = np.empty(len(counts))
         for person in range(len(counts)):
-            members = counts[person] * shares[k, person]
-            surplus += members - counts[person] * proportion
-            if len(rows) == len(counts):
-                voters[np.uint64(rows[person])] += members
-                continue
-            for i in range(starts[person], starts[person + 1]):
-                voters[np.uint64(rows[np.uint64(i)])] += members
+            members[person] = counts[person] * shares[k, person]
+            surplus += members[person] - counts[person] * proportion
+        voters = members
+        if len(rows) > len(counts):
+            voters = np.zeros(len(ballots.starts) - 1)
+            for person in range(len(counts)):
+                for i in range(starts[person], starts[person + 1]):
+                    voters[np.uint64(rows[np.uint64(i)])] += members[person]
         first, last = k * width, (k + 1) * width - 1
         slopes = type(model).slopes(model, k, point[first:last], voters, stop)
         for i in range(width - 1):

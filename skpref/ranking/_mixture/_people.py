@@ -15,7 +15,8 @@ from skpref._validation import listing
 class People(NamedTuple):
     """Distinct ballots, and the distinct lists of them that people cast.
 
-    ``counts[p]`` people each cast the ballots ``rows[starts[p] : starts[p + 1]]``.
+    ``counts[p]`` people each cast the ballots ``rows[starts[p] : starts[p + 1]]``. If
+    everyone cast one ballot, that of list p is ballot p.
     """
 
     ballots: Ballots
@@ -39,7 +40,8 @@ class People(NamedTuple):
         examples, kinds = group_lists(starts, rows + 1)
         counts = np.bincount(kinds, weights[kept[firsts]])
         # Loops over people run faster if their ballots are read in order.
-        order = np.argsort(rows[firsts[examples]], kind="stable")
+        leading = rows[firsts[examples]]
+        order = np.lexsort((leading, distinct.lengths[leading]))
         return cls(distinct, starts, rows, counts)._select(
             examples[order], counts[order]
         )

@@ -19,8 +19,8 @@ class Prefixes(NamedTuple):
 
     The row holds the shorter prefix that it extends, the term that it multiplies by,
     and the one that it divides by. A tied block divides by nothing, which is written as
-    one past the last term. `ends` has each ballot's whole prefix. All are unsigned,
-    which spares kernels a check.
+    one past the last term. `ends` has such a row for each ballot's last choice, which
+    needs no prefix of its own. All are unsigned, which spares kernels a check.
     """
 
     steps: NDArray
@@ -31,23 +31,25 @@ class Prefixes(NamedTuple):
     def of(cls, terms: Terms) -> "Prefixes":
         """Merge the ballots' choices, one stage at a time."""
         ballots, n_nodes = terms.ballots, len(terms.children)
-        n_terms, ends = n_nodes + len(terms.ties), np.zeros_like(ballots.lengths, int)
-        slots = np.flatnonzero(terms.of_slot != NONE)
-        owners, used = (
-            ballots.starts.searchsorted(slots, "right") - 1,
-            terms.of_slot[slots],
+        n_terms, slots = (
+            n_nodes + len(terms.ties),
+            np.flatnonzero(terms.of_slot != NONE),
         )
+        owners = ballots.starts.searchsorted(slots, "right") - 1
+        used = terms.of_slot[slots]
         above = np.where(used < n_nodes, ballots.items[slots], used)
         below = np.where(used < n_nodes, used, n_terms)
         stages = np.arange(len(slots)) - owners.searchsorted(owners)
-        choices = group_rows(above, below)[1]
+        choices, last = group_rows(above, below)[1], np.diff(owners, append=-1) != 0
+        ends = np.tile([0, n_terms, n_terms], (len(ballots.lengths), 1))
+        ends[owners[last], 1:] = np.column_stack([above[last], below[last]])
         steps, n_prefixes = [np.empty((0, 3), int)], 1
-        order = np.argsort(stages, kind="stable")
-        for some in np.split(order, np.bincount(stages).cumsum())[:-1]:
-            before = ends[owners[some]]
+        order = np.flatnonzero(~last)[np.argsort(stages[~last], kind="stable")]
+        for some in np.split(order, np.bincount(stages[~last]).cumsum())[:-1]:
+            before = ends[owners[some], 0]
             first, places = group_rows(before * len(slots) + choices[some])
             steps.append(np.column_stack([before, above[some], below[some]])[first])
-            ends[owners[some]] = n_prefixes + places
+            ends[owners[some], 0] = n_prefixes + places
             n_prefixes += len(first)
         return cls(np.vstack(steps).astype(np.uint32), ends.astype(np.uint32), n_terms)
 
@@ -63,8 +65,8 @@ def ballot_scores(prefixes: Prefixes, logs: NDArray) -> NDArray:
     for i in range(len(steps)):
         sums[i + 1] = sums[steps[i, 0]] + (padded[steps[i, 1]] - padded[steps[i, 2]])
     scores = np.empty(len(ends))
-    for row in range(len(ends)):
-        scores[row] = sums[ends[row]]
+    for i in range(len(ends)):
+        scores[i] = sums[ends[i, 0]] + (padded[ends[i, 1]] - padded[ends[i, 2]])
     return scores
 
 
@@ -73,8 +75,10 @@ def weighted_counts(prefixes: Prefixes, voters: NDArray) -> NDArray:
     """Apply the transpose of `ballot_scores`, which gives each term's coefficient."""
     steps, ends, n_terms = prefixes
     counts, passing = np.zeros(n_terms + 1), np.zeros(len(steps) + 1)
-    for row in range(len(ends)):
-        passing[ends[row]] += voters[row]
+    for i in range(len(ends)):
+        passing[ends[i, 0]] += voters[i]
+        counts[ends[i, 1]] += voters[i]
+        counts[ends[i, 2]] -= voters[i]
     for i in range(len(steps) - 1, -1, -1):
         step, n_voters = steps[np.uint64(i)], passing[np.uint64(i + 1)]
         passing[step[0]] += n_voters

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skpref import PlackettLuceEstimator
+from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._prefixes import Prefixes, ballot_scores, weighted_counts
 from skpref.ranking._plackett_luce._choice_sets import (
     ballot_sums,
@@ -23,3 +26,16 @@ def test_shared_beginnings_give_the_sums_over_single_ballots(unranked):
     logs = rng.normal(size=prefixes.n_terms)
     assert_allclose(ballot_scores(prefixes, logs), ballot_sums(terms, logs), atol=1e-12)
     assert_allclose(weighted_counts(prefixes, voters), term_counts(terms, voters))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3))
+def test_people_with_one_ballot_each_are_in_their_ballots_order(seed, n_rounds):
+    rng = np.random.default_rng(seed)
+    X = np.where(rng.random((40, 4)) < 0.3, np.nan, rng.random((40, 4)))
+    ballots, weights = PlackettLuceEstimator()._read_rows(X, None, "unknown", None)
+    people = People.of(ballots, np.r_[0, rng.permutation(39)], weights)
+    for _ in range(n_rounds):
+        people = people.sample(people.counts.sum() / 2, rng)
+        assume(len(people.counts))
+    assume(len(people.rows) == len(people.counts))
+    assert people.rows.tolist() == list(range(len(people.rows)))
