@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.stats import rankdata
@@ -11,6 +12,7 @@ from skpref import (
     ContextualPlackettLuceEstimator,
     MallowsEstimator,
     PlackettLuceEstimator,
+    PlackettLuceRanker,
     RankingMixture,
 )
 from skpref.datasets import fetch_preflib, read_preflib
@@ -45,11 +47,23 @@ def mallows_trial(rng, distance, unranked, m=6, n_voters=30, n_shown=3):
     }
 
 
-def luce_trial(rng, copies=1):
+def luce_trial(rng, copies=1, Model=PlackettLuceEstimator):
     weights = rng.dirichlet(np.ones(6))
     X = top(PlackettLuceEstimator.from_parameters(weights).sample(30, rng), 3)
-    model = PlackettLuceEstimator(unranked="last", **BRIEF).fit(X.repeat(copies, 0))
+    model = Model(unranked="last", **BRIEF).fit(X.repeat(copies, 0))
     return {"weights": inside(model.posterior_["weights"], weights)}
+
+
+def ranker_trial(rng):
+    """Rank four alternatives by a standard normal feature of each."""
+    effect, X = rng.normal(), rng.normal(size=(60, 4))
+    y = -(rng.normal(size=4) + effect * X + rng.gumbel(size=X.shape))
+    model = PlackettLuceRanker(varying={"x": [0, 1, 2, 3]}, **BRIEF)
+    return {
+        "effect": inside(
+            model.fit(X, rankdata(y, axis=1)).posterior_["shared_coef"], effect
+        )
+    }
 
 
 def mixture_trial(rng):
@@ -69,23 +83,18 @@ def mixture_trial(rng):
 
 
 def coverage(scale):
-    print("Share of truths, drawn from the prior, inside 90% intervals")
+    wide_trial = partial(mallows_trial, m=20, n_shown=8)
+    print("Share of truths inside 90% intervals")
     settings = {
         f"{name}, top 3 of 6": (400, mallows_trial, name, "last") for name in DISTANCES
     } | {
         "kendall, hidden, 3 of 6": (400, mallows_trial, "kendall", "hidden"),
         "footrule, hidden, 3 of 6": (200, mallows_trial, "footrule", "hidden"),
-        "kendall, hidden, 8 of 20": (
-            100,
-            mallows_trial,
-            "kendall",
-            "hidden",
-            20,
-            30,
-            8,
-        ),
+        "kendall, hidden, 8 of 20": (100, wide_trial, "kendall", "hidden"),
         "Plackett-Luce, top 3 of 6": (400, luce_trial),
-        "2 x Plackett-Luce, all 6": (100, mixture_trial),
+        "contextual, the same": (200, luce_trial, 1, ContextualPlackettLuceEstimator),
+        "2 x Plackett-Luce, all 6": (200, mixture_trial),
+        "ranker, all 4": (400, ranker_trial),
         "Wrong: hidden as unknown": (400, mallows_trial, "kendall", "unknown"),
         "Wrong: each voter 4 times": (400, luce_trial, 4),
     }

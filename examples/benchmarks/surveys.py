@@ -160,7 +160,7 @@ def simulate(rng, n_people, n_tasks, n_options, size):
 
 def coverage(arguments):
     inside = []
-    for seed in range(n := scaled(100, arguments, least=1)):
+    for seed in range(n := scaled(300, arguments, least=1)):
         X, y, truths = simulate(np.random.default_rng(seed), 150, 10, 4, 5)
         model = MixedLogitClassifier(**ROLES, n_chains=1, random_state=seed)
         model.set_params(n_iter=scaled(500, arguments), n_warmup=scaled(80, arguments))

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
 from skpref.ranking._mallows._hidden_chain import HiddenChain, shown_chain
-from skpref.ranking._mallows._term_chain import TermChain
+from skpref.ranking._mallows._pair_chain import PairChain
+from skpref.ranking._mallows._tempering import TemperedChain
 from skpref.ranking._mallows._terms import (
     MAX_WORK,
     ballot_work,
@@ -24,7 +25,7 @@ def choose_chain(problem: Problem) -> type[MallowsChain]:
     """Return the kind of chain that suits a problem, or refuse the problem."""
     variant, ballots, voters = problem[:3]
     if not variant.hidden:
-        return shown_chain(problem)
+        return PairChain if variant.kind.by_pairs else TemperedChain
     check_alternatives(variant, ballots.n_alternatives)
     if not variant.kind.by_pairs:
         check_size(problem.as_shown().variant, ballots)
@@ -32,11 +33,11 @@ def choose_chain(problem: Problem) -> type[MallowsChain]:
     n_places = voters[work > 0].sum() * ballots.n_alternatives
     can_sum, whole = work.max() <= MAX_WORK, not (voters % 1).any()
     if can_sum and work.sum() <= max(_WORK_PER_PLACE * n_places, _ALWAYS_CHEAP):
-        return TermChain
+        return TemperedChain
     if whole and n_places <= MAX_PLACES:
         return HiddenChain
     if can_sum:
-        return TermChain
+        return TemperedChain
     cause = "The full rankings behind these ballots are too many to sum, so with "
     cause += "unranked='hidden' one is sampled for each voter"
     if not whole:

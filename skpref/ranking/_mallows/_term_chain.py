@@ -28,7 +28,10 @@ _DEAR, _COARSE_GRID = 100_000, 40
 
 
 class TermChain(MallowsChain):
-    """Moves the centre and phi on the exact likelihood."""
+    """Moves the centre and phi on the exact likelihood.
+
+    `heights` holds the log density of each draw of the last run.
+    """
 
     def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
         self.proposal = problem.proposal
@@ -50,7 +53,7 @@ class TermChain(MallowsChain):
         taken, tried = self.schedule.taken.copy(), self.schedule.tried.copy()
         self.schedule = self.schedule._replace(taken=taken, tried=tried, tune=tune)
         self.order, target = self.order.copy(), self.posterior.target
-        centres, logits, rate = advance(
+        centres, logits, self.heights, rate = advance(
             target, self.schedule, self.order, self.logit, n_iter, rng, stop
         )
         self.logit = float(logits[-1])

@@ -49,8 +49,8 @@ class Schedule(NamedTuple):
     A move of each kind from each place is proposed with a chance of `eagerness` times
     its promise so far: `taken` adds up the cube roots of its acceptance probabilities,
     and `tried` counts them. So sharp parts of the centre cost little. These grow only
-    if `tune`. The likelihood is raised to the power `beta`, which is 1 except in
-    annealing.
+    if `tune`. The density is raised to the power `beta`, which is 1 except in
+    annealing and tempering.
     """
 
     n_rounds: int
@@ -91,16 +91,19 @@ def advance(
     n_iter: int,
     rng: Generator,
     stop: NDArray,
-) -> tuple[NDArray, NDArray, float]:
-    """Return each draw's ranks and logit, and the acceptance rate. `order` changes."""
+) -> tuple[NDArray, NDArray, NDArray, float]:
+    """Return the draws' ranks, logits and log densities, and the acceptance rate.
+
+    `order` changes.
+    """
     m, taken, tried = len(order), schedule.taken, schedule.tried
     state, tables = _start(target, order, log_phi_of(logit), stop)
     centres, logits = np.zeros((n_iter, m), np.int64), np.zeros(n_iter)
-    accepted = proposed = 0
+    heights, accepted, proposed = np.zeros(n_iter), 0, 0
     for step in range(n_iter * schedule.n_rounds):
         for move in range(len(tried) * m):
             if stop[0]:
-                return centres, logits, 0.0
+                return centres, logits, heights, 0.0
             kind, i = move // m, move % m
             chance = schedule.eagerness * (taken[kind, i] + 0.25) / (tried[kind, i] + 1)
             if chance < 1 and rng.random() >= chance:
@@ -125,7 +128,7 @@ def advance(
             n, log_phi = target.terms.n_summed, log_phi_of(candidate)
             _, sums, trial = weigh_terms(target.terms, state.centre, log_phi, n, stop)
             value = _log_density(target, distance, sums, trial, candidate)
-            if np.log(rng.random()) < value - current:
+            if np.log(rng.random()) < schedule.beta * (value - current):
                 logit, current, tables, accepted = candidate, value, trial, accepted + 1
                 for term in range(n):
                     state.log_sums[term] = sums[term]
@@ -133,8 +136,8 @@ def advance(
         draw = step // schedule.n_rounds
         for item in range(m):
             centres[draw, item] = state.centre[item] + 1
-        logits[draw] = logit
-    return centres, logits, accepted / max(proposed, 1)
+        logits[draw], heights[draw] = logit, current
+    return centres, logits, heights, accepted / max(proposed, 1)
 
 
 @kernel
@@ -251,7 +254,8 @@ def _try_move(
             least, log_sum = type(terms).weigh(terms, term, centre, scratch, tables)
             trial[term, 0], trial[term, 1] = least, log_sum
             further += weights[term] * (least - state.least[term])
-            gain += weights[term] * (log_sum - state.log_sums[term])
+            if term < terms.n_summed:  # The others' sums do not depend on the centre.
+                gain += weights[term] * (log_sum - state.log_sums[term])
     gain += (outside + further) * tables.log_phi
     if slot >= 0:
         state.keys[slot], memo[slot] = key, memo[-1] + further

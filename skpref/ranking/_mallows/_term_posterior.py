@@ -60,6 +60,7 @@ class TermModel(Factors):
         self.move_work = float(self.work @ touched) + len(touched) + 50
         summed = self.work[: self.terms.n_summed].sum()
         self.phi_work = self.distance.table_work() + float(summed)
+        self.sweep_work = N_KINDS * m * self.move_work + self.phi_work
 
     @cached_property
     def net_wins(self) -> tuple[csr_array, csr_array]:
@@ -171,8 +172,7 @@ class TermPosterior:
     def anneal(self, start: Peak, rng: Generator, stop: NDArray) -> Peak:
         """Shake the centre loose, as if there were few voters, and cool it again."""
         order, model = start.order.copy(), self.model
-        sweep_work = N_KINDS * len(order) * model.move_work + model.phi_work
-        n_sweeps = int(np.clip(SEARCH_WORK / sweep_work, *_SWEEPS))
+        n_sweeps = int(np.clip(SEARCH_WORK / model.sweep_work, *_SWEEPS))
         hottest = min(_HOT_VOTERS / max(self.voters.sum(), 1), 1)
         schedule = model.schedule(start.spread, swaps_only=False)
         for beta in np.geomspace(hottest, 1, n_sweeps).tolist():

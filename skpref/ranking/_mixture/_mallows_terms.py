@@ -109,7 +109,7 @@ class TermMixturePosterior(MallowsPosterior):
     ) -> float:
         target = TermPosterior(self.model, voters).target
         schedule = self.model.schedule(self._spread(voters), self.proposal == "swap")
-        _, logits, rate = advance(
+        _, logits, _, rate = advance(
             target, schedule, state.centres[k], state.table[k, 0], 1, rng, self.stop
         )
         state.table[k, 0] = logits[0]

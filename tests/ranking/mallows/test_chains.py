@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from skpref import MallowsEstimator, goodness_of_fit
-from skpref.ranking._mallows import _fitting, _pair_chain
+from skpref.ranking._mallows import _fitting, _pair_chain, _tempering
 
 OTHERS = "footrule", "spearman", "hamming", "cayley"
 PHI = (np.arange(400) + 0.5) / 400
@@ -59,6 +59,35 @@ def test_draws_match_the_enumerated_posterior(distance, unranked):
     assert model.phi_ == pytest.approx(given @ PHI / given.sum(), abs=1e-4)
     heights = (joint * PHI * (1 - PHI)).max(axis=1)
     assert (given * PHI * (1 - PHI)).max() == pytest.approx(heights.max(), rel=0.02)
+
+
+@pytest.mark.parametrize("distance", OTHERS)
+def test_a_sharp_centre_stays_while_phi_moves(distance):
+    truth = MallowsEstimator.from_parameters(range(5), 0.8, distance=distance)
+    full = truth.sample(3000, random_state=0)
+    model = MallowsEstimator(distance=distance, unranked="last", random_state=0)
+    model.fit(np.where(full <= 3, full, nan), sample_weight=np.full(3000, 1e4))
+    # Some distances cannot tell the two places apart that no ballot shows.
+    assert (model.posterior_["central_ranking"][..., :3] == [1, 2, 3]).all()
+    assert model.rhat_ < 1.02
+
+
+def test_so_do_tempered_draws(monkeypatch):
+    monkeypatch.setattr(_tempering, "_SLOW", np.inf)
+    monkeypatch.setattr(_tempering, "_N_REPLICAS", 3)
+    model = MallowsEstimator(distance="cayley", unranked="last")
+    check_draws(model, X, [3, 7.5, 3, 6, 2], n_iter=6000)
+
+
+def test_tempering_crosses_between_two_camps():
+    camps = [[1, 2, 3, 4, 5, 6], [4, 5, 6, 1, 2, 3]]
+    noise = np.random.default_rng(0).random((60, 6))
+    model = MallowsEstimator(distance="cayley", random_state=0, n_chains=2)
+    model.fit(np.vstack([camps * 30, noise, noise[:, [3, 4, 5, 0, 1, 2]]]))
+    # The data are symmetric, so each chain must share its time equally.
+    for camp in camps:
+        visits = (model.posterior_["central_ranking"] == camp).all(axis=2)
+        assert_allclose(visits.mean(axis=1), 0.45, atol=0.15)
 
 
 def test_so_do_insertions_within_windows(monkeypatch):

@@ -129,9 +129,10 @@ def test_a_real_prompt_and_limit(real, include_prompt):
 
 def test_real_weights_that_change_are_noticed(real, tmp_path):
     folder = str(tmp_path / "saved")
+    # A tokeniser's first use changes what it saves, so that comes first.
+    before = WCDTransformer(embeddings=real).fit_transform(TEXTS)
     real.save(folder)
     from_folder = WCDTransformer(embeddings=folder).fit(TEXTS)
-    before = WCDTransformer(embeddings=real).fit_transform(TEXTS)
     real.save(folder)
     assert_allclose(from_folder.transform(TEXTS), before, atol=1e-5)
     next(real.parameters()).data[5, 0] += 1
