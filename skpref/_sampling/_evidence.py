@@ -181,22 +181,28 @@ class _Search:
         """Trace each derivative of the prior's precision times the lost covariance.
 
         That is the prior's covariance less the posterior's. `nudges` are the
-        derivatives of `root`.
+        derivatives of `root`. In a large problem the blocks' own covariances are a
+        control variate: only what the other blocks add to them is estimated.
         """
         precision, traces = self.fit.precision, np.zeros(len(nudges))
+        lost, rows = prior.covariances(), Rows.of(root)
         if precision.is_small:
-            columns, before = precision.colouring(), prior.covariances()
-            rooted, rows = root @ columns, Rows.of(root)
-            for j, x in enumerate(nudges):
-                whole = prior.pattern.forms(before, rows, Rows.of(x)).sum()
-                traces[j] = 2 * (whole - np.vdot(x @ columns, rooted))
-            return traces
-        for slot, signs in enumerate(self.signs, len(nudges)):
-            probe = precision.pull_back(np.sqrt(precision.weights) * signs)
-            left, right = prior.solve(probe), self._solve(slot, probe)
-            on_left, on_right = root @ left, root @ right
-            traces += [(x @ left) @ on_right + on_left @ (x @ right) for x in nudges]
-        return traces / len(self.signs)
+            columns = precision.colouring()
+            rooted = root @ columns
+            traces -= [2 * np.vdot(x @ columns, rooted) for x in nudges]
+        else:
+            lost -= precision.metric.covariances()
+            for slot, signs in enumerate(self.signs, len(nudges)):
+                probe = precision.pull_back(np.sqrt(precision.weights) * signs)
+                left = prior.solve(probe)
+                right = self._solve(slot, probe) - precision.metric.solve(probe)
+                on_left, on_right = root @ left, root @ right
+                traces += [
+                    (x @ left) @ on_right + on_left @ (x @ right) for x in nudges
+                ]
+            traces /= len(self.signs)
+        forms = (prior.pattern.forms(lost, rows, Rows.of(x)) for x in nudges)
+        return traces + [2 * x.sum() for x in forms]
 
     def _solve(self, slot: int, target: NDArray) -> NDArray:
         start, solve = self.solved.get(slot), self.fit.precision.solve

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, count, islice, takewhile
-from operator import itemgetter, methodcaller
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -47,23 +47,27 @@ def read_table(source: PathLike | pd.DataFrame, form: Format) -> pd.DataFrame:
         levels = [name for name in source.index.names if name in form.headers]
         levels = [name for name in levels if name not in source.columns]
         frame = source.reset_index(levels) if levels else source
-        records = list(frame_records(_with_own_headers(frame, form), form.skip))
+        records = frame_records(_with_own_headers(frame, form), form.skip)
     elif isinstance(source, str | os.PathLike):
         records = _file_records(source, form)
     else:
         raise TypeError(
             f"path must be a file's path or a DataFrame; got {type(source).__name__}."
         )
-    records = records[_find_header(records[:_ROWS_SEARCHED], form.headers) or 0 :]
-    if len(records) < 2:
+    top = list(islice(records, _ROWS_SEARCHED))
+    # Flat lists, since a million tuples would keep the garbage collector busy.
+    lines, sizes = [], []
+    flat: list[str] = []
+    for line, row in chain(top[_find_header(top, form.headers) or 0 :], records):
+        lines.append(line)
+        sizes.append(len(row))
+        flat += row
+    if len(lines) < 2:
         raise ValueError("The file has no ballots. It needs a header and some rows.")
-    lines, rows = (list(map(itemgetter(i), records)) for i in (0, 1))
-    widths = np.fromiter(map(len, rows), int)
-    check_size(len(rows), widths.max(), "Split the file.")
-    cells = np.full((len(rows), widths.max()), "", object)
-    cells[np.arange(widths.max()) < widths[:, None]] = np.fromiter(
-        chain.from_iterable(rows), object, widths.sum()
-    )
+    check_size(len(lines), width := max(sizes), "Split the file.")
+    cells = np.empty((len(lines), width), object)
+    filled = np.arange(width) < np.array(sizes)[:, None]
+    cells[filled], cells[~filled] = np.fromiter(flat, object, len(flat)), ""
     cells = cells.T[[any(column) for column in cells.T]].T
     return pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
 
@@ -85,7 +89,7 @@ def _with_own_headers(frame: pd.DataFrame, form: Format) -> pd.DataFrame:
     return frame
 
 
-def _file_records(path: PathLike, form: Format) -> list[Record]:
+def _file_records(path: PathLike, form: Format) -> Iterator[Record]:
     text, sep = tidy(read_text(path, form.encoding)), form.sep
     if not text.strip():
         raise ValueError(f"{path} is empty. It needs a header and some rows.")
@@ -98,7 +102,7 @@ def _file_records(path: PathLike, form: Format) -> list[Record]:
         raise ValueError(f"sep must be a single character; got {sep!r}.")
     width = 1 + max(map(methodcaller("count", sep), lines))
     check_size(len(lines), width, "Split the file.")
-    return list(text_records(lines, sep, form.skip))
+    return text_records(lines, sep, form.skip)
 
 
 def _find_header(records: list[Record], headers: list[str]) -> int | None:

@@ -54,5 +54,5 @@ def exact_costs(
 
 def all_costs(left: NDArray, right: NDArray) -> NDArray:
     """Return the exact distance from every row of `left` to every row of `right`."""
-    arrays = left, np.arange(len(left)), right, np.arange(len(right))
-    return exact_costs(*map(frozen, arrays), len(right))
+    rows, columns = (frozen(np.arange(len(x))) for x in (left, right))
+    return exact_costs(frozen(left), rows, frozen(right), columns, len(right))

@@ -193,6 +193,17 @@ def test_a_warm_start_takes_fewer_steps_to_the_same_answer(seasons, monkeypatch)
     assert len(steps) - n_cold <= n_cold / 2
 
 
+def test_estimated_traces_give_the_scales_of_exact_ones(monkeypatch):
+    X, y, *_ = league(6000, 30, n_days=30)
+    exact = fit(X, y, time="day", inference="laplace").posterior_
+    monkeypatch.setattr(_metric, "MAX_DENSE", 0)
+    monkeypatch.setattr(_evidence, "_MOST_PROBES", 2)
+    rough = fit(X, y, time="day", inference="laplace").posterior_
+    for name in "prior_scale", "drift_scale", "drift_time":
+        logs = np.log(exact[name])
+        assert abs(np.log(rough[name]).mean() - logs.mean()) < 0.3 * logs.std()
+
+
 def test_newcomers_and_absences_are_learned():
     rng, n = np.random.default_rng(0), 100
     days = np.arange(300)[:, None] - rng.integers(-30, 280, n)
