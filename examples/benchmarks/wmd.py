@@ -52,6 +52,8 @@ def race(vectors, queries, train, settings, n_pairs, repeats):
     print(f"of {np.mean([len(doc) for doc in train]):.0f} words")
     bags = ([bag(doc, vectors) for doc in docs] for docs in (queries, train))
     n_slow = 1 + n_pairs // 5
+    for options in settings.values():  # Compiles, off the clock.
+        search(vectors, queries[:2], train[:50], **options)
     works = [
         loop(emd2, *bags, n_pairs),
         loop(vectors.wmdistance, queries, train, n_slow),
@@ -117,7 +119,6 @@ def main():
     if args.headline:
         race(vectors, queries, train, headline, *sizes)
         return
-    first(algorithm="exhaustive")
 
     settings = {
         **headline,

@@ -39,7 +39,7 @@ class SmoothChain(Chain):
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` moves."""
         if self.proposal == "laplace":
-            return self._jump(n_iter, self.tries, rng, stop)
+            return self._jump(n_iter, 1 if tune else self.tries, rng, stop)
         if self.period == 1:
             return self._follow_paths(n_iter, tune, rng, stop)
         runs = []
