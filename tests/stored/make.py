@@ -48,6 +48,7 @@ def signatures():
 def results(model, X):
     """Return what a stored model must go on giving."""
     names = ["predict_proba", "kneighbors", "transform", "score_samples"]
+    names += ["impute", "outcome_probabilities", "shares"]
     out = {name: getattr(model, name)(X) for name in names if hasattr(model, name)}
     if getattr(model, "time", None) is not None:
         out["history"] = model.history().iloc[:, 2:]
@@ -72,7 +73,10 @@ def fitted():
     rankers.append(skpref.ContextualPlackettLuceEstimator(**short))
     footrule = skpref.MallowsEstimator(distance="footrule", **short)
     rankers += [footrule, skpref.RankingMixture(footrule, n_init=1)]
-    rankers.append(skpref.MallowsEstimator(**short | {"unranked": "hidden"}))
+    for name in "spearman", "hamming", "cayley":
+        rankers.append(skpref.MallowsEstimator(distance=name, **short))
+    for Model in skpref.MallowsEstimator, skpref.PlackettLuceEstimator:
+        rankers.append(Model(**short | {"unranked": "hidden"}))
     readers = [
         skpref.WMDKNeighborsClassifier(embeddings=VECTORS, use_idf=True),
         skpref.WMDKNeighborsRegressor(embeddings=VECTORS),
@@ -101,6 +105,9 @@ def fitted():
         skpref.PlackettLuceRanker(
             varying={"z": [0, 1]}, n_iter=10, n_warmup=5, random_state=0
         ),
+        skpref.PlackettLuceRanker(
+            prior_scale="auto", n_iter=10, n_warmup=5, random_state=0
+        ),
     ]
     few = {"n_iter": 10, "n_warmup": 5, "n_chains": 2, "random_state": 0}
     surveys = [
@@ -116,6 +123,7 @@ def fitted():
             ("laplace", {"time": 2, "drift": (0.5, "auto"), "warm_start": True}),
             ("mcmc", {"group": 2, "outcomes": {0: -2, 1: 1}}),
             ("auto", {"sides": ([0, 2], [1])}),
+            ("auto", {"outcomes": "margin"}),
         ]
     ]
     teams = [[a, b, None if x else 3] for a, b, x in PAIRS]
@@ -133,6 +141,7 @@ def fitted():
         ),
         *((model.fit(PAIRS, LABELS), PAIRS) for model in boards[:2]),
         (boards[2].fit(teams, LABELS), teams),
+        (boards[3].fit(PAIRS, [2, -1, 0, 1, -2]), PAIRS),
         (skpref.OrderingEncoder().fit(orderings), orderings),
     ]
 

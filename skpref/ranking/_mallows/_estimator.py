@@ -56,7 +56,8 @@ class MallowsEstimator(BayesianModel):
         two random alternatives, once or more. A round makes one such move per
         alternative and then updates phi; an iteration is one round, or four if there
         are at most 64 alternatives. With another distance or hidden ranks, a move
-        swaps two alternatives or, unless this is ``"swap"``, shifts one.
+        swaps two alternatives or, unless this is ``"swap"``, shifts one. Chains that
+        pilot runs find slow are then tempered.
     step_size : float, default=0.2
         For ``"swap"`` under Kendall distance, the probability of adding another swap
         to a proposal.
