@@ -78,6 +78,8 @@ def test_stored_estimators_can_be_shown_cloned_and_refitted(path):
         fresh, X = clone(model), make.as_input(X)
         assert repr(fresh) == repr(model)
         data = make.training_data(model, X)
+        if getattr(model, "warm_start", False):  # Its refit is meant to remember.
+            model.fit(*data).set_params(warm_start=False)
         found, expected = (make.results(m.fit(*data), X) for m in (model, fresh))
         for name in expected:
             assert_allclose(found[name], expected[name], atol=1e-12, err_msg=name)
