@@ -85,15 +85,20 @@ def test_stored_estimators_can_be_shown_cloned_and_refitted(path):
             assert_allclose(found[name], expected[name], atol=1e-12, err_msg=name)
 
 
-def test_every_estimator_of_a_stored_release_is_stored():
+@pytest.fixture(scope="module")
+def fitted():
+    return make.fitted()
+
+
+def test_every_estimator_of_a_stored_release_is_stored(fitted):
     stored = {type(case[0]).__name__ for case in pickle.loads(PICKLES[-1].read_bytes())}
     if PICKLES[-1].stem == f"estimators-{skpref.__version__}":
         assert stored == CLASSES
-    assert {type(model).__name__ for model, _ in make.fitted()} == CLASSES >= stored
+    assert {type(model).__name__ for model, _ in fitted} == CLASSES >= stored
 
 
-def test_new_pickles_name_no_private_module():
-    for model, _ in make.fitted():
+def test_new_pickles_name_no_private_module(fitted):
+    for model, _ in fitted:
         modules = re.findall(rb"c(skpref[\w.]*)\n", pickle.dumps(model, protocol=2))
         assert set(modules) == {b"skpref"}
 

@@ -50,6 +50,8 @@ def fits():
         skpref.WCDTransformer(),
     ):
         yield model.set_params(embeddings=vectors), docs, np.arange(6) % 2
+    long = [list(vectors)[start : start + 36] for start in (0, 9, 20)]
+    yield skpref.WMDKNeighborsRegressor(2, embeddings=vectors), long, [0, 1, 2]
     yield skpref.OrderingEncoder(), [["b", "a"], ["c"]], None
 
 

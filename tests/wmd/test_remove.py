@@ -146,8 +146,8 @@ def test_all_may_be_removed_and_empty_ones_too():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_a_model_of_an_earlier_release_removes():
-    for path in sorted(make.HERE.glob("*.pickle")):
+def test_a_model_of_a_release_without_remove_removes():
+    for path in (make.HERE / f"estimators-{x}.pickle" for x in ("0.1.0", "0.2.0")):
         cases = pickle.loads(path.read_bytes())
         for model in (m for m, *_ in cases if hasattr(m, "kneighbors")):
             model = pickle.loads(pickle.dumps(model.remove([2, 3])))

@@ -230,7 +230,7 @@ def _pivot(
     amount, leaving, apex, goal = 2**63 - 1, -1, source, times[sink]
     while True:
         at = np.uint64(apex)  # Unsigned indices spare numba its test for negative ones.
-        if np.uint64(goal - times[at]) < np.uint64(tree[SPAN, at]):
+        if np.uint64(np.int64(goal - times[at])) < np.uint64(tree[SPAN, at]):
             break
         if (apex >= m) & (tree[FLOW, at] < amount):
             amount, leaving = tree[FLOW, at], apex
