@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
+from packaging.version import Version
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -52,8 +56,25 @@ def data(estimator):
     return load_sample_ballots().data, None
 
 
+@pytest.fixture
+def consistent_binary_labels(monkeypatch):
+    """Mend scikit-learn before 1.7, whose checks flip a binary y by shuffling it."""
+    if Version(sklearn.__version__) >= Version("1.7"):
+        return
+    original = estimator_checks._enforce_estimator_tags_y
+
+    def enforce(estimator, y):
+        tags = get_tags(estimator).classifier_tags
+        if tags and not tags.multi_class and y.size:
+            return np.where(y == y.min(), y, y.min() + 1)
+        return original(estimator, y)
+
+    monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_y", enforce)
+
+
 @each_estimator
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("consistent_binary_labels")
 def test_check_estimator_passes_in_full(estimator):
     results = check_estimator(estimator, on_fail=None)
     others = [result for result in results if result["status"] != "passed"]

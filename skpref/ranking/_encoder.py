@@ -1,6 +1,7 @@
 """Orderings (labels, best first) to rank matrices, and back."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -106,6 +107,9 @@ class OrderingEncoder(TransformerMixin, StoredEstimator):
         check_is_fitted(self)
         column = {label: i for i, label in enumerate(self.alternatives_)}
         orderings = _read_orderings(X)
+        if isinstance(X, pd.Series):  # Older set_output keeps only a frame's index.
+            rows = [[set(tie) for _, tie in groupby(x, x.get)] for x in orderings]
+            return self.transform(pd.DataFrame(rows, X.index, dtype=object))
         out = np.full((len(orderings), len(column)), np.nan)
         for row, ranks in enumerate(orderings):
             for label, rank in ranks.items():

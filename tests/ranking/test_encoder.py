@@ -69,3 +69,10 @@ def test_pandas_output_keeps_the_index(columns):
     out = ColumnTransformer(steps).set_output(transform="pandas").fit_transform(table)
     assert list(out.index) == [7, 3]
     assert_array_equal(out, [[2, 1, 30], [1, nan, 40]])
+
+
+def test_a_series_gives_what_a_list_does():
+    orderings = [["b", {"a", "c"}], [], [("c", None), "b"], ["a"]]
+    encoder = OrderingEncoder().fit(orderings)
+    for rows in orderings, [[], []]:
+        assert_array_equal(encoder.transform(pd.Series(rows)), encoder.transform(rows))
