@@ -109,7 +109,9 @@ class OrderingEncoder(TransformerMixin, StoredEstimator):
         orderings = _read_orderings(X)
         if isinstance(X, pd.Series):  # Older set_output keeps only a frame's index.
             rows = [[set(tie) for _, tie in groupby(x, x.get)] for x in orderings]
-            return self.transform(pd.DataFrame(rows, X.index, dtype=object))
+            width = max(map(len, rows), default=0)
+            padded = [[*ties, *[None] * (width - len(ties))] for ties in rows]
+            return self.transform(pd.DataFrame(padded, X.index, dtype=object))
         out = np.full((len(orderings), len(column)), np.nan)
         for row, ranks in enumerate(orderings):
             for label, rank in ranks.items():

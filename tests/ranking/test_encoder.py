@@ -71,6 +71,7 @@ def test_pandas_output_keeps_the_index(columns):
     assert_array_equal(out, [[2, 1, 30], [1, nan, 40]])
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_series_gives_what_a_list_does():
     orderings = [["b", {"a", "c"}], [], [("c", None), "b"], ["a"]]
     encoder = OrderingEncoder().fit(orderings)
