@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._independent import independent_moves, recentred
+from skpref._sampling._independent import expected_acceptance, recentred
 from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
@@ -22,9 +22,9 @@ _PROBE_DISTANCE, _N_AXES = 3.0, 24
 # contests out of very many. And that of the sum over the axes, in which skewness
 # cancels and many slightly heavy tails add up.
 _ONE_TAIL, _ALL_TAILS = 1.25, 0.5
-# If a pilot run of this length accepts these shares of independent proposals, they are
-# used alone, or in turn with Hamiltonian ones.
-_PILOT_LENGTH, _ALONE, _IN_TURN = 100, 0.7, 0.5
+# If a pilot of this size foretells these acceptance rates for independent proposals,
+# they are used alone, or in turn with Hamiltonian ones.
+_PILOT_DRAWS, _ALONE, _IN_TURN = 100, 0.7, 0.5
 # From this share up to the first of those, they are tried again around the mean. Little
 # skewness is then left to stick in, so the second share is enough, with repeated tries.
 _HOPELESS = 0.3
@@ -110,16 +110,14 @@ def _suffices(chain: SmoothChain, rng: Generator, stop: NDArray) -> bool:
 
 
 def _pilot(chain: SmoothChain, rng: Generator, stop: NDArray) -> float:
-    """Return the share of independent proposals that a short run accepts."""
-    density, laplace = chain.density, chain.laplace
-    run = independent_moves(density, laplace, laplace.mode, _PILOT_LENGTH, rng, stop)
-    return run.acceptance_rate
+    """Return the share of independent proposals that the chain would accept."""
+    return expected_acceptance(chain.density, chain.laplace, _PILOT_DRAWS, rng, stop)
 
 
 def is_weakly_known(density: Density, laplace: Laplace, stop: NDArray) -> bool:
     """Tell whether the tails are longer than a normal's, or cannot be probed.
 
-    Independent proposals seldom reach such a tail, so a pilot run misses it, and a long
+    Independent proposals seldom reach such a tail, so a pilot misses it, and a long
     run sticks there.
     """
     metric = laplace.metric

@@ -8,6 +8,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from skpref._sampling._chain import Run
 from skpref._sampling._density import Density
@@ -50,6 +51,22 @@ def independent_moves(
     values = density.evaluate(points, True, False, stop)[0]
     states, n_accepted = accept_independent(values - log_proposal(z), rng)
     return Run(points[states], n_accepted / n_iter)
+
+
+def expected_acceptance(
+    density: Density, laplace: Laplace, n: int, rng: Generator, stop: NDArray
+) -> float:
+    """Estimate the long-run acceptance rate of `independent_moves` from `n` draws.
+
+    With w the target over the proposal density, it is E min(w, w') / E w for two
+    proposals. Averaging over all pairs is steadier than counting a short run's moves,
+    and less hopeful: such a run may meet its stickiest state only near the end.
+    """
+    z = standard_proposals(n, len(laplace.mode), rng)
+    values = density.evaluate(laplace.to_points(z), True, False, stop)[0]
+    weights = softmax(np.nan_to_num(values - log_proposal(z), nan=-np.inf))
+    # The k-th largest weight, counting from 0, is the smaller one in k pairs.
+    return float(2 * (np.sort(weights)[::-1] * np.arange(n)).sum() / (n - 1))
 
 
 def accept_independent(log_ratios: NDArray, rng: Generator) -> tuple[list[int], int]:

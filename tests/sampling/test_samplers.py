@@ -12,6 +12,7 @@ from skpref._sampling._builder import build_chain, is_weakly_known
 from skpref._sampling._chain import run_chain
 from skpref._sampling._draws import Draws
 from skpref._sampling._hamiltonian import Integrator
+from skpref._sampling._independent import expected_acceptance, independent_moves
 from skpref._sampling._metric import ArrayMetric, Laplace, metric_at
 from skpref._sampling._mixin import SamplerMixin
 from skpref._sampling._mode import approximate
@@ -70,6 +71,20 @@ def test_draws_have_the_known_moments(Density, proposal):
 def test_compiled_and_interpreted_chains_are_the_same():
     chains = shaped(LogGamma(), "hmc"), shaped(Compiled(SHAPES), "hmc")
     assert_allclose(*(run_chain(c, 0, 20, 0, GO).draws for c in chains), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 10, 40])
+def test_a_small_pilot_foretells_the_acceptance_rate_of_a_long_run(size):
+    density, rng = LogGamma(np.full(size, 10.0)), np.random.default_rng(0)
+    laplace = approximate(density, np.zeros(size), GO)
+
+    def counted(n):
+        run = independent_moves(density, laplace, laplace.mode, n, rng, GO)
+        return run.acceptance_rate
+
+    rates = [expected_acceptance(density, laplace, 100, rng, GO) for _ in range(1000)]
+    assert np.mean(rates) == pytest.approx(counted(200_000), abs=0.03)
+    assert np.std(rates) < 0.75 * np.std([counted(100) for _ in range(1000)])
 
 
 def test_auto_takes_independent_draws_only_where_they_are_accepted():

@@ -45,7 +45,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     proposal : {"auto", "laplace", "hmc", "transfer"}, default="auto"
         ``"laplace"`` proposes from a normal approximation to the posterior, and
         ``"hmc"`` follows the gradient; ``"auto"`` takes the first if no weight has a
-        long tail and a pilot run accepts it, else the second. ``"transfer"`` is
+        long tail and most would be accepted, else the second. ``"transfer"`` is
         the classic random walk: move a random part of one weight to another, once per
         alternative in each iteration.
     step_size : float, default=None
