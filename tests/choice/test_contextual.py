@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 
 import numpy as np
 import oracles
@@ -147,12 +147,12 @@ def test_the_density_is_the_sum_of_the_scores(unranked, spread):
             )
 
 
-@pytest.mark.parametrize("most_dense", [0, 1000])
-def test_draws_follow_the_exact_posterior(most_dense, monkeypatch):
+@pytest.mark.parametrize(("most_dense", "thin"), [(0, 1), (1000, 20)])
+def test_draws_follow_the_exact_posterior(most_dense, thin, monkeypatch):
     # Importance sampling from the prior is exact too, and feasible with few ballots.
     monkeypatch.setattr(_metric, "MAX_DENSE", most_dense)
     X = np.array([[1, 2, 3]] * 3 + [[3, 2, 1], [1, 1, 2], [nan, 1, nan]])
-    model = Contextual(prior_scale=1, unranked="last", n_chains=2, n_iter=2500)
+    model = Contextual(prior_scale=1, unranked="last", n_chains=2, n_iter=2500 * thin)
     model.set_params(random_state=0).fit(X)
     rng, n = np.random.default_rng(0), 100_000
 
@@ -174,7 +174,7 @@ def test_draws_follow_the_exact_posterior(most_dense, monkeypatch):
     spread = np.average((target - mean) ** 2, weights=weights) ** 0.5
     draws = [
         order_probability((0, 1, 2), 3, {k: v[at] for k, v in model.posterior_.items()})
-        for at in np.ndindex(2, 2500)
+        for at in product(range(2), range(0, model.n_iter, thin))
     ]
     assert_allclose([np.mean(draws), np.std(draws)], [mean, spread], atol=0.012)
 

@@ -23,9 +23,9 @@ SHORT = {"n_iter": 200, "n_warmup": 50, "n_chains": 2, "random_state": 0}
 
 @pytest.mark.parametrize("size", [2, 11, 25])
 def test_the_ranker_takes_ties_of_any_size_as_plackett_luce_does(size):
-    rng, m = np.random.default_rng(0), size + 3
-    strengths, X = rng.normal(0, 0.5, m), rng.normal(size=(60, 1))
-    places = (-strengths - rng.gumbel(size=(60, m))).argsort().argsort()
+    rng, m, n = np.random.default_rng(0), size + 3, 600 if size == 2 else 60
+    strengths, X = rng.normal(0, 0.5, m), rng.normal(size=(n, 1))
+    places = (-strengths - rng.gumbel(size=(n, m))).argsort().argsort()
     y = np.where((places > 0) & (places <= size), 1, places)
     ranker = PlackettLuceRanker(prior_scale=0.5, n_iter=20, n_warmup=10, n_chains=1)
     with pytest.warns(ConvergenceWarning, match="too short"):
@@ -36,7 +36,7 @@ def test_the_ranker_takes_ties_of_any_size_as_plackett_luce_does(size):
         for a, b in zip(intercepts, slopes, strict=True)
     ]
     assert ranker.score(X[:1], y[:1]) == pytest.approx(np.log(np.mean(chances)))
-    assert np.corrcoef(ranker.intercept_, strengths)[0, 1] > 0.4
+    assert np.corrcoef(ranker.intercept_, strengths)[0, 1] > 0.8
 
 
 def choices(n, scale):

@@ -161,7 +161,14 @@ def test_the_sample_league_is_recovered(league):
     truth = pd.Series(1.05 - 0.3 * np.arange(8), names)[table.index]
     assert truth.between(table["strength_lower"], table["strength_upper"]).all()
     assert (league.advantage_, league.draw_) == pytest.approx((0.4, 0.6), abs=0.15)
-    assert league.proposal_ == "laplace" and league.ess_ > 400
+    assert league.proposal_ == "laplace"
+
+
+def test_a_default_fit_of_the_league_has_enough_effective_draws():
+    data = load_sample_contests()
+    options = {"outcomes": data.outcomes, "advantage": True}
+    fits = [fit(data.data, data.target, random_state=s, **options) for s in range(9)]
+    assert np.quantile([model.ess_ for model in fits], 0.25) > 400
 
 
 def test_the_summary_counts_and_rescales(league):
@@ -239,9 +246,8 @@ def test_real_contests_agree_with_maximum_likelihood(name, cached):
         extra = {"log_nu": np.log(model.posterior_["draw"].ravel())}
     else:
         X, y = pd.concat([data.iloc[:, :2]] * 2), np.repeat([0, 1], len(data))
-        model = fit(
-            X, y, data.iloc[:, 2:].to_numpy().T.ravel(), prior_scale=10, advantage=True
-        )
+        wins = data.iloc[:, 2:].to_numpy().T.ravel()
+        model = fit(X, y, wins, prior_scale=10, advantage=True, n_iter=4000)
         extra = {"advantage": model.posterior_["advantage"].ravel()}
     draws = pd.DataFrame(
         np.vstack(model.posterior_["strengths"]), columns=model.players_

@@ -42,21 +42,27 @@ def coded(table):
     return np.c_[levels, numbers, table["price"].isna()]
 
 
-def test_the_population_and_the_people_are_found(model):
-    table, truth = model.summary(0.99), SURVEY.individual_coef
-    assert list(table.index) == list(model.features_) == list(truth)
+def test_the_population_and_the_people_are_found():
+    # The ends of a 99% interval need long chains.
+    model = MixedLogitClassifier(**ROLES, n_iter=2000, n_warmup=60, n_chains=2)
+    table, truth = model.fit(X[TRAIN], Y[TRAIN]).summary(0.99), SURVEY.individual_coef
     assert SURVEY.coef.between(table["coef_lower"], table["coef_upper"]).all()
     assert truth.std().between(table["spread_lower"], table["spread_upper"]).all()
+    assert model.individual_coef_.corrwith(truth).mean() > 0.45
+    assert model.ess_ > 150 and model.rhat_ < 1.05 and model.n_divergences_ < 3
+
+
+def test_the_estimates_and_the_summary_follow_from_the_draws(model):
+    table = model.summary()
+    assert list(table.index) == list(model.features_) == list(SURVEY.individual_coef)
     assert_allclose(table["coef"], model.coef_)
     squares = (model.posterior_["spread"] ** 2).mean(axis=(0, 1))
     assert_allclose(np.diag(model.covariance_), squares)
     assert_allclose(model.posterior_["covariance"].mean(axis=(0, 1)), model.covariance_)
     assert_allclose(model.individual_coef_.iloc[:, :3].sum(axis=1), 0, atol=1e-9)
-    assert model.individual_coef_.corrwith(truth).mean() > 0.45
     own = model.summary(person=3)[["coef_lower", "coef_upper"]].T
     draws = model.posterior_["individual_coef"][:, :, 2].astype(float)
     assert_allclose(own, np.quantile(draws, [0.05, 0.95], axis=(0, 1)))
-    assert model.ess_ > 30 and model.rhat_ < 1.1 and model.n_divergences_ < 3
 
 
 def test_intervals_cover_the_coefficients_of_people():

@@ -245,7 +245,7 @@ def test_the_game_platforms_agree_with_maximum_likelihood(cached):
     ]
     y = data.filter(like="ch.").rename(columns=lambda name: name[3:])
     owned = {"own": list(data.filter(like="own."))}
-    model = fit(data.iloc[:, 6:], y, varying=owned, prior_scale=10)
+    model = fit(data.iloc[:, 6:], y, varying=owned, prior_scale=10, n_iter=4000)
     draws = {"own": model.posterior_["shared_coef"]}
     for k, name in enumerate(y.columns[:-1]):  # The last is the baseline.
         intercepts, coef = model.posterior_["intercept"], model.posterior_["coef"]

@@ -93,7 +93,8 @@ def test_two_camps_are_rejected_until_a_mixture_fits_them(source):
     model = type(source)(n_iter=500, random_state=0)
     checks = goodness_of_fit(model.fit(X), X, random_state=0)
     assert checks.loc["energy", "p_value"] < 0.01
-    checks = goodness_of_fit(RankingMixture(model).fit(X), X, random_state=0)
+    mixture = RankingMixture(model).fit(X)
+    checks = goodness_of_fit(mixture, X, n_replicates=1500, random_state=0)
     assert checks["p_value"].min() > 0.02
 
 

@@ -83,6 +83,7 @@ def test_tempering_crosses_between_two_camps():
     camps = [[1, 2, 3, 4, 5, 6], [4, 5, 6, 1, 2, 3]]
     noise = np.random.default_rng(0).random((60, 6))
     model = MallowsEstimator(distance="cayley", random_state=0, n_chains=2)
+    model.set_params(n_iter=6000)
     model.fit(np.vstack([camps * 30, noise, noise[:, [3, 4, 5, 0, 1, 2]]]))
     # The data are symmetric, so each chain must share its time equally.
     for camp in camps:

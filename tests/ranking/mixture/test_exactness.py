@@ -1,4 +1,8 @@
-"""The mixture's density and draws, against the literal likelihood."""
+"""The mixture's density and draws, against the literal likelihood.
+
+Rounding differs between processors, and a seeded chain then takes another path. So
+chains are long enough for each tolerance to be about four Monte Carlo standard errors.
+"""
 
 from itertools import permutations
 
@@ -89,8 +93,7 @@ each_proposal = pytest.mark.parametrize(
 
 @each_proposal
 def test_draws_match_the_integrated_posterior(model):
-    n_iter = 12_000 if isinstance(model, MallowsEstimator) else 5000
-    assert_array_less(errors(model, *VOTERS, n_iter), [0.1, 0.007])
+    assert_array_less(errors(model, *VOTERS, 14_000), [0.1, 0.007])
 
 
 @each_proposal
@@ -100,7 +103,8 @@ def test_local_moves_alone_match_it_too(model, monkeypatch):
     monkeypatch.setattr(
         MixtureChain, "_jump", lambda chain, n, rng: [chain.position] * n
     )
-    assert_array_less(errors(model, *VOTERS, 1200), [0.35, 0.007])
+    n_iter = 5000 if isinstance(model, MallowsEstimator) else 2000
+    assert_array_less(errors(model, *VOTERS, n_iter), [0.35, 0.007])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +112,8 @@ def test_local_moves_alone_match_it_too(model, monkeypatch):
     [(MallowsEstimator, [9, 5, 4, 3]), (PlackettLuceEstimator, [4.5, 2.3, 0.4, 1.5])],
 )
 def test_draws_match_the_integrated_posterior_of_respondents(Model, counts):
-    assert_array_less(errors(Model(), RESPONDENTS, counts, 6000), [0.1, 0.007])
+    n_iter = 6000 if Model is MallowsEstimator else 16_000
+    assert_array_less(errors(Model(), RESPONDENTS, counts, n_iter), [0.1, 0.007])
 
 
 @given(
