@@ -63,7 +63,7 @@ def test_mallows_draws_match_the_enumerated_posterior(proposal, m, unranked):
 )
 def test_plackett_luce_draws_match_the_integrated_posterior(options, m, unranked):
     model = PlackettLuceEstimator(
-        unranked=unranked, n_iter=15_000, random_state=0, **options
+        unranked=unranked, n_iter=45_000, random_state=0, **options
     ).fit(DATA[m])
     prior = gamma_distribution.ppf(qmc.Sobol(m, seed=0).random(2**16), model.alpha).T
     prior /= prior.sum(axis=0)
