@@ -1,6 +1,6 @@
 """scikit-learn estimators for rankings and for Word Mover's Distance."""
 
-from skpref import datasets
+from skpref import _upgrades, datasets  # noqa: F401
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
@@ -23,7 +23,7 @@ from skpref.wmd._distances import (
 from skpref.wmd._regressor import WMDKNeighborsRegressor
 from skpref.wmd._transformers import WCDTransformer, WMDKNeighborsTransformer
 
-__version__ = "0.3.0"
+__version__ = "0.4.0.dev0"
 
 __all__ = [
     "BradleyTerryClassifier",
@@ -50,7 +50,7 @@ __all__ = [
     "word_flow",
 ]
 
-# Pickles then name this module, and the private ones are free to move.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+
+def _blank(name: str) -> object:
+    """Return an empty estimator for a pickle to fill. Pickles name this function."""
+    return object.__new__(globals()[name])

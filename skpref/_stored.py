@@ -1,6 +1,7 @@
-"""How an estimator that an earlier release pickled becomes one of this release."""
+"""How estimators are pickled, and how `_upgrades` gets to see the old ones."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from packaging.version import Version
@@ -9,46 +10,56 @@ from sklearn.base import BaseEstimator
 import skpref
 from skpref._validation import warn
 
-Release = tuple[int, ...]
+Step = Callable[[Any], None]
 _RELEASE_KEY = "_skpref_version"
 # The only release whose pickles do not say which release wrote them.
 _FIRST_RELEASE = "0.1.0"
+# How models behaved before they had these parameters. For any other parameter that a
+# pickle lacks, that is still the default.
+_FORMER_VALUES: dict[str, Any] = {"supervised": False}
+_STEPS: list[tuple[Version, tuple[type, ...], Step]] = []
+
+
+def upgrade(release: str, *classes: type) -> Callable[[Step], Step]:
+    """Register a step that brings fitted `classes` from before `release` up to it."""
+
+    def register(step: Step) -> Step:
+        _STEPS.append((Version(release), classes, step))
+        _STEPS.sort(key=lambda entry: entry[0])
+        return step
+
+    return register
 
 
 class StoredEstimator(BaseEstimator):
-    """The base of every estimator, which keeps old pickles whole.
+    """The base of every estimator, which keeps old pickles whole."""
 
-    A parameter that a pickle lacks gets its default, so a new parameter's default
-    must mean the old behaviour. Changes to fitted state go in `_migrate`.
-    """
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Store the class by its public name, so that its module is free to move."""
+        name = type(self).__name__
+        if getattr(skpref, name, None) is type(self):
+            return skpref._blank, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {_RELEASE_KEY: skpref.__version__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        state = defaults | state
-        written_by = state.pop(_RELEASE_KEY, _FIRST_RELEASE)
+        state = {
+            p.name: _FORMER_VALUES.get(p.name, p.default)
+            for p in parameters
+            if p.default is not p.empty
+        } | state
+        stored = Version(Version(state.pop(_RELEASE_KEY, _FIRST_RELEASE)).public)
         super().__setstate__(state)
-        stored, current = _public(written_by), _public(skpref.__version__)
-        if _release(stored) < _release(current):
-            self._migrate(_release(stored))
-        elif stored > current:
+        if stored > Version(Version(skpref.__version__).public):
             warn(
-                f"This {type(self).__name__} was stored by skpref {written_by}, and "
-                f"may answer wrongly in the older {skpref.__version__}. Upgrade skpref."
+                f"This {type(self).__name__} was stored by skpref {stored}, and may "
+                f"answer wrongly in the older {skpref.__version__}. Upgrade skpref."
             )
-
-    def _migrate(self, release: Release) -> None:
-        """Update the attributes that an earlier `release` set; it may be unfitted."""
-
-
-def _public(version: str) -> Version:
-    """Drop a local label such as ``+ubuntu1``, which does not order versions."""
-    return Version(Version(version).public)
-
-
-def _release(version: Version) -> Release:
-    """Return three numbers. A pre-release counts as the release that it leads to."""
-    return version.major, version.minor, version.micro
+        if any(name.endswith("_") for name in state):
+            for release, classes, step in _STEPS:
+                # A pre-release counts as the release that it leads to.
+                if Version(stored.base_version) < release and isinstance(self, classes):
+                    step(self)

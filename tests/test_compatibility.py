@@ -25,24 +25,33 @@ def parse(line):
     return name, list(signature.parameters.values())
 
 
-def breaks(old, new):
-    """Tell whether some call with the parameters `old` means something else now."""
+RECORDED = [*map(parse, (make.HERE / "signatures.txt").read_text().splitlines())]
+
+
+def breaks(old, new, changelog=""):
+    """Tell whether some call with the parameters `old` means something else now.
+
+    A default may change if the changelog gives the argument that restores it.
+    """
     positional = [p for p in old if p.kind is p.POSITIONAL_OR_KEYWORD]
     if [p.name for p in new[: len(positional)]] != [p.name for p in positional]:
         return True
     current = {p.name: p for p in new}
     for p in old:
         now = current.pop(p.name, None)
-        if now is None or now.kind > p.kind or p.default not in (p.empty, now.default):
+        if now is None or now.kind > p.kind:
+            return True
+        argument = f"{p.name}={p.default!r}".replace("'", '"')
+        if p.default not in (p.empty, now.default) and argument not in changelog:
             return True
     return any(p.default is p.empty for p in current.values())
 
 
-def test_no_recorded_signature_is_broken():
+def test_no_recorded_signature_is_broken_without_an_upgrade_step():
     current = dict(map(parse, make.signatures()))
-    for line in (make.HERE / "signatures.txt").read_text().splitlines():
-        name, old = parse(line)
-        assert name in current and not breaks(old, current[name]), line
+    changelog = (make.HERE.parents[1] / "docs/changelog.md").read_text("utf-8")
+    for name, old in RECORDED:
+        assert name in current and not breaks(old, current[name], changelog), name
 
 
 @pytest.mark.parametrize(
@@ -55,10 +64,11 @@ def test_no_recorded_signature_is_broken():
         ("f(a, *, b=1, c=2)", True),
         ("f(a, b=1, *, c=3)", True),
         ("f(a, b=1, *, c=2, d)", True),
+        ("f(a, b=5, *, c=2)", False),
     ],
 )
 def test_additions_pass_and_removals_do_not(new, broken):
-    assert breaks(parse("f(a, b=1, *, c=2)")[1], parse(new)[1]) == broken
+    assert breaks(parse("f(a, b=1, *, c=2)")[1], parse(new)[1], "Pass b=1") == broken
 
 
 @each_release
@@ -103,19 +113,18 @@ def test_new_pickles_name_no_private_module(fitted):
         assert set(modules) == {b"skpref"}
 
 
-def test_a_new_parameter_gets_its_default_and_old_state_is_migrated(monkeypatch):
-    seen, Model = [], skpref.OrderingEncoder
-    monkeypatch.setattr(Model, "_migrate", lambda self, release: seen.append(release))
-    old = Model.__new__(Model)
-    old.__setstate__({"alternatives": ["a"]})
-    assert old.get_params() == {"alternatives": ["a"], "handle_unknown": "error"}
-    assert vars(copy.copy(old)) == vars(old)
-    assert seen == [(0, 1, 0)]
+@pytest.mark.parametrize("name", sorted(CLASSES))
+def test_the_source_of_a_class_can_be_read(name):
+    assert inspect.getsource(getattr(skpref, name)).startswith(f"class {name}(")
 
 
-def test_a_pickle_from_a_later_release_warns(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(skpref, "__version__", "10.0.0")
-        stored = pickle.dumps(skpref.OrderingEncoder())
-    with pytest.warns(UserWarning, match="10.0.0.*Upgrade"):
-        pickle.loads(stored)
+@pytest.mark.parametrize("name", sorted(CLASSES))
+def test_a_parameter_that_a_pickle_lacks_gets_the_default_that_it_first_had(name):
+    recorded = [p for label, old in RECORDED if label == f"skpref.{name}" for p in old]
+    first = {p.name: p.default for p in reversed(recorded) if p.default is not p.empty}
+    # A parameter of the class's first release is in every pickle.
+    always = {p.name: "stored" for p in dict(RECORDED[::-1])[f"skpref.{name}"]}
+    model = object.__new__(getattr(skpref, name))
+    model.__setstate__(always)
+    assert (first | always).items() <= model.get_params(deep=False).items()
+    assert vars(copy.copy(model)) == vars(model)

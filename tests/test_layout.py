@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "choice": {"_data", "_sampling", "ranking"},
     "wmd": set(),
     "datasets": {"_data", "ranking"},
+    "_upgrades": {"_data", "_sampling", "ranking", "choice", "wmd"},
     "plotting": {"_data", "ranking", "choice", "wmd"},
 }
 ONLY_IN = {"matplotlib": "plotting", "numba": "_compile", "llvmlite": "_compile"}

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from skpref._stored import Release, StoredEstimator
+from skpref._stored import StoredEstimator
 from skpref._validation import check_flag, warn
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Counts, as_collection, n_rows
-from skpref.wmd._input._lexicon import Lexicon, hashed_frequency
+from skpref.wmd._input._lexicon import Lexicon
 from skpref.wmd._input._reader import Reader, check_form, check_lengths
 from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._sentence_models import is_sentence_model
@@ -88,15 +88,6 @@ class DocumentEstimator(StoredEstimator):
                 f"This {type(self).__name__} will fail at the first word that it did "
                 f"not see in training. {problem}"
             )
-
-    def _migrate(self, release: Release) -> None:
-        super()._migrate(release)
-        if release < (0, 2) and hasattr(self, "vectors_"):
-            self._n_reference, self._literal_pattern = self.n_samples_fit_, True
-        if release < (0, 3) and hasattr(self, "vectors_"):
-            self._keeps_prompt = True
-            if isinstance(frequency := vars(self).get("_token_frequency"), dict):
-                self._token_frequency = hashed_frequency(frequency)
 
     @property
     def _reader(self) -> Reader:

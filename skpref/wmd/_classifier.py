@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from skpref._stored import Release
 from skpref.wmd._heads._vote import LearnedVote
 from skpref.wmd._indexed import usable
 from skpref.wmd._input._counts import Counts
@@ -447,10 +446,3 @@ default="prefetch_and_prune"
 
     def _blank_labels(self) -> None:
         self._labels = self._blanked(self._labels)
-
-    def _migrate(self, release: Release) -> None:
-        super()._migrate(release)
-        if release < (0, 2) and hasattr(self, "classes_"):
-            self._columns = np.arange(len(self.classes_))
-        if release < (0, 3) and hasattr(self, "classes_"):
-            self._sizes = class_sizes(self._labels, len(self.classes_))

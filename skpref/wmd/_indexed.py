@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._stored import Release
 from skpref._validation import (
     check_execution,
     check_integer,
@@ -121,19 +120,6 @@ class IndexedEstimator(DocumentEstimator):
             starts, words = self._order
             starts = append(starts, starts[-1] + order.starts[1:])
             self._order = starts, append(words, order.words)
-
-    def _migrate(self, release: Release) -> None:
-        super()._migrate(release)
-        state = self.__dict__
-        if "_usable" in state:
-            arrays = (state.pop(name) for name in ("_starts", "_words", "_masses"))
-            bags = Bags(self.vectors_, *arrays)
-            self._index = Index.build(bags, state.pop("_usable")).state()
-            del state["_centroids"]
-        if release < (0, 3) and "_index" in state and "_tokens" not in state:
-            index = Index(self.vectors_, **self._index)
-            words = index.documents.select(index.all_rows()[1]).words
-            self._holders = np.bincount(words, minlength=len(self.vectors_))
 
     def _fitted_index(self) -> Index:
         """Return the index, after checking that it can be searched."""

@@ -16,7 +16,6 @@ from skpref._data._units import centre, unit_factors
 from skpref._parallel import run_task
 from skpref._sampling._blocks import Block
 from skpref._sampling._chain import draw_seeds
-from skpref._stored import Release
 from skpref._validation import (
     all_or_nothing,
     check_flag,
@@ -455,15 +454,3 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         contests, places = self._read(X).distinct()
         chances = forecast(self._strengths(), self._odds(), self._corrections, contests)
         return chances[places]
-
-    def _migrate(self, release: Release) -> None:
-        if release < (0, 3) and hasattr(self, "_kinds"):
-            n, kinds = len(self.players_), self.__dict__.pop("_kinds")
-            self._grades = np.array([1.0, -1.0, 0.0])[: kinds.max() + 1]
-            self._shares = (np.arange(kinds.max() + 1)[:, None] == kinds) * self._shares
-            self._record_keys = np.vstack([np.arange(n), np.zeros((2, n), int)])
-            self._layout, self._dated = tuple(Layout([0], [1])), False
-            self._scales = {"prior_scale": self.prior_scale_}
-            self._history, self._cells, self._corrections = None, None, np.empty(0)
-            self.inference_, self.groups_ = "mcmc", np.empty(0, object)
-            self.drift_scale_, self.drift_time_, self.group_scale_ = 0.0, np.inf, 0.0

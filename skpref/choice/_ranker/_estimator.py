@@ -18,7 +18,6 @@ from skpref._sampling._chain import draw_seeds
 from skpref._sampling._draws import ranks_by, summarise
 from skpref._sampling._posterior import Posterior
 from skpref._sampling._prior import Factor, Prior
-from skpref._stored import Release
 from skpref._validation import all_or_nothing, check_weights
 from skpref.choice._logit import softmax
 from skpref.choice._model import EFFECT_SCALE, ChoiceModel, blocks, read_prior_scale
@@ -347,10 +346,6 @@ class PlackettLuceRanker(ChoiceModel):
         rows += [(name, "all") for name in layout.shared_names]
         index = pd.MultiIndex.from_tuples(rows, names=["feature", "alternative"])
         return pd.DataFrame(summarise("coef", points, interval), index)
-
-    def _migrate(self, release: Release) -> None:
-        if release < (0, 3) and hasattr(self, "posterior_"):
-            self.prior_scale_ = float(self.prior_scale)
 
     def _read(self, X: Any) -> NDArray:
         """Return new data with axes (column, voter)."""

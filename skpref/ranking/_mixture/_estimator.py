@@ -15,7 +15,6 @@ from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._draws import Draws, summarise
 from skpref._sampling._mixin import SamplerMixin
-from skpref._stored import Release
 from skpref._validation import (
     all_or_nothing,
     check_execution,
@@ -273,10 +272,6 @@ class RankingMixture(SamplerMixin, RankingModel):
         check_integer("n_components", self.n_components, 1)
         check_integer("n_init", self.n_init, 1)
         check_execution(self.n_jobs, self.verbose)
-
-    def _migrate(self, release: Release) -> None:
-        if release < (0, 2, 0) and hasattr(self, "posterior_"):
-            self.kept_chains_ = agreeing_chains(self.posterior_["log_likelihood"])
 
     def _schedule(self) -> tuple[int, int, int, Any]:
         n_chains, n_warmup, n_iter, state = self.estimator._schedule()
