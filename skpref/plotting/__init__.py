@@ -12,13 +12,20 @@ except ImportError as error:
         '`pip install ".[plot]"` in a clone of skpref.'
     ) from error
 
-from skpref.plotting._ballots import plot_comparison
-from skpref.plotting._effects import plot_effects
-from skpref.plotting._history import plot_history
-from skpref.plotting._leaderboard import plot_leaderboard, plot_win_probabilities
-from skpref.plotting._posterior import plot_rank_probabilities, plot_trace, plot_weights
-from skpref.plotting._transfers import plot_transfers
-from skpref.plotting._word_flow import plot_word_flow
+from skpref.plotting._estimates import (
+    plot_effects,
+    plot_history,
+    plot_leaderboard,
+    plot_rank_probabilities,
+    plot_trace,
+    plot_weights,
+)
+from skpref.plotting._pairs import (
+    plot_comparison,
+    plot_transfers,
+    plot_win_probabilities,
+    plot_word_flow,
+)
 
 __all__ = [
     "plot_comparison",
