@@ -1,4 +1,4 @@
-"""The `_operations` as LLVM's portable vector instructions, for any processor."""
+"""The operations of `_lanes` as LLVM's vector instructions, for any processor."""
 
 import operator
 from collections.abc import Callable, Iterable
@@ -16,9 +16,9 @@ from numba.extending import (
     type_callable,
 )
 
-from skpref._compile import _operations
-from skpref._compile._operations import LANES
-from skpref._compile._stamp import Source
+from skpref._compile import _lanes
+from skpref._compile._cache import Source
+from skpref._compile._lanes import LANES
 
 # Untyped, or a type checker would take an operation for the function that types it.
 _intrinsic: Callable[[Callable], Any] = intrinsic
@@ -29,7 +29,7 @@ def instructions_for(source: Source) -> dict[str, Any]:
     return {
         name: globals()[value.__name__]
         for name, value in source.names.items()
-        if isinstance(value, FunctionType) and value.__module__ == _operations.__name__
+        if isinstance(value, FunctionType) and value.__module__ == _lanes.__name__
     }
 
 
@@ -89,6 +89,13 @@ def smaller(_: Any, a: Any, b: Any) -> Any:
         return builder.select(below, x, y, flags=flags)
 
     return emit
+
+
+@_intrinsic
+def padded(_: Any, n: Any) -> Any:
+    return _operation(types.intp, types.intp)(
+        lambda _, b, n: b.and_(b.add(n, n.type(LANES - 1)), n.type(-LANES))
+    )
 
 
 @_intrinsic

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from skpref._compile._stamp import Source
+from skpref._compile._cache import Source
 
 _IEEE_NAMES = "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cosh", "sinh"
 _IEEE_MATH = SimpleNamespace(**vars(math) | {n: getattr(np, n) for n in _IEEE_NAMES})

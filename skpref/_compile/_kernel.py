@@ -10,7 +10,7 @@ import numba
 from numba.extending import typeof_impl
 
 from skpref._compile import _interpreted
-from skpref._compile._stamp import Source
+from skpref._compile._cache import Source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The versions of numba on which the tests have passed with the fast compilation.
@@ -42,9 +42,9 @@ def backend() -> ModuleType:
         from skpref._compile import _plain
 
         return _plain
-    from skpref._compile._fast import _dispatch
+    from skpref._compile import _fast
 
-    return _dispatch
+    return _fast
 
 
 class Kernel:

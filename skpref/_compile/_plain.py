@@ -1,18 +1,20 @@
 """Compile kernels with ``njit``, through numba's public interface alone."""
 
 import functools
+import os
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+from llvmlite import binding as llvm
 from numba import NumbaError, njit, types
 from numba.extending import overload_attribute
 from numba.typed import List
 
-from skpref._compile._files import CacheFiles, announce
+from skpref._compile._cache import CacheFiles, Source, announce, methods
 from skpref._compile._instructions import instructions_for
-from skpref._compile._stamp import Source, methods
 
 
 def entry(source: Source) -> Any:
@@ -47,29 +49,26 @@ def _allow_method(name: str) -> None:
 
 
 class _Entry:
-    """A dispatcher for each choice of named tuples, whose methods are compiled in."""
+    """A dispatcher for each signature, so that each has cache files of its own."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._variants: dict[tuple[type, ...], _Variant] = {}
+        self._variants: dict[tuple[Any, ...], _Variant] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        records = tuple(_records((*args, *kwargs.values())))
-        if records not in self._variants:
-            self._variants[records] = _Variant(self._source, records)
-        return self._variants[records].call(args, kwargs)
-
-    @property
-    def signatures(self) -> list[Any]:
-        """What has been compiled or loaded, as in numba's dispatchers."""
-        return [s for v in self._variants.values() for s in v.dispatcher.signatures]
+        kinds = *kwargs, *_kinds((*args, *kwargs.values()))
+        if kinds not in self._variants:
+            self._variants[kinds] = _Variant(self._source, kinds)
+        return self._variants[kinds].call(args, kwargs)
 
 
 class _Variant:
     """A cached dispatcher. A fault of the cache costs a compilation, no more."""
 
-    def __init__(self, source: Source, records: tuple[type, ...]) -> None:
-        self._source, self._files = source, CacheFiles(source, records, "plain")
+    def __init__(self, source: Source, kinds: tuple[Any, ...]) -> None:
+        records = [kind for kind in kinds if hasattr(kind, "_fields")]
+        self._source = source
+        self._files = CacheFiles(source, records, (kinds, _processor()))
         function = _function(source)
         # numba names the files after the function, so changed code finds none.
         function.__qualname__ = self._files.name
@@ -113,12 +112,26 @@ def _raised_by_cache(error: Exception) -> bool:
     return in_numba and not isinstance(error, NumbaError)
 
 
-def _records(values: Iterable[Any]) -> Iterator[type]:
-    """Yield the classes of the named tuples among `values`, at any depth."""
+def _kinds(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield what decides numba's types of `values`, far sooner than ``typeof``."""
     for value in values:
-        if isinstance(value, tuple):
-            if hasattr(value, "_fields"):
-                yield type(value)
-            yield from _records(value)
+        yield type(value)
+        if isinstance(value, np.ndarray):
+            flags = value.flags
+            layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+            yield value.dtype.str, value.ndim, layout, flags.writeable, flags.aligned
+        elif isinstance(value, tuple):
+            yield len(value)
+            yield from _kinds(value)
         elif type(value) in (list, List) and len(value):
-            yield from _records([value[0]])
+            yield from _kinds([value[0]])
+
+
+@functools.cache
+def _processor() -> tuple[Any, ...]:
+    """Identify the processor that numba compiles for."""
+    chosen = map(os.environ.get, ["NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"])
+    features = None
+    with suppress(RuntimeError):  # LLVM cannot list them on every system.
+        features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features, *chosen

@@ -22,7 +22,7 @@ def way(request, monkeypatch, tmp_path):
     if backend is None:
         if numba.__version__ not in TESTED_NUMBA:
             pytest.skip("the fast compilation is not used with this numba")
-        from skpref._compile._fast import _dispatch as backend
+        from skpref._compile import _fast as backend
 
     for name in "entry", "callee":
         made = functools.cache(
@@ -144,7 +144,7 @@ def test_the_floors_of_distances_are_just_below_them(way):
 @pytest.mark.parametrize(
     ("version", "switch", "expected"),
     [
-        (TESTED_NUMBA[0], "0", "_dispatch"),
+        (TESTED_NUMBA[0], "0", "_fast"),
         (TESTED_NUMBA[0], "1", "_plain"),
         ("0.68.99", "", "_plain"),
     ],
@@ -152,7 +152,7 @@ def test_the_floors_of_distances_are_just_below_them(way):
 def test_the_version_and_the_switch_choose_the_way(
     version, switch, expected, monkeypatch
 ):
-    if expected == "_dispatch" and numba.__version__ not in TESTED_NUMBA:
+    if expected == "_fast" and numba.__version__ not in TESTED_NUMBA:
         pytest.skip("the fast compilation is not used with this numba")
     monkeypatch.setattr(numba, "__version__", version)
     monkeypatch.setenv("SKPREF_PLAIN_NUMBA", switch)

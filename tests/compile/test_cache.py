@@ -30,9 +30,9 @@ def package(request, tmp_path, monkeypatch):
     return folder
 
 
-def call(package, setup=""):
+def call(package, setup="", calls="f(1), f(1.0)"):
     """Return what the caller prints in a new process, and the number of notices."""
-    code = f"{setup}\nfrom skpref.caller import f\nprint(f(1), f(1.0))"
+    code = f"{setup}\nfrom skpref.caller import f\nprint({calls})"
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=package.parent, capture_output=True, text=True
     )
@@ -73,6 +73,22 @@ def test_the_cache_is_used_until_a_callee_or_a_method_changes(package):
     assert after_editing(2, "") == ("3\n6 6.0", 1)
 
 
+def test_processes_that_compile_at_once_keep_their_code_apart(package, monkeypatch):
+    # Neither sees the other's files, and the second's data overwrite the first's.
+    cache, other = package.parent / "cache", package.parent / "other"
+    call(package, calls="f(1)")
+    with monkeypatch.context() as second:
+        second.setenv("NUMBA_CACHE_DIR", str(other))
+        call(package, calls="f(1.0)")
+        second.setenv("NUMBA_CPU_NAME", "generic")
+        call(package, calls="f(1)")
+    assert not {file.name for file in cache.rglob("*.nb?")} & {
+        file.name for file in other.rglob("*.nb?")
+    }
+    shutil.copytree(other, cache, dirs_exist_ok=True)
+    assert call(package) == ("4 4.0", 0)
+
+
 def test_a_damaged_cache_costs_one_compilation(package):
     call(package)
     for pattern in "*.nbi", "*.nbc":
@@ -104,9 +120,8 @@ def test_superseded_files_go_once_nobody_uses_them(package):
 
     folder = min(first).parent
     others = folder / "caller.f-3.py311.nbi", folder / "notes.nbc"
-    of_0_2 = folder / "caller.f-3.py311.0123456789ab.1.nbc"
     of_another_release = folder / f"h_skpref{'_0123456789ab' * 3}.nbi"
-    for file in *others, of_0_2, of_another_release:
+    for file in *others, of_another_release:
         file.touch()
     last_month = time.time() - 30 * 24 * 3600
     for file in stored():
@@ -118,5 +133,5 @@ def test_superseded_files_go_once_nobody_uses_them(package):
 
 @pytest.mark.parametrize("package", ["fast"], indirect=True)
 def test_an_untested_numba_never_meets_the_fast_compilation(package):
-    shutil.rmtree(package / "_compile" / "_fast")
+    (package / "_compile" / "_fast.py").unlink()
     assert call(package, "import numba\nnumba.__version__ = '99.0.0'") == ("4 4.0", 1)

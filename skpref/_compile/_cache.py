@@ -1,14 +1,19 @@
-"""A digest of all that goes into a kernel's machine code, callees included.
+"""The names of cached kernels: a digest of all that goes into their machine code.
 
 numba's own check of a cached function covers only the file that defines it. The digest
-is taken from the code in memory, so it stays true if the files are replaced meanwhile.
+covers its callees too, and is taken from the code in memory, so it stays true if the
+files are replaced meanwhile.
 """
 
 import functools
 import hashlib
 import os
+import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from multiprocessing import parent_process
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -25,7 +30,7 @@ def digest(parts: Iterable[Any]) -> str:
 
 
 # Read on import, so that it describes the code in memory even after an upgrade.
-_COMPILER = digest(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+_COMPILER = digest(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
 
 
 @functools.cache
@@ -114,3 +119,70 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 def _pick(namespace: dict[str, Any], names: tuple[str, ...]) -> list[tuple[str, Any]]:
     return [(name, namespace[name]) for name in names if name in namespace]
+
+
+# Another installation may share the folder. Its files stay for as long as it uses them.
+_KEPT_SECONDS = 7 * 24 * 3600
+_STAMPS = re.compile(r"_skpref_(\w{12})_(\w{12})_(\w{12})\b.*\.nb[ic]")
+
+
+class CacheFiles:
+    """The files of one variant of a kernel, named after all that they depend on.
+
+    A variant is one signature on one processor. numba numbers the data files of an
+    index as it finds them, so if variants shared an index, two processes could write
+    the same file, and a later one would run the wrong machine code.
+    """
+
+    def __init__(self, source: Source, records: Iterable[type], variant: Any) -> None:
+        records = list(records)
+        name = source.names["__name__"], source.code.co_qualname
+        self._variant = digest([name, records, variant])
+        self._stamps = self._variant, toolchain_stamp(), source.stamp(records)
+        self.name = "_".join([source.code.co_name, "skpref", *self._stamps])
+
+    def find(self, folder: str) -> list[Path]:
+        """Return the files that exist."""
+        return [Path(folder, name) for name in _listing(folder) if self.name in name]
+
+    def tidy(self, folder: str) -> None:
+        """Mark these files as used, and delete superseded ones that nobody uses.
+
+        A process that misses a file compiles the kernel again, and no worse.
+        """
+        for name in _listing(folder):
+            file = Path(folder, name)
+            with suppress(OSError):  # Not ours to change, or deleted meanwhile.
+                if self.name in name:
+                    os.utime(file)
+                elif (
+                    self._supersedes(name)
+                    and time.time() - file.stat().st_mtime > _KEPT_SECONDS
+                ):
+                    file.unlink()
+
+    def _supersedes(self, name: str) -> bool:
+        stamps = _STAMPS.search(name)
+        return stamps is not None and (
+            stamps[1] == self._variant or stamps[2] != toolchain_stamp()
+        )
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+@functools.cache
+def announce() -> None:
+    """Say, once in a process, why the call is slow."""
+    if sys.stderr is not None and parent_process() is None:
+        print(
+            "skpref is compiling the code that this call needs, which takes some "
+            "seconds. Other features are compiled on their first use too. Later runs "
+            "load what is compiled from a cache, if one can be written.",
+            file=sys.stderr,
+            flush=True,
+        )

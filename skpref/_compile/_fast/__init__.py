@@ -1,1 +1,0 @@
-"""A quicker compilation, through private parts of numba. Only for tested versions."""
