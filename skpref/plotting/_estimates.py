@@ -10,8 +10,9 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from skpref import BradleyTerryClassifier, MixedLogitClassifier, RankingMixture
 from skpref._validation import check_option, listing
+from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
+from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._model import ChoiceModel
 from skpref.plotting._axes import (
     axes_for,
@@ -20,6 +21,7 @@ from skpref.plotting._axes import (
     named_lines,
     named_rows,
 )
+from skpref.ranking._mixture._estimator import RankingMixture
 from skpref.ranking._summary import ConsensusModel
 
 # Weights that span more than this ratio are drawn on a log scale.

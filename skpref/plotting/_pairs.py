@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from skpref import BradleyTerryClassifier, ContextualPlackettLuceEstimator
 from skpref._data._columns import column_names
 from skpref._validation import check_integer
+from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
+from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.plotting._axes import (
     AS_TYPED,
     POINTS_PER_INCH,
