@@ -6,7 +6,7 @@ import pytest
 from joblib import cpu_count, parallel_config
 
 from skpref._parallel import n_workers, run_tasks
-from skpref.wmd._search._room import even_blocks, sent_once
+from skpref.wmd._search._pairwise import even_blocks, sent_once
 
 pytestmark = pytest.mark.filterwarnings("error")
 

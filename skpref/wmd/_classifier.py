@@ -21,8 +21,7 @@ from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._labels import class_sizes, column_names, read_labels, vote_shares
 from skpref.wmd._search._index import Index
-from skpref.wmd._search._matches import Request
-from skpref.wmd._search._queries import search
+from skpref.wmd._search._queries import Request, search
 from skpref.wmd._state import changes_state, reads_state
 from skpref.wmd._supervision._targets import read_targets
 from skpref.wmd._voting import VotingEstimator

@@ -23,9 +23,7 @@ from skpref.wmd._input._reader import (
     check_lengths,
 )
 from skpref.wmd._input._text import TOKEN_PATTERN
-from skpref.wmd._search._paired import paired_distances
-from skpref.wmd._search._pairwise import all_distances
-from skpref.wmd._search._room import check_room
+from skpref.wmd._search._pairwise import all_distances, check_room, paired_distances
 from skpref.wmd._transport._distance import RWMD, RWMD_ONE_SIDED, WCD, WMD
 
 _METRICS = {"wmd": WMD, "rwmd": RWMD, "rwmd_one_sided": RWMD_ONE_SIDED, "wcd": WCD}

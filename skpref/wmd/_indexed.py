@@ -23,7 +23,7 @@ from skpref.wmd._input._reader import check_lengths
 from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._runs import find
 from skpref.wmd._search._index import Index
-from skpref.wmd._search._matches import ALGORITHMS
+from skpref.wmd._search._queries import ALGORITHMS
 from skpref.wmd._state import changes_state
 
 # The index is built again once this share of its rows has been removed, which adds a

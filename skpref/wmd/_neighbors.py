@@ -21,8 +21,7 @@ from skpref.wmd._input._counts import Order
 from skpref.wmd._input._lexicon import as_objects
 from skpref.wmd._input._reader import check_lengths
 from skpref.wmd._input._reading import Reading
-from skpref.wmd._search._matches import Matches, Request
-from skpref.wmd._search._queries import search
+from skpref.wmd._search._queries import Matches, Request, search
 from skpref.wmd._state import reads_state
 
 _NO_NEIGHBORS = "they have no neighbours"

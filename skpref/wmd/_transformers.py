@@ -16,8 +16,7 @@ from skpref.wmd._input._reader import MAX_WORDS
 from skpref.wmd._input._reading import Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._neighbors import NeighborsEstimator
-from skpref.wmd._search._matches import Matches
-from skpref.wmd._search._queries import search
+from skpref.wmd._search._queries import Matches, search
 from skpref.wmd._state import changes_state, reads_state
 
 

@@ -12,7 +12,7 @@ from skpref.wmd._heads._evidence import Heads, neighbor_weights
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._reading import Reading
 from skpref.wmd._labels import indicators, vote_shares
-from skpref.wmd._search._copies import distinct
+from skpref.wmd._search._index import distinct
 
 # A fifth of the documents is held out at a time, but no more than `_MOST`, until
 # `_ENOUGH` have been. That is plenty for seven weights.

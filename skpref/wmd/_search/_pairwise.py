@@ -1,21 +1,29 @@
 """Distances of every pair of documents, in blocks of bounded size."""
 
+import warnings
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
+from uuid import uuid4
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from numpy.typing import NDArray
+from sklearn import get_config
 
 from skpref._compile import kernel
-from skpref._parallel import run_tasks, with_progress
+from skpref._compile._lanes import padded
+from skpref._memory import require_memory
+from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
-from skpref.wmd._search._copies import distinct
-from skpref.wmd._search._room import block_bytes, even_blocks, sent_once
+from skpref.wmd._search._index import distinct
 from skpref.wmd._transport._costs import all_costs, exact_costs
 from skpref.wmd._transport._distance import (
     RWMD,
     RWMD_ONE_SIDED,
     WCD,
     WMD,
+    each_row,
     exact_distance,
     relaxed_distance,
 )
@@ -174,3 +182,114 @@ def _gather(table: NDArray, rows: NDArray) -> NDArray:
         for j in range(table.shape[1]):
             out[i, j] = table[row, j]
     return out
+
+
+# Pairs of words in one task: few, so that the workers finish together.
+_MAX_WORD_PAIRS = 2**19
+
+
+def paired_distances(
+    metric: int, left: Bags, right: Bags, n_jobs: int | None, verbose: bool
+) -> NDArray:
+    """Return the distance from each bag in `left` to the same one in `right`.
+
+    It is infinite if either is empty.
+    """
+    out = np.full(left.n_documents, np.inf)
+    usable = np.flatnonzero(left.lengths * right.lengths)
+    if len(usable) == 0:
+        return out
+    left, right = left.select(usable), right.select(usable)
+    kinds = distinct(left)[1] * len(usable) + distinct(right)[1]
+    _, firsts, sets = np.unique(kinds, return_index=True, return_inverse=True)
+    max_rows = max(int(_MAX_WORD_PAIRS / (left.lengths * right.lengths).mean()), 1)
+    blocks = [firsts[rows] for rows in even_blocks(len(firsts), max_rows, n_jobs)]
+    tasks = (
+        (metric, left.select(rows).compact(), right.select(rows).compact())
+        for rows in blocks
+    )
+    results = run_tasks(_solve_pairs, tasks, n_jobs)
+    sizes = [len(rows) for rows in blocks]
+    solved = np.concatenate(list(with_progress(results, sizes, "pair", verbose)))
+    out[usable] = solved[sets]
+    return out
+
+
+def _solve_pairs(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray:
+    if metric == WCD:
+        return np.linalg.norm(left.centroids() - right.centroids(), axis=1)
+    left, right = left.frozen(), right.frozen()
+    if metric == WMD:
+        return _exact_pairs(left, right, stop)
+    return _relaxed_pairs(left, right, metric == RWMD, stop)
+
+
+@kernel
+def _exact_pairs(left: Bags, right: Bags, stop: NDArray) -> NDArray:
+    out = np.empty(len(left.starts) - 1)
+    for d in range(len(out)):
+        if stop[0]:
+            break
+        cost, document, query = _pair(left, right, d)
+        out[d] = exact_distance(cost, each_row(cost), document, query, None, stop)
+    return out
+
+
+@kernel
+def _relaxed_pairs(left: Bags, right: Bags, two_sided: bool, stop: NDArray) -> NDArray:
+    out = np.empty(len(left.starts) - 1)
+    for d in range(len(out)):
+        if stop[0]:
+            break
+        cost, document, query = _pair(left, right, d)
+        out[d] = relaxed_distance(cost, document, query, two_sided)
+    return out
+
+
+@kernel
+def _pair(left: Bags, right: Bags, d: int) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the costs of pair `d`, and the masses of their rows and columns."""
+    a = slice(left.starts[d], left.starts[d + 1])
+    b = slice(right.starts[d], right.starts[d + 1])
+    rows, columns = right.words[b], left.words[a]
+    cost = exact_costs(right.vectors, rows, left.vectors, columns, padded(len(columns)))
+    return cost, right.masses[b], left.masses[a]
+
+
+def block_bytes() -> float:
+    """Return the room for one task's tables. More than 256 MiB gains no speed."""
+    return min(get_config()["working_memory"], 256) * 2.0**20
+
+
+def even_blocks(n_rows: int, max_rows: int, n_jobs: int | None) -> list[NDArray]:
+    """Split ``range(n_rows)`` into blocks that the workers can share equally."""
+    if n_rows < 2:
+        return [np.arange(1)] * n_rows
+    workers = n_workers(n_jobs)
+    n_blocks = workers * -(-n_rows // (max_rows * workers))
+    return np.array_split(np.arange(n_rows), min(n_blocks, n_rows))
+
+
+def sent_once(value: Any, n_jobs: int | None) -> Any:
+    """Return what to give every task in place of `value`, which is large.
+
+    Threads share it, and joblib maps its arrays for processes. For Dask it becomes a
+    task's result: each worker fetches that once, and unlike scattered data it can be
+    made again if a worker dies.
+    """
+    client = getattr(get_active_backend(prefer="threads")[0], "client", None)
+    if client is None or n_workers(n_jobs) == 1:
+        return value
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(partial(_itself, value), key=f"index-{uuid4()}")
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def check_room(n_items: float, item_bytes: int, items: str, remedy: str) -> None:
+    """Refuse a result that cannot fit, before the system ends the process for it."""
+    result = f"A result of about {n_items:,.0f} {items}"
+    require_memory(n_items * item_bytes, result, remedy)

@@ -23,7 +23,7 @@ from skpref import (
     document_distances,
 )
 from skpref._compile import Kernel
-from skpref.wmd._search import _copies, _index, _prefetch, _queries
+from skpref.wmd._search import _index, _prefetch, _queries
 
 seeds = st.integers(0, 10**6)
 DOCS, VECTORS = oracles.corpus(0, 60, 200, 40)
@@ -165,7 +165,7 @@ def test_identical_documents_are_solved_once(algorithm):
 def test_equal_digests_alone_merge_nothing(monkeypatch):
     docs, vectors = with_copies(0)
     expected = fit(docs, vectors).kneighbors(docs)
-    for module in _copies, _index:
+    for module in [_index]:
         monkeypatch.setattr(
             module, "digests", lambda b: b.lengths.astype(np.uint64) % 2
         )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skpref import WMDKNeighborsTransformer
-from skpref.wmd._search._blocks import _FEW_DIMENSIONS, _FEW_WORDS
+from skpref.wmd._search._queries import _FEW_DIMENSIONS, _FEW_WORDS
 
 KINDS = {
     "plain": lambda x, rng: x,
