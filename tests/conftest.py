@@ -58,7 +58,7 @@ def reference(cached):
 def real_ballots(cached):
     def load(name):
         if name != "nascar2002.csv":
-            return read_preflib(cached(f"preflib/{name}")).data
+            return read_preflib(cached(f"preflib/{name}"), shuffle=False).data
         return read_rankings(
             cached(name),
             "long",

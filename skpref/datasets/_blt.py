@@ -22,6 +22,7 @@ def read_blt(
     repeated: str = "error",
     aggregate: bool = False,
     as_frame: bool = False,
+    shuffle: bool = True,
     encoding: str = "utf-8",
 ) -> Bunch:
     """Read the ballots of an election from a BLT file.
@@ -40,7 +41,7 @@ def read_blt(
     repeated : {"error", "first"}, default="error"
         Whether to refuse a ballot that names a candidate again, or keep only the
         first mention.
-    aggregate, as_frame : bool, default=False
+    aggregate, as_frame, shuffle : bool
         As in :func:`read_preflib`.
     encoding : str, default="utf-8"
         The file's text encoding.
@@ -89,7 +90,7 @@ def read_blt(
             ranks[row, list(places)] = list(places.values())
     with at_line(path, name_lines[0][0] if name_lines else numbers[-1][0]):
         *names, title = parse_names(name_lines, lines, m)
-    result = bundle(ranks, counts, names, aggregate, as_frame)
+    result = bundle(ranks, counts, names, aggregate, as_frame, shuffle)
     result.update(title=title, n_seats=n_seats, withdrawn=[names[i] for i in withdrawn])
     return result
 

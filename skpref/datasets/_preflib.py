@@ -31,6 +31,7 @@ def read_preflib(
     *,
     aggregate: bool = False,
     as_frame: bool = False,
+    shuffle: bool = True,
     encoding: str = "utf-8",
 ) -> Bunch:
     """Read a PrefLib file of type soc, soi, toc or toi, in either layout.
@@ -43,6 +44,10 @@ def read_preflib(
         Whether to return the distinct rows, rather than one row per voter.
     as_frame : bool, default=False
         Whether `data` is a DataFrame with the alternatives' names as columns.
+    shuffle : bool, default=True
+        Whether the voters come in a fixed shuffled order, which depends on the ballots
+        alone, so that any run of rows is a fair sample. False keeps the file's order,
+        in which equal ballots stand together; so does `aggregate`.
     encoding : str, default="utf-8"
         The file's text encoding.
 
@@ -51,8 +56,7 @@ def read_preflib(
     Bunch
         ``data`` has a column per alternative, with ranks from 1 and NaN where
         unranked. ``counts`` is the number of voters behind each row, and
-        ``feature_names`` lists the alternatives. Rows keep the file's order, which
-        is by frequency: shuffle them before cross-validating.
+        ``feature_names`` lists the alternatives.
     """
     lines = read_lines(path, encoding)
     if not lines:
@@ -82,7 +86,7 @@ def read_preflib(
             "or correct the total."
         )
     names = [header.names.get(i, str(i + header.first_id)) for i in range(m)]
-    return bundle(ranks, counts, names, aggregate, as_frame)
+    return bundle(ranks, counts, names, aggregate, as_frame, shuffle)
 
 
 def _current_header(path: PathLike, lines: Lines) -> tuple[_Header, Lines]:
@@ -195,6 +199,7 @@ def fetch_preflib(
     *,
     aggregate: bool = False,
     as_frame: bool = False,
+    shuffle: bool = True,
     sha256: str | None = None,
     data_home: PathLike | None = None,
     download_if_missing: bool = True,
@@ -209,7 +214,7 @@ def fetch_preflib(
         PrefLib's short name of the data set, such as ``"irish"``.
     filename : str
         The file's name, such as ``"00001-00000001.soi"``.
-    aggregate, as_frame : bool, default=False
+    aggregate, as_frame, shuffle : bool
         As in :func:`read_preflib`.
     sha256 : str, default=None
         The checksum that the file must have. PrefLib revises its files, so skpref
@@ -234,7 +239,9 @@ def fetch_preflib(
     def read(path: Path, aggregate: bool = True) -> Bunch:
         if sha256 is not None:
             check_sha256(path, sha256, "Delete it to download it again.")
-        return read_preflib(path, aggregate=aggregate, as_frame=as_frame)
+        return read_preflib(
+            path, aggregate=aggregate, as_frame=as_frame, shuffle=shuffle
+        )
 
     folder = quote(f"{match[1]} - {dataset}", safe="")
     name, url = f"preflib/{filename}", f"{_URL}/{folder}/{filename}"

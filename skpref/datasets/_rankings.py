@@ -43,11 +43,17 @@ def _merge_rows(ranks: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def bundle(
-    ranks: NDArray, counts: list[int], names: list[str], aggregate: bool, as_frame: bool
+    ranks: NDArray,
+    counts: list[int],
+    names: list[str],
+    aggregate: bool,
+    as_frame: bool,
+    shuffle: bool = False,
 ) -> Bunch:
     """Merge or expand the rows of a file, each of which stands for some voters."""
     check_flag("aggregate", aggregate)
     check_flag("as_frame", as_frame)
+    check_flag("shuffle", shuffle)
     n_voters = sum(counts)
     if not 0 < n_voters <= MAX_VOTERS:
         raise ValueError(
@@ -63,6 +69,11 @@ def bundle(
             "Pass aggregate=True to get distinct rows rather than one per voter, and "
             "fit with sample_weight=counts.",
         )
-        ranks, voters = np.repeat(ranks, counts, axis=0), np.ones(n_voters, np.int64)
+        # Sorted first, so that the result does not depend on the order of the file.
+        rows = np.lexsort(ranks.T) if shuffle else np.arange(len(ranks))
+        rows = rows.repeat(np.array(counts)[rows])
+        if shuffle:
+            np.random.RandomState(0).shuffle(rows)  # The same in every numpy.
+        ranks, voters = ranks[rows], np.ones(n_voters, np.int64)
     data: Any = pd.DataFrame(ranks, columns=names, copy=False) if as_frame else ranks
     return Bunch(data=data, counts=voters, feature_names=names)

@@ -26,7 +26,9 @@ def load_sample_texts() -> Bunch:
     return labelled_texts([text for _, text in rows], [label for label, _ in rows])
 
 
-def load_sample_ballots(*, aggregate: bool = False, as_frame: bool = False) -> Bunch:
+def load_sample_ballots(
+    *, aggregate: bool = False, as_frame: bool = False, shuffle: bool = True
+) -> Bunch:
     """Load 600 simulated ballots on six fruits, in which unranked means last.
 
     They were drawn from a Plackett-Luce model with the weights 0.18, 0.08, 0.26, 0.04,
@@ -34,7 +36,7 @@ def load_sample_ballots(*, aggregate: bool = False, as_frame: bool = False) -> B
 
     Parameters
     ----------
-    aggregate, as_frame : bool, default=False
+    aggregate, as_frame, shuffle : bool
         As in :func:`read_preflib`.
 
     Returns
@@ -42,4 +44,6 @@ def load_sample_ballots(*, aggregate: bool = False, as_frame: bool = False) -> B
     Bunch
         As from :func:`read_preflib`.
     """
-    return read_preflib(_FOLDER / "fruit.soi", aggregate=aggregate, as_frame=as_frame)
+    return read_preflib(
+        _FOLDER / "fruit.soi", aggregate=aggregate, as_frame=as_frame, shuffle=shuffle
+    )

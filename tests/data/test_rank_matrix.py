@@ -59,7 +59,8 @@ def test_every_form_keeps_order_ties_and_gaps(form, offset, tmp_path):
     encoder = OrderingEncoder().fit([[0, 1, 2]])
     assert encoder.inverse_transform(X) == [[1, 2, 0], [2, 1], [{0, 2}]]
     write_preflib(tmp_path / "a.toi", X)
-    assert_array_equal(read_preflib(tmp_path / "a.toi").data, np.array(rows, float))
+    back = read_preflib(tmp_path / "a.toi", shuffle=False)
+    assert_array_equal(back.data, np.array(rows, float))
 
 
 @pytest.mark.parametrize("dtype", ["Float32", "Float64", "UInt8", "category"])

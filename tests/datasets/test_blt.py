@@ -36,7 +36,7 @@ Di O'Neil (Ind)
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "f").write_bytes(text.encode())
-        return read_blt(tmp_path / "f", **options)
+        return read_blt(tmp_path / "f", shuffle=False, **options)
 
     return read
 

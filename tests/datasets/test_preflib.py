@@ -33,7 +33,7 @@ RANKS = [[3, 1, 2], [3, 1, 2], [1, 2, 1], [nan, nan, 1]]
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "f").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_preflib(tmp_path / "f", **options)
+        return read_preflib(tmp_path / "f", shuffle=False, **options)
 
     return read
 
