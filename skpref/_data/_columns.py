@@ -1,14 +1,13 @@
 """Reading the columns of a user's table: their names, labels and numbers."""
 
-import sys
-from collections.abc import Hashable, Iterable
-from numbers import Integral
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from skpref._validation import listing
@@ -48,13 +47,9 @@ class Labels(NamedTuple):
 
 def column_names(X: Any) -> NDArray | None:
     """Return the column labels of a DataFrame, of whatever type, or else None."""
-    return plain_names(X.columns) if hasattr(X, "columns") else None
-
-
-def plain_names(labels: Iterable) -> NDArray:
-    """Return labels with each kind of string as ``str``, as scikit-learn needs."""
-    plain = (str.__str__(x) if isinstance(x, str) else x for x in labels)
-    return np.fromiter(plain, dtype=object)
+    if not isinstance(X, pd.DataFrame):
+        X = nw.from_native(X, pass_through=True)
+    return plain(X.columns) if hasattr(X, "columns") else None
 
 
 def check_same_names(expected: Any, found: Any, what: str) -> None:
@@ -72,8 +67,10 @@ def label_index(labels: Iterable, name: str) -> pd.Index:
 
 
 def plain(values: Iterable) -> NDArray:
-    """Return an array of objects, with Python's own numbers and strings."""
-    return plain_names(x.item() if isinstance(x, np.number) else x for x in values)
+    """Return an array of Python's own numbers and strings, as scikit-learn needs."""
+    items = (x.item() if isinstance(x, np.number) else x for x in values)
+    items = (str.__str__(x) if isinstance(x, str) else x for x in items)
+    return np.fromiter(items, dtype=object)
 
 
 def in_order(values: Iterable) -> NDArray:
@@ -91,36 +88,39 @@ def as_classes(labels: NDArray) -> NDArray:
     return typed.to_numpy(copy=True) if typed.dtype.kind in "biuf" else labels
 
 
-def from_polars(table: Any) -> Any:
-    """Return a polars frame or column as that of pandas, and anything else as it is.
+def as_pandas(table: Any) -> Any:
+    """Return a frame or column of polars or Arrow in pandas' own types.
 
-    Each column keeps its own type. polars' ``to_pandas`` would need pyarrow.
+    Anything else stays as it is. polars' ``to_pandas`` would need pyarrow.
     """
-    polars = sys.modules.get("polars")
-    if polars is not None and isinstance(table, polars.DataFrame):
-        return pd.DataFrame({column.name: from_polars(column) for column in table})
-    if polars is None or not isinstance(table, polars.Series):
+    in_arrow = isinstance(getattr(table, "dtype", None), pd.ArrowDtype)
+    if isinstance(table, pd.DataFrame | pd.Series) and not in_arrow:
         return table
-    kind = table.dtype
-    if kind == polars.Enum:
-        values = pd.Categorical(table.to_list(), kind.categories.to_list())
-    elif kind.is_nested() or (
-        kind.is_integer() and (table.null_count() or "128" in str(kind))
+    data = nw.from_native(table, pass_through=True, allow_series=True)
+    if isinstance(data, nw.DataFrame):
+        return pd.DataFrame({x: as_pandas(data[x].to_native()) for x in data.columns})
+    if not isinstance(data, nw.Series):
+        return table
+    kind = data.dtype
+    if kind in (nw.Enum, nw.Categorical):
+        column = pd.Categorical(data.to_list(), getattr(kind, "categories", None))
+    elif kind in (nw.List, nw.Array, nw.Struct, nw.Int128) or (
+        kind.is_integer() and data.null_count()
     ):  # numpy would make floats of these integers, which merges large ids.
-        values = plain_names(table.to_list())
+        column = plain(data.to_list())
     elif zone := getattr(kind, "time_zone", None):
-        values = pd.DatetimeIndex(table.to_numpy(), tz="UTC").tz_convert(zone)
+        column = pd.DatetimeIndex(data.to_numpy(), tz="UTC").tz_convert(zone)
     else:
-        values = table.to_numpy()
-    return pd.Series(values, name=table.name)
+        column = data.to_numpy()
+    return pd.Series(column, name=data.name)
 
 
 def read_target(y: Any, n_rows: int) -> Labels:
     """Read one label for each row."""
-    y = from_polars(y)
+    y = as_pandas(y)
     if not isinstance(y, pd.Series):
         y = column_or_1d(np.array(y, object) if isinstance(y, list) else y, warn=True)
-    check_length(len(y), n_rows)
+    check_consistent_length(range(n_rows), y)
     labels = Labels.read(y)
     if len(rows := labels.missing()):
         raise ValueError(
@@ -130,24 +130,16 @@ def read_target(y: Any, n_rows: int) -> Labels:
     return labels
 
 
-def check_length(n_targets: int, n_rows: int) -> None:
-    """Refuse a target that does not fit X."""
-    if n_targets != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of rows: {n_rows} and {n_targets}."
-        )
-
-
 def read_table(
     estimator: Any, X: Any, reset: bool, min_columns: int
 ) -> tuple[list, NDArray]:
     """Return the columns of X, each with its own type, and their names or numbers."""
-    X = from_polars(X)
+    X = as_pandas(X)
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], list | tuple):
         X = pd.DataFrame(X, dtype=object).to_numpy()  # Numbers stay numbers.
     least = min_columns if reset else 0
     if isinstance(X, pd.DataFrame) and len(X) and X.shape[1] >= least:
-        names, columns = plain(X.columns), [column for _, column in X.items()]
+        names, columns = plain(X.columns), [as_pandas(x) for _, x in X.items()]
         X = pd.DataFrame(columns=names)
     else:
         X = check_array(
@@ -159,21 +151,6 @@ def read_table(
         estimator._column_names = column_names(X)
     check_same_names(estimator._column_names, column_names(X), "fit")
     return columns, names
-
-
-def find_column(key: Any, names: NDArray, parameter: str) -> int:
-    """Return the place of the column that `parameter` gives by label or position."""
-    if isinstance(key, Hashable) and not isinstance(key, bool):
-        places = [place for place, name in enumerate(names) if name == key]
-        if len(places) == 1:
-            return places[0]
-        if not places and isinstance(key, Integral) and 0 <= int(key) < len(names):
-            return int(key)
-    raise ValueError(
-        f"{parameter} must name one column of X, by label or position; got {key!r}, "
-        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
-        "set_output(transform='pandas')."
-    )
 
 
 def read_numbers(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_list_like, is_numeric_dtype
 from sklearn.utils import Bunch
 
-from skpref._data._columns import from_polars, in_order
+from skpref._data._columns import as_pandas, in_order
 from skpref._validation import listing, warn
 
 
@@ -157,7 +157,7 @@ def best_worst_to_long(
 
 
 def _read(table: Any) -> pd.DataFrame:
-    table = from_polars(table)
+    table = as_pandas(table)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(
             f"table must be a DataFrame; got {type(table).__name__}. Read a file with "

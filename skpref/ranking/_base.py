@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skpref._data._ballots import Ballots, check_alternatives
 from skpref._data._codes import warn_about_codes
-from skpref._data._columns import check_same_names, column_names, plain_names
+from skpref._data._columns import check_same_names, column_names, plain
 from skpref._data._gaps import warn_about_gaps
 from skpref._data._ranks import check_ranks
 from skpref._data._wrong_turns import warn_about_wrong_turns
@@ -242,7 +242,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Let scikit-learn record or check the number and the names of the columns."""
         if isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(columns=plain_names(X.columns))
+            X = pd.DataFrame(columns=plain(X.columns))
         validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _read(self, X: Any, in_full: bool = False) -> Ballots:
@@ -301,7 +301,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     ) -> None:
         """Record what the data look like, apart from the preferences in them."""
         self.n_features_in_ = m = ballots.n_alternatives
-        names = None if names is None else plain_names(names)
+        names = None if names is None else plain(names)
         self._last, self._names = ballots.last, names
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = names

@@ -1,64 +1,112 @@
+"""Frames of polars and Arrow give what the same frame of pandas gives."""
+
 import datetime as dt
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.base import BaseEstimator
+from numpy.testing import assert_allclose
 
-from skpref._data._columns import Labels, read_numbers, read_table, read_target
+from skpref import (
+    BradleyTerryClassifier,
+    MixedLogitClassifier,
+    PlackettLuceRanker,
+)
 
 BIG = 2**53
+SHORT = {"n_iter": 4, "n_warmup": 0, "n_chains": 1, "random_state": 0}
+SURVEY = {
+    "who": [BIG] * 3 + [BIG + 1] * 3,
+    "task": [1] * 6,
+    "brand": ["b", "a", None, "a", "b", None],
+    "wifi": [True, False, None, True, False, None],
+    "price": [3, 5, None, 4, 2, None],
+}
+CHOSEN = [1, 0, 0, 0, 0, 1]
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-def columns_of(X):
-    columns, names = read_table(BaseEstimator(), X, True, 1)
-    return dict(zip(names, columns, strict=True))
+@pytest.fixture(params=["polars", "pyarrow", "pandas with Arrow types"])
+def frame(request):
+    if request.param == "polars":
+        return pl.DataFrame
+    table = pytest.importorskip("pyarrow").table
+    if request.param == "pyarrow":
+        return table
+    return lambda columns: table(columns).to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def fit_survey(X):
+    return MixedLogitClassifier(task="task", person="who", **SHORT).fit(X, CHOSEN)
+
+
+def test_text_flags_gaps_and_large_ids(frame):
+    model, expected = fit_survey(frame(SURVEY)), fit_survey(pd.DataFrame(SURVEY))
+    assert model.people_.tolist() == [BIG, BIG + 1]
+    assert list(model.feature_names_in_) == list(SURVEY)
+    pd.testing.assert_frame_equal(model.summary(), expected.summary())
+    assert_allclose(model.shares(frame(SURVEY)), expected.shares(pd.DataFrame(SURVEY)))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame(dict(reversed(SURVEY.items()))))
 
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64, pl.Int128])
-@pytest.mark.parametrize("last", [BIG, None])
-def test_large_ids_in_a_polars_frame_stay_distinct(dtype, last):
-    ids = pl.Series([BIG, BIG + 1, last], dtype=dtype)
-    labels = Labels.read(columns_of(pl.DataFrame({"id": ids, "x": [0.5] * 3}))["id"])
-    assert labels.values.tolist() == [BIG, BIG + 1]
-    assert labels.codes.tolist() == [0, 1, 0 if last else -1]
+def test_large_ids_stay_distinct_beside_a_gap(dtype):
+    X = pl.DataFrame(SURVEY).with_columns(pl.col("who").cast(dtype))
+    assert fit_survey(X).people_.tolist() == [BIG, BIG + 1]
+    ids = pl.Series([BIG, BIG, BIG, BIG + 1, BIG + 1, None], dtype=dtype)
+    with pytest.raises(ValueError, match="'who' of X is NaN or blank in rows 5,"):
+        fit_survey(X.with_columns(who=ids))
 
 
-@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
-def test_times_in_a_polars_frame_stay_times(zone):
-    when = pl.Series([dt.datetime(2024, 5, 1, 12), None]).dt.replace_time_zone(zone)
-    found = columns_of(pl.DataFrame({"when": when, "day": when.dt.date(), "x": [1, 2]}))
-    assert found["when"][0] == pd.Timestamp("2024-05-01 12:00", tz=zone)
-    assert found["day"][0] == pd.Timestamp("2024-05-01")
-    assert found["when"][1] is pd.NaT
-    with pytest.raises(ValueError, match="must hold numbers"):
-        read_numbers([found["when"]], ["when"], 2, "")
+@pytest.mark.parametrize(
+    ("dtype", "order"), [(pl.Enum(["b", "c", "a"]), "ba"), (pl.Categorical, "ab")]
+)
+def test_the_categories_of_polars_are_levels_in_their_order(dtype, order):
+    X = pl.DataFrame(SURVEY).with_columns(pl.col("brand").cast(dtype))
+    assert list(fit_survey(X).features_[:2]) == [f"brand={x}" for x in order]
 
 
-def test_text_flags_and_levels_in_a_polars_frame():
-    size = pl.Series(["L", "S", None], dtype=pl.Enum(["S", "M", "L"]))
-    kind = pl.Series(["b", None, "a"], dtype=pl.Categorical)
-    X = pl.DataFrame({"size": size, "kind": kind, "flag": [True, None, False]})
-    found = columns_of(X.with_columns(text=pl.lit("a")))
-    assert found["size"].cat.categories.tolist() == ["S", "M", "L"]
-    assert found["text"].tolist() == ["a"] * 3
-    assert Labels.read(found["kind"]).codes.tolist() == [0, -1, 1]
-    assert Labels.read(found["flag"]).missing().tolist() == [1]
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_an_arrow_dictionary_of_numbers_is_a_category(in_pandas):
+    pa = pytest.importorskip("pyarrow")
+    X = pa.table(SURVEY | {"brand": pa.array([7, 2, None] * 2).dictionary_encode()})
+    model = fit_survey(X.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else X)
+    assert list(model.features_[:2]) == ["brand=2", "brand=7"]
+
+
+@pytest.mark.parametrize(
+    "day",
+    [
+        lambda i: dt.date(2024, 5, i),
+        lambda i: dt.datetime(2024, 5, i, 12),
+        lambda i: pd.Timestamp(2024, 5, i, 12).tz_localize("Asia/Tokyo"),
+    ],
+)
+def test_times_stay_times(frame, day):
+    days = [day(i) for i in range(1, 7)]
+    columns = {"a": [*"xyzxyz"], "b": [*"yzxzxy"], "day": days}
+    found, expected = (
+        BradleyTerryClassifier(time="day", **SHORT).fit(X, CHOSEN).history()
+        for X in (frame(columns), pd.DataFrame(columns))
+    )
+    pd.testing.assert_frame_equal(found, expected)
+    with pytest.raises((ValueError, TypeError), match="'day' of X must hold numbers"):
+        PlackettLuceRanker(**SHORT).fit(frame({"day": days}), CHOSEN)
 
 
 @pytest.mark.filterwarnings("ignore:A column-vector y")
 @pytest.mark.parametrize("form", [pl.Series, lambda y: pl.DataFrame({"y": y})])
 def test_a_polars_target(form):
-    assert read_target(form([BIG, BIG + 1]), 2).values.tolist() == [BIG, BIG + 1]
-    assert read_target(form(["a", "b"]), 2).values.tolist() == ["a", "b"]
+    model = PlackettLuceRanker(**SHORT)
+    for labels in [BIG, BIG + 1], ["a", "b"]:
+        assert model.fit([[0], [1]], form(labels)).classes_.tolist() == labels
     with pytest.raises(ValueError, match="missing .* in rows 1"):
-        read_target(form([BIG, None]), 2)
+        model.fit([[0], [1]], form([BIG, None]))
 
 
-def test_polars_names_are_recorded_and_checked():
-    estimator, X = BaseEstimator(), pl.DataFrame({"a": [1], "b": [2.0]})
-    read_table(estimator, X, True, 1)
-    assert np.array_equal(estimator.feature_names_in_, ["a", "b"])
-    with pytest.raises(ValueError, match="same order"):
-        read_table(estimator, X.select("b", "a"), False, 1)
+def test_the_columns_of_ranks_name_the_alternatives(frame):
+    y = frame({"bus": [1, 2, 1], "car": [2, 1, 2]})
+    model = PlackettLuceRanker(**SHORT).fit(np.arange(3)[:, None], y)
+    assert list(model.alternatives_) == ["bus", "car"]

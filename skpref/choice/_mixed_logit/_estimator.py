@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import (
     as_classes,
-    find_column,
     in_order,
     label_index,
     read_table,
@@ -26,6 +25,7 @@ from skpref.choice._mixed_logit._posterior import Estimates, Plan
 from skpref.choice._mixed_logit._situations import Situations
 from skpref.choice._mixed_logit._table import (
     Roles,
+    find_column,
     warn_about_strangers,
     warn_about_survey_weights,
 )

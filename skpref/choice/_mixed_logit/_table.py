@@ -1,5 +1,7 @@
 """Sorting the columns of a long table into the task, the person and the attributes."""
 
+from collections.abc import Hashable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from skpref._data._columns import Labels, find_column, from_polars, plain
+from skpref._data._columns import Labels, as_pandas, plain
 from skpref._validation import listing, warn
 from skpref.choice._mixed_logit._coding import INTERCEPT, NONE, Coding
 from skpref.choice._mixed_logit._tasks import Tasks
@@ -70,7 +72,7 @@ class Roles(NamedTuple):
 
     def as_market(self, X: Any, coding: Coding) -> Any:
         """Complete a table of products with the columns that mean nothing there."""
-        X, named = from_polars(X), [*self.names] != [*range(len(self.names))]
+        X, named = as_pandas(X), [*self.names] != [*range(len(self.names))]
         if not isinstance(X, pd.DataFrame) or not named:
             X = pd.DataFrame(X)
             if X.shape[1] not in (len(self.names), len(self.attributes)):
@@ -125,3 +127,18 @@ def warn_about_survey_weights(owners: NDArray, weights: NDArray) -> None:
             "counts repeats of a task by the same person. Fit without it, and pass the "
             "people's weights to shares, or average individual_coef_ with them."
         )
+
+
+def find_column(key: Any, names: NDArray, parameter: str) -> int:
+    """Return the place of the column that `parameter` gives by label or position."""
+    if isinstance(key, Hashable) and not isinstance(key, bool):
+        places = [place for place, name in enumerate(names) if name == key]
+        if len(places) == 1:
+            return places[0]
+        if not places and isinstance(key, Integral) and 0 <= int(key) < len(names):
+            return int(key)
+    raise ValueError(
+        f"{parameter} must name one column of X, by label or position; got {key!r}, "
+        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
+        "set_output(transform='pandas')."
+    )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 from sklearn.utils import check_array
 
-from skpref._data._columns import from_polars, plain, read_numbers
+from skpref._data._columns import as_pandas, plain, read_numbers
 from skpref._validation import listing, warn
 from skpref.choice._ranker._design import Features
 from skpref.choice._ranker._target import Target
@@ -108,7 +108,7 @@ def _find(name: object, group: Any, columns: NDArray, labels: NDArray) -> list[i
 
 def _read_fixed(table: Any, target: Target) -> tuple[NDArray, list]:
     """Return `alternative_features` by (feature, alternative), and their names."""
-    labels, table, names = target.labels, from_polars(table), None
+    labels, table, names = target.labels, as_pandas(table), None
     if table is None:
         return np.empty((0, len(labels))), []
     if isinstance(table, pd.DataFrame | pd.Series):

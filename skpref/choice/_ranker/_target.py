@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_consistent_length
 
 from skpref._data._ballots import Ballots
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import (
-    check_length,
     check_same_names,
     column_names,
     in_order,
@@ -65,7 +65,7 @@ class Target(NamedTuple):
             starts, blocks = np.arange(len(rows) + 1), np.ones(len(rows), np.int16)
             return Ballots(starts, items.astype(np.int16), blocks, m, True)
         ranks = check_ranks(y, "y")
-        check_length(len(ranks), len(weights))
+        check_consistent_length(weights, ranks)
         if ranks.shape[1] != m:
             raise ValueError(
                 f"y has {ranks.shape[1]} columns, but had {m} alternatives in fit."
