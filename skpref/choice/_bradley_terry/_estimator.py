@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import as_classes, in_order, read_target
-from skpref._data._units import centre, unit_factors
+from skpref._data._units import centre, pull_in_strays, unit_factors
 from skpref._parallel import run_task
 from skpref._sampling._blocks import Block
 from skpref._sampling._chain import draw_seeds
@@ -239,6 +239,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
 
         # With an advantage, the prior is on the advantage at the mean covariates.
         x, totals = tally.contests.covariates, tally.totals
+        x = pull_in_strays(x, totals, names)
         means = centre(x, totals) if self.advantage else np.zeros(len(x))
         x = x - means[:, None]
         factors = unit_factors(x, totals, names)

@@ -15,6 +15,7 @@ from skpref._data._columns import (
     label_index,
     read_table,
 )
+from skpref._data._units import pull_in_strays
 from skpref._parallel import n_workers
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._draws import Draws, summarise
@@ -207,10 +208,11 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
         owners = tasks.owners(people) if n_people else np.zeros_like(tasks.examples)
         if n_people:
             warn_about_survey_weights(owners, weights[tasks.examples])
+        options = coding.code(attributes)
+        shown = np.bincount(options.kinds[:-1], weights, len(options.features))
+        options.features[:] = pull_in_strays(options.features.T, shown, features).T
         basis, situations = Basis.standardise(
-            coding,
-            random,
-            Situations.merge(tasks, coding.code(attributes), marks, weights, owners),
+            coding, random, Situations.merge(tasks, options, marks, weights, owners)
         )
         sample = self._sample(plan.build, situations, basis, scale)
         self.posterior_, self.covariance_, individual, self._population = Estimates.of(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skpref._data._ballots import Ballots
 from skpref._data._rows import group_rows
-from skpref._data._units import centre, unit_factors
+from skpref._data._units import centre, pull_in_strays, unit_factors
 from skpref._memory import require_memory
 from skpref._sampling._blocks import Block, Blocks
 from skpref._validation import listing
@@ -144,6 +144,7 @@ class Voters(NamedTuple):
         Of a shared feature, only the differences among what one voter saw count.
         """
         (own, shared), ballots, weights = self.features, self.ballots, self.weights
+        own = np.vstack([own[:1], pull_in_strays(own[1:], weights, layout.own_names)])
         means = centre(own[1:], weights)
         own = own - np.r_[0, means][:, None]
         factors = unit_factors(own[1:], weights, layout.own_names)
@@ -152,6 +153,7 @@ class Voters(NamedTuple):
         shown[ballots.items, np.arange(len(weights)).repeat(ballots.lengths)] = True
         if self.offered is not None:
             shown &= self.offered
+        shared = pull_in_strays(shared, shown * weights, layout.shared_names)
         shared = shared - centre(shared.swapaxes(1, 2), shown.T)[:, None]
         counted = shown * weights * ((ballots.lengths > 1) | ballots.last)
         spreads = unit_factors(shared, counted, layout.shared_names)
