@@ -1,7 +1,12 @@
-"""What every document estimator shares: a reader, and its lexicon as attributes."""
+"""What every document estimator shares: a reader, its lexicon, and safe changes."""
 
+import copy
+import functools
+import threading
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,13 +20,39 @@ from skpref._validation import check_flag, warn
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Counts, as_collection, n_rows
 from skpref.wmd._input._lexicon import Lexicon
-from skpref.wmd._input._reader import Reader, check_form, check_lengths
-from skpref.wmd._input._reading import Reading
+from skpref.wmd._input._reader import Reader, Reading, check_form, check_lengths
 from skpref.wmd._input._sentence_models import is_sentence_model
 from skpref.wmd._input._text import LITERAL_PATTERN, TOKEN_PATTERN
 from skpref.wmd._input._vector_files import missing_file
-from skpref.wmd._supervision._descent import teach
-from skpref.wmd._supervision._targets import Targets, read_targets
+from skpref.wmd._supervision import Targets, read_targets, teach
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+_writers: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
+
+
+def changes_state(method: Method) -> Method:
+    """Publish all that `method` sets at once, or nothing if it fails."""
+
+    @functools.wraps(method)
+    def published(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with _writers.setdefault(self, threading.RLock()):
+            draft = copy.copy(self)
+            result = method(draft, *args, **kwargs)
+            self.__dict__ = vars(draft).copy()
+        return self if result is draft else result
+
+    return cast(Method, published)
+
+
+def reads_state(method: Method) -> Method:
+    """Run `method` on the model as it is when the call begins."""
+
+    @functools.wraps(method)
+    def isolated(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return method(copy.copy(self), *args, **kwargs)
+
+    return cast(Method, isolated)
+
 
 # The attribute that keeps each field of the lexicon. It is absent where that is None.
 _ATTRIBUTES = {

@@ -12,19 +12,18 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from skpref.wmd._heads._vote import LearnedVote
+from skpref.wmd._base import changes_state, reads_state
 from skpref.wmd._indexed import usable
+from skpref.wmd._input._bags import append
 from skpref.wmd._input._counts import Counts
-from skpref.wmd._input._growth import append
-from skpref.wmd._input._reader import MAX_WORDS
-from skpref.wmd._input._reading import Reading
+from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._labels import class_sizes, column_names, read_labels, vote_shares
+from skpref.wmd._learned_vote import LearnedVote
+from skpref.wmd._neighbors import VotingEstimator
 from skpref.wmd._search._index import Index
 from skpref.wmd._search._queries import Request, search
-from skpref.wmd._state import changes_state, reads_state
-from skpref.wmd._supervision._targets import read_targets
-from skpref.wmd._voting import VotingEstimator
+from skpref.wmd._supervision import read_targets
 
 # With several labels, scikit-learn wants probabilities strictly between 0 and 1.
 _EDGE = 2.0**-53

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from skpref._validation import check_execution, check_option, warn
-from skpref.wmd._flows import list_moves, transport
+from skpref.wmd._explanation import list_moves, transport
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import (
     X_ARGUMENT,

@@ -15,16 +15,12 @@ from skpref._validation import (
     listing,
     warn,
 )
-from skpref.wmd._base import DocumentEstimator
-from skpref.wmd._input._bags import Bags, spans
+from skpref.wmd._base import DocumentEstimator, changes_state
+from skpref.wmd._input._bags import Bags, append, find, merged, spans
 from skpref.wmd._input._counts import Counts, Order
-from skpref.wmd._input._growth import append, merged
-from skpref.wmd._input._reader import check_lengths
-from skpref.wmd._input._reading import Reading
-from skpref.wmd._input._runs import find
+from skpref.wmd._input._reader import Reading, check_lengths
 from skpref.wmd._search._index import Index
 from skpref.wmd._search._queries import ALGORITHMS
-from skpref.wmd._state import changes_state
 
 # The index is built again once this share of its rows has been removed, which adds a
 # constant to the average cost of removing one.

@@ -1,4 +1,4 @@
-"""What the neighbour estimators share: searches of the index, and explanations."""
+"""What the neighbour estimators share: searches of the index, and their vote."""
 
 from collections.abc import Callable
 from itertools import compress
@@ -10,19 +10,23 @@ from sklearn.utils import Bunch
 
 from skpref._validation import (
     check_integer,
+    check_option,
     check_real,
 )
-from skpref.wmd._explanation._notebook import Explanation
-from skpref.wmd._explanation._words import Wording, emoji_in
-from skpref.wmd._flows import list_moves, transport
+from skpref.wmd._base import reads_state
+from skpref.wmd._explanation import (
+    Explanation,
+    Wording,
+    emoji_in,
+    list_moves,
+    transport,
+)
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._counts import Order
+from skpref.wmd._input._counts import Order, as_collection, n_rows
 from skpref.wmd._input._lexicon import as_objects
-from skpref.wmd._input._reader import check_lengths
-from skpref.wmd._input._reading import Reading
+from skpref.wmd._input._reader import Reading, check_lengths
 from skpref.wmd._search._queries import Matches, Request, search
-from skpref.wmd._state import reads_state
 
 _NO_NEIGHBORS = "they have no neighbours"
 
@@ -263,3 +267,51 @@ def _chosen(found: tuple, return_distance: bool, return_stats: bool) -> Any:
     """Return those of the distances, rows and stats that were asked for."""
     results = found[not return_distance : 3 if return_stats else 2]
     return results if len(results) > 1 else results[0]
+
+
+class VotingEstimator(NeighborsEstimator):
+    """Predicts from the labels of the `k` nearest training documents."""
+
+    weights: str
+    _WEIGHTS: tuple[str, ...] = ("uniform", "distance")
+
+    def _check_search_parameters(self) -> None:
+        super()._check_search_parameters()
+        check_option("weights", self.weights, self._WEIGHTS)
+
+    def _require_y(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
+            )
+
+    def _one_for_each(self, X: Any, y: NDArray) -> Any:
+        """Return `X` as a collection, if it has a document for each row of `y`."""
+        X = as_collection(X)
+        if n_rows(X) not in (len(y), 0):  # The reader has a better message for none.
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {n_rows(X)} documents "
+                f"and {len(y)} labels. Give one label per document."
+            )
+        return X
+
+    def _consult(self, X: Any, consequence: str) -> tuple[Reading, NDArray, NDArray]:
+        """Return documents as read, and their neighbours' distances and rows."""
+        self._fitted_index()
+        reading = self._read(as_collection(X))
+        return reading, *self._nearest(reading, self._n_voters(), consequence)[:2]
+
+    def _votes(self, distances: NDArray) -> NDArray:
+        """Return the weight of each neighbour."""
+        votes = np.ones_like(distances)
+        if self.weights == "distance":
+            # Relative to the nearest, so that exact matches share the whole vote.
+            np.divide(distances[:, :1], distances, out=votes, where=distances > 0)
+        return votes
+
+    def _blanked(self, labels: NDArray) -> NDArray:
+        """Return a label for each training row, with zeros for the removed ones."""
+        labels = np.array(labels)
+        labels[self._removed] = 0
+        return labels

@@ -7,13 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from skpref.wmd._input._growth import append
-from skpref.wmd._input._reader import MAX_WORDS
-from skpref.wmd._input._reading import Reading
+from skpref.wmd._base import changes_state, reads_state
+from skpref.wmd._input._bags import append
+from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._labels import refuse_missing
-from skpref.wmd._state import changes_state, reads_state
-from skpref.wmd._voting import VotingEstimator
+from skpref.wmd._neighbors import VotingEstimator
 
 
 class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):

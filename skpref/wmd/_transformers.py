@@ -11,13 +11,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skpref._validation import check_option, check_real
-from skpref.wmd._base import DocumentEstimator
-from skpref.wmd._input._reader import MAX_WORDS
-from skpref.wmd._input._reading import Reading
+from skpref.wmd._base import DocumentEstimator, changes_state, reads_state
+from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._neighbors import NeighborsEstimator
 from skpref.wmd._search._queries import Matches, search
-from skpref.wmd._state import changes_state, reads_state
 
 
 class WCDTransformer(

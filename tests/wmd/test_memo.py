@@ -7,10 +7,10 @@ from sklearn import config_context
 from sklearn.model_selection import GridSearchCV
 
 from skpref import WMDKNeighborsClassifier
-from skpref.wmd._heads import _vote
-from skpref.wmd._heads._evidence import WordingHead
+from skpref.wmd import _learned_vote as _vote
+from skpref.wmd import _supervision as _descent
+from skpref.wmd._heads import WordingHead
 from skpref.wmd._memo import Memo
-from skpref.wmd._supervision import _descent
 
 DOCS, _ = oracles.corpus(11, 48)
 LABELS = np.arange(48) % 2

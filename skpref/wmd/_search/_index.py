@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._growth import append, merged
-from skpref.wmd._input._runs import find
+from skpref.wmd._input._bags import Bags, append, find, merged
 from skpref.wmd._transport._floors import Codes, encode
 
 # Centroids are held in double precision only this many at a time.

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from skpref._memory import usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
-from skpref.wmd._input._bags import Bags, frozen, spans
-from skpref.wmd._input._runs import find
+from skpref.wmd._input._bags import Bags, find, frozen, spans
 from skpref.wmd._search._index import Index, distinct
 from skpref.wmd._search._pairwise import (
     block_bytes,

@@ -19,10 +19,10 @@ from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_banking77
-from skpref.wmd._heads import _svm, _wording
+from skpref.wmd import _heads
+from skpref.wmd import _supervision as _descent
 from skpref.wmd._input._counts import X_ARGUMENT, count_texts
 from skpref.wmd._labels import indicators
-from skpref.wmd._supervision import _descent
 
 rng = np.random.default_rng(0)
 WORDS = np.array(["".join(rng.choice([*"abcdefghijklmnop"], 6)) for _ in range(60)])
@@ -162,32 +162,32 @@ def test_several_labels_each_get_a_head():
 
 
 def test_the_svm_is_that_of_liblinear(monkeypatch):
-    monkeypatch.setattr(_svm, "_TOLERANCE", 1e-7)
-    monkeypatch.setattr(_svm, "_MAX_CLASSES", 2)
+    monkeypatch.setattr(_heads, "_TOLERANCE", 1e-7)
+    monkeypatch.setattr(_heads, "_MAX_CLASSES", 2)
     X = np.random.default_rng(0).normal(size=(80, 9)).astype(np.float32) / 3
     y = X[:, :3].argmax(axis=1)
-    blocks = _svm.solve(lambda a: X @ (X.T @ a), indicators(y), 2.0)
+    blocks = _heads.solve(lambda a: X @ (X.T @ a), indicators(y), 2.0)
     coefficients, intercepts = map(np.hstack, zip(*blocks, strict=True))
-    peer = LinearSVC(C=2, intercept_scaling=_svm._CONSTANT**0.5, tol=1e-8).fit(X, y)
+    peer = LinearSVC(C=2, intercept_scaling=_heads._CONSTANT**0.5, tol=1e-8).fit(X, y)
     assert_allclose(coefficients.T @ X, peer.coef_, atol=5e-3)
     assert_allclose(intercepts, peer.intercept_, atol=5e-3)
 
 
 @pytest.mark.parametrize("gain", [0, 100])
 def test_the_wording_sees_order_and_is_scored_as_it_was_learned(gain, monkeypatch):
-    monkeypatch.setattr(_wording, "_SPARSE_GAIN", gain)
-    monkeypatch.setattr(_wording, "_LEAST_WEIGHT", 0)
-    fitted, solve = [], _svm.solve
+    monkeypatch.setattr(_heads, "_SPARSE_GAIN", gain)
+    monkeypatch.setattr(_heads, "_LEAST_WEIGHT", 0)
+    fitted, solve = [], _heads.solve
 
     def spy(gram, labels, cost):
         for a, intercepts in solve(gram, labels, cost):
             fitted.append(gram(a) + intercepts)
             yield a, intercepts
 
-    monkeypatch.setattr(_wording, "solve", spy)
+    monkeypatch.setattr(_heads, "solve", spy)
     X = [f"{w} {w} {pair}" for w in WORDS[:9] for pair in ("to pay", "pay to")]
     counts, y = count_texts(X, str.split, X_ARGUMENT), np.arange(18) % 2
-    head = _wording.WordingHead.learn(counts, csr_array(indicators(y)), 1.0)
+    head = _heads.WordingHead.learn(counts, csr_array(indicators(y)), 1.0)
     assert_allclose(head.scores(counts), fitted[0], atol=1e-4)
     assert_allclose(
         head.scores(counts.select(np.array([3]))), fitted[0][3:4], atol=1e-4

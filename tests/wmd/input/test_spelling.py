@@ -14,7 +14,7 @@ from stored import make
 from skpref import WMDKNeighborsClassifier, document_distances
 from skpref.datasets import load_sample_texts
 from skpref.wmd._input import _spelling
-from skpref.wmd._input._runs import letter_runs, word_keys
+from skpref.wmd._input._spelling import letter_runs, word_keys
 
 SAMPLE = load_sample_texts()
 X = [*SAMPLE.data, "my card was stolen", "stolen card", "I need a card"]

@@ -22,9 +22,8 @@ from skpref import (
     WMDKNeighborsTransformer,
 )
 from skpref.datasets import fetch_banking77
-from skpref.wmd._supervision import _descent
-from skpref.wmd._supervision._geometries import FreeVectors, LinearMap
-from skpref.wmd._supervision._targets import Targets
+from skpref.wmd import _supervision as _descent
+from skpref.wmd._supervision import FreeVectors, LinearMap, Targets
 
 WORDS = np.array([f"w{i}" for i in range(400)])
 TABLE = np.random.default_rng(0).normal(size=(400, 24))

@@ -1,14 +1,104 @@
-"""The two things that can be learned: every word's vector, or one linear map."""
+"""Move word vectors so that documents with near centroids have like targets.
 
-from typing import Protocol
+No transport is solved: the distance between centroids bounds WMD from below, and
+with masses by norm it follows it closely.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array, diags_array, hstack, issparse
+from scipy.spatial.distance import cdist
+from scipy.stats import rankdata
 from sklearn.preprocessing import normalize
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import type_of_target
 
-from skpref.wmd._input._masses import smooth_idf
-from skpref.wmd._input._runs import letter_runs
+from skpref._parallel import with_progress
+from skpref.wmd._input._bags import Bags
+from skpref.wmd._input._lexicon import smooth_idf
+from skpref.wmd._input._spelling import letter_runs
+from skpref.wmd._labels import refuse_missing
+from skpref.wmd._memo import remembered
+
+# Continuous targets are gathered into this many groups, to tell signal from noise.
+_N_GROUPS = 16
+
+
+class Targets(NamedTuple):
+    """A class for each document, or standardised values and groups of near ones."""
+
+    groups: NDArray
+    values: NDArray | None = None
+
+    def select(self, rows: NDArray) -> "Targets":
+        """Return the targets of some documents, with groups numbered as they appear."""
+        values = None if self.values is None else self.values[rows]
+        return Targets(pd.factorize(self.groups[rows])[0], values)
+
+    def teach_nothing(self) -> bool:
+        """Tell whether no neighbour would be better than any other."""
+        sizes = np.bincount(self.groups)
+        return len(sizes) < 2 or (self.values is None and sizes.max() < 2)
+
+    def slopes(self, chances: NDArray) -> NDArray:
+        """Return the loss's gradient in the logits of `chances`, which it overwrites.
+
+        Document i takes j as its neighbour with the chance ``chances[i, j]``. The loss
+        is minus the log chance of the right class (Goldberger et al. 2004), or half the
+        squared error of the expected value (Weinberger and Tesauro 2007).
+        """
+        if self.values is not None:
+            expected = chances @ self.values
+            errors = expected - self.values
+            chances *= errors @ self.values.T - np.vecdot(errors, expected)[:, None]
+            return chances
+        groups = self.groups.astype(np.int32)
+        right = chances * (groups[:, None] == groups)
+        totals = right.sum(axis=1, keepdims=True)
+        alone = totals[:, 0] == 0
+        chances[alone], totals[alone] = 0, 1
+        right /= totals
+        chances -= right
+        return chances
+
+
+def read_targets(y: Any, n_documents: int, continuous: bool) -> Targets:
+    """Check `y`, which is classes unless it is `continuous` or looks it."""
+    if y is None:
+        raise ValueError(
+            "supervised=True requires y to be passed, but the target y is None. Call "
+            "fit(X, y), or set supervised=False."
+        )
+    y = y.toarray() if issparse(y) else y
+    refuse_missing(y)
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if len(y) != n_documents:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_documents} documents "
+            f"and {len(y)} targets. Give one for each document."
+        )
+    y = y.reshape(n_documents, -1)
+    if y.shape[1] == 1 and not continuous:
+        continuous = y.dtype.kind == "f" and bool((y % 1).any())
+        if not continuous and type_of_target(y[:, 0], "y") == "unknown":
+            raise ValueError(
+                "Unknown label type: y holds objects. Pass strings or integers for "
+                "classes, and floats for continuous targets."
+            )
+        if not continuous:
+            return Targets(pd.factorize(y[:, 0])[0])
+    # Ranks, so that neither an outlier nor an output's unit takes over.
+    ranks = rankdata(check_array(y, dtype=np.float64, input_name="y"), axis=0)
+    spread = ranks.std(axis=0)
+    values = (ranks - ranks.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    anchors = np.random.default_rng(0).permutation(np.unique(values, axis=0))
+    groups = cdist(values, anchors[:_N_GROUPS]).argmin(axis=1)
+    return Targets(groups, values.astype(np.float32))
 
 
 class Geometry(Protocol):
@@ -183,3 +273,96 @@ def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
     used, columns = np.flatnonzero(present), (present.cumsum() - 1)[matrix.indices]
     shape = matrix.shape[0], len(used)
     return used, csr_array((matrix.data, columns, matrix.indptr), shape)
+
+
+# The settings here and in _geometries.py were tuned within Banking77's training split.
+# Documents that are compared at each step. Memory follows the square of this.
+_BATCH = 512
+# The least and the most steps; between them, the geometry's number of passes decides.
+_STEPS = 100, 5000
+# A neighbour's logit is this multiple of the cosine between centroids.
+_SHARPNESS = 15.0
+# A dropped word keeps this share of its mass, so that no document is ever emptied.
+_TRACE = 1e-4
+# The weight of the past in the running size of the gradient.
+_MEMORY = 0.99
+# Documents from which the scatter of centroids is estimated.
+_SAMPLE = 20_000
+
+
+def teach(
+    bags: Bags, words: list | None, targets: Targets, verbose: bool
+) -> NDArray | None:
+    """Return new vectors for the `words` of `bags`; without those, a linear map.
+
+    Return None if the targets teach nothing.
+    """
+    usable = np.flatnonzero(bags.lengths)
+    bags, targets = bags.select(usable), targets.select(usable)
+    if targets.teach_nothing():
+        return None
+    return _descend(bags, words, targets, verbose)
+
+
+@remembered
+def _descend(
+    bags: Bags, words: list | None, targets: Targets, verbose: bool
+) -> NDArray:
+    shape = bags.n_documents, len(bags.vectors)
+    masses = csr_array((bags.masses, bags.words, bags.starts), shape)
+    rng = np.random.default_rng(0)
+    sample = _paired_order(targets.groups, rng)[:_SAMPLE]
+    geometry: Geometry
+    if words is None:
+        geometry = LinearMap(
+            bags.vectors, masses[sample], targets.select(sample).groups
+        )
+    else:
+        geometry = FreeVectors(masses[sample], words, rng)
+    n_steps = int(np.clip(geometry.passes * bags.n_documents / _BATCH, *_STEPS))
+    batches = enumerate(islice(_batches(targets.groups, rng), n_steps))
+    square = 0.0
+    for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
+        batch = masses[rows]
+        batch.data[rng.random(batch.nnz) < geometry.dropout] *= _TRACE
+        slopes = centroid_gradient(geometry.centroids(batch), targets.select(rows))
+        moved, gradient = geometry.gradient(slopes)
+        # One rate for all weights, unlike Adam's: rare words must move little.
+        square += (1 - _MEMORY) * (
+            np.vdot(gradient, gradient).item() / gradient.size - square
+        )
+        if square > 0:
+            size = (square / (1 - _MEMORY ** (step + 1))) ** 0.5
+            gradient *= geometry.rate * (1 - step / n_steps) / size
+            geometry.weights[moved] -= gradient
+    return geometry.result()
+
+
+def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
+    """Return the gradient of a batch's loss, over the sharpness, in its centroids."""
+    directions, lengths = unit(centroids)
+    chances = (_SHARPNESS * directions) @ directions.T
+    np.exp(chances, out=chances)
+    np.fill_diagonal(chances, 0)
+    chances /= chances.sum(axis=1, keepdims=True)
+    slopes = targets.slopes(chances)
+    pull = slopes @ directions + slopes.T @ directions
+    return (pull - directions * np.vecdot(pull, directions)[:, None]) / lengths
+
+
+def _batches(groups: NDArray, rng: np.random.Generator) -> Iterator[NDArray]:
+    while True:
+        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // _BATCH))
+
+
+def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:
+    """Shuffle the documents in twos of one group, or three where one is left over.
+
+    Among thousands of classes, a plain shuffle would seldom bring two of one together.
+    """
+    order = np.lexsort((rng.random(len(groups)), groups))
+    sizes = np.bincount(groups)
+    place = np.arange(len(groups)) - (sizes.cumsum() - sizes).repeat(sizes)
+    opens = (place == 0) | ((place % 2 == 0) & (place < sizes.repeat(sizes) - 1))
+    keys = rng.random(opens.sum())[opens.cumsum() - 1]
+    return order[np.argsort(keys, kind="stable")]

@@ -1,1 +1,0 @@
-"""Learn from targets which words are near and which matter."""
