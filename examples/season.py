@@ -56,10 +56,12 @@ rows = []
 for race in range(args.first - 1, len(races)):
     past, places = races.iloc[:race], races.iloc[race].dropna().rank()
     field = list(places.index)
-    luce = PlackettLuceEstimator(random_state=0).fit(past)
+    luce = PlackettLuceEstimator(unranked="unknown", random_state=0).fit(past)
     forecasts = {
         "Plackett-Luce": luce.forecast(field),
-        "Mallows": MallowsEstimator(random_state=0).fit(past).forecast(field),
+        "Mallows": MallowsEstimator(unranked="unknown", random_state=0)
+        .fit(past)
+        .forecast(field),
         "each driver's past places": past_places(past, field),
         "equal chances": np.full((len(field), len(field)), 1 / len(field)),
     }

@@ -33,12 +33,14 @@ def time_choix(X, repeats):
 
 def whole_fits(X, repeats):
     for Model in PROPOSALS:
-        first = seconds(partial(Model().fit, X[:20]))
+        first = seconds(partial(Model(unranked="unknown").fit, X[:20]))
         print(f"First {name(Model)} fit, compiling or loading kernels: {first:.1f} s")
     print(f"\nFits of {X.shape[0]:,} ballots on {X.shape[1]}, unranked unknown")
     peer = time_choix(X, repeats)
     for Model in PROPOSALS:
-        time = seconds(partial(Model(random_state=0).fit, X), repeats)
+        time = seconds(
+            partial(Model(unranked="unknown", random_state=0).fit, X), repeats
+        )
         print(f"  {name(Model):28}{time:8.2f} s{peer / time:8.1f}x faster")
 
 
@@ -127,8 +129,8 @@ def fit_simulated(Model, n_voters, m, n_shown):
         rows = np.arange(start, min(start + 1000, n_voters))[:, None]
         shown = rng.random((len(rows), m)).argsort(axis=1)[:, :n_shown]
         X[rows, shown] = -strengths[shown] - rng.gumbel(size=shown.shape)
-    Model(n_iter=10, n_warmup=10).fit(X[:10, :3])
-    model = Model(random_state=0)
+    Model(unranked="unknown", n_iter=10, n_warmup=10).fit(X[:10, :3])
+    model = Model(unranked="unknown", random_state=0)
     return seconds(partial(model.fit, X)), model.rhat_, model.ess_
 
 

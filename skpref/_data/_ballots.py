@@ -1,18 +1,32 @@
-"""Rankings as the kernels see them."""
+"""Rankings as the kernels see them, and what the gaps in them mean."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from scipy.special import chdtrc
 
 from skpref._compile import kernel
 from skpref._data._rows import group_lists
+from skpref._validation import check_option
 
 # Items and blocks fit in int16, and a table of all pairs takes 800 MB.
 MAX_ALTERNATIVES = 10_000
 # Ranks are copied to float64 this many at a time, which takes 8 MB.
 _CHUNK_CELLS = 2**20
+
+MEANINGS = "auto", "unknown", "last", "hidden"
+# A bullet vote names the favourite alone. These shares of them suggest an election
+# (real ones have about 2% or more), and prove one.
+_SOME_BULLETS, _MANY_BULLETS = 0.005, 0.1
+# Among fewer voters than this, an election may lack bullet votes by chance.
+_FEW_VOTERS = 300
+# The p-values at which a tally is suspect, and at which it is surely more than noise.
+_SUSPECT, _SURE = 0.02, 1e-4
+# Two readings give much the same fit if no share of pairs won differs by more.
+_SAME_FIT = 0.03
 
 
 def check_alternatives(m: int) -> None:
@@ -151,3 +165,115 @@ def _sort_rows(
             if slot == first or ranks[row, items[slot]] > ranks[row, items[slot - 1]]:
                 block += 1
             blocks[slot] = block
+
+
+def read_ballots(
+    ranks: NDArray, voters: NDArray, unranked: object, name: str = "X"
+) -> tuple[Ballots, str]:
+    """Return each row's ballot, and the meaning of `unranked`, with "auto" settled.
+
+    "auto" gives "hidden" for a design that shows subsets. A model that does not tell
+    that from "unknown" should report the latter.
+    """
+    check_option("unranked", unranked, MEANINGS)
+    ballots = Ballots.from_ranks(ranks, last=False)
+    meaning = find_meaning(ranks, ballots, voters) if unranked == "auto" else unranked
+    if meaning is None:
+        raise ValueError(
+            f"The gaps in {name} have two readings, and the answers differ. Set "
+            "unranked='last' if what a row leaves out is worse than all that it ranks "
+            "(top-k lists, elections), or unranked='unknown' if it took no part "
+            "(races, contests, items not shown)."
+        )
+    return ballots._replace(last=meaning == "last"), str(meaning)
+
+
+def find_meaning(ranks: NDArray, ballots: Ballots, voters: NDArray) -> str | None:
+    """Return "last" for an election, "hidden" for a design, and None if in doubt.
+
+    If the gaps hardly matter, the answer is "unknown". Two tallies are the evidence:
+    `order` sets the alternatives on a ballot against each other, and `appearance` sets
+    them against those left out. Voters who stop early leave out what they dislike, so
+    for them the second is the stronger. Under a design it is only noise.
+    """
+    lengths, items, width = ballots.lengths, ballots.items, ballots.n_alternatives
+    voters = voters * (lengths > 0)
+    # Weights that were scaled down, to shares say, still stand for a voter a row.
+    voters *= max(np.count_nonzero(voters) / (voters.sum() or 1), 1)
+    by_slot = voters.repeat(lengths)
+    shown, by_length = np.bincount(items, by_slot, width), np.bincount(lengths, voters)
+    seen, n = shown > 0, voters.sum()
+    m = int(seen.sum())  # A column that nobody ranked is no evidence.
+    if not by_length[:m].any():
+        return "last" if m == 1 < width else "unknown"
+
+    across = voters @ (lengths * (m - lengths))
+    appearance = _Tally(m * shown[seen] - shown.sum(), m * across, 2 * across)
+    uneven, n_complete = appearance.p_value < _SURE, by_length[m:].sum()
+    # A walkover among races, or a lone rating or time, is no bullet vote.
+    single = (lengths == 1) & (voters > 0)
+    best = np.fmin.reduce(ranks if voters.all() else ranks[voters > 0], axis=None)
+    bullets = voters[single] @ (ranks[single] == best).any(axis=1)
+    graded = n_complete or (by_length[2:4].any() and by_length[3:].any())
+    enough = n * (_SOME_BULLETS if graded else _MANY_BULLETS)
+    election = bullets >= max(enough, by_length[1] / 3)
+    if election and uneven and appearance.strength() > 1 / 3:
+        return "last"  # No order could outweigh that, so it need not be tallied.
+
+    rows, slots, sizes = ballots.block_spans()
+    scores = (lengths[rows] - sizes - 2 * (slots - ballots.starts[rows])).repeat(sizes)
+    met = np.bincount(items, (voters * (lengths - 1)).repeat(lengths), width)[seen]
+    margins = np.bincount(items, by_slot * scores, width)[seen]
+    order = _Tally(margins, by_slot @ scores**2, met.sum())
+    # In standard errors, how far the well ranked are also those that appear most.
+    link = appearance.margins @ margins / appearance.error / (norm(margins) or 1)
+    if order.strength(-2) > 3 * appearance.strength(+2) and (uneven or link < 3):
+        return "hidden"
+    # Lengths that voters choose vary more than if each gap fell independently.
+    mean = shown.sum() / n
+    chosen = voters @ (lengths - mean) ** 2 / n > 1.25 * mean * (1 - mean / m)
+    if election:
+        scattered = order.p_value < _SURE and appearance.p_value > _SUSPECT
+        return "hidden" if scattered and not chosen else "last"
+    short = by_length[2 : min(4, m - 1)].any()
+    finishing = n_complete > by_length[m - 1 : m].sum()
+    if n < _FEW_VOTERS and chosen and short and finishing and link > 0:
+        return "last"
+    if not (uneven or link > 3 or appearance.p_value < min(_SUSPECT, order.p_value)):
+        return "unknown" if n_complete > n / 2 else "hidden"
+
+    # Each alternative's share of pairs won, less a half, under the two readings.
+    if_unknown = margins / np.maximum(met, 1) / 2
+    if_last = (margins + appearance.margins) / (n * (m - 1)) / 2
+    close = np.abs(if_unknown - if_last).max() < _SAME_FIT
+    same_order = (if_unknown.argsort() == if_last.argsort()).all()
+    absences = same_order and n_complete > n / 2 and link <= 0
+    return "unknown" if close or absences else None
+
+
+class _Tally(NamedTuple):
+    """Each alternative's wins less its losses, out of `n_results` in all.
+
+    `noise` is the sum of squares that the margins would have by chance alone.
+    """
+
+    margins: NDArray
+    noise: float
+    n_results: float
+
+    @property
+    def error(self) -> float:
+        """The standard error of the margins along any one direction."""
+        return np.sqrt(self.noise / (len(self.margins) - 1))
+
+    @property
+    def p_value(self) -> float:
+        """The chance of margins so large, if the alternatives were all alike."""
+        squares = (norm(self.margins) / (self.error or 1)) ** 2
+        return chdtrc(len(self.margins) - 1, squares)
+
+    def strength(self, n_errors: float = 0) -> float:
+        """Return the typical margin per result, from 0 to 1, plus some errors."""
+        size = np.sqrt(max(self.margins @ self.margins - self.noise, 0))
+        size += n_errors * self.error
+        return size * np.sqrt(len(self.margins)) / (self.n_results or 1)

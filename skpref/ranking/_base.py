@@ -11,7 +11,12 @@ from sklearn.base import DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skpref._data._ballots import Ballots, check_alternatives
+from skpref._data._ballots import (
+    Ballots,
+    check_alternatives,
+    find_meaning,
+    read_ballots,
+)
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names, plain
 from skpref._data._gaps import warn_about_gaps
@@ -31,10 +36,15 @@ def means_last(unranked: object) -> bool:
     return unranked == "last"
 
 
+# A fit that saw no gaps reads later ones as unknown, in up to this share of the rows.
+_FEW_GAPS = 0.1
+
+
 class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     """A fitted distribution over ballots."""
 
     n_features_in_: int
+    unranked_: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -239,6 +249,15 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """The alternatives' names, or else their column numbers."""
         return np.arange(self.n_features_in_) if self._names is None else self._names
 
+    @property
+    def _last(self) -> bool:
+        return self.unranked_ == "last"
+
+    @property
+    def _unranked(self) -> str:
+        """The parameter `unranked`, which a mixture leaves to its estimator."""
+        return self.unranked  # type: ignore[attr-defined]
+
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Let scikit-learn record or check the number and the names of the columns."""
         if isinstance(X, pd.DataFrame):
@@ -253,29 +272,41 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         check_same_names(self._names, column_names(X), "fit")
         warn_about_codes(ranks)
         ballots = Ballots.from_ranks(ranks, self._last)
+        untaught = self._unranked == "auto" and not self._last
+        if untaught and not self.length_distribution_[1:-1].any():
+            _refuse_first_gaps(ranks, ballots)
         self._check_field(ranks.shape[1] if in_full else ballots.lengths.max())
         return ballots
 
     def _read_training(
-        self, X: Any, sample_weight: ArrayLike | None, unranked: object, y: Any = None
+        self, X: Any, sample_weight: ArrayLike | None, y: Any
     ) -> tuple[Ballots, NDArray]:
         """Return the distinct ballots and their voters, and remember their forms."""
-        rows, weights = self._read_rows(X, sample_weight, unranked, y)
+        rows, weights = self._read_rows(X, sample_weight, y)
         ballots, voters = rows.merge(weights)
         self._describe_training(ballots, voters, X)
         return ballots, voters
 
     def _read_rows(
-        self, X: Any, sample_weight: ArrayLike | None, unranked: object, y: Any
+        self, X: Any, sample_weight: ArrayLike | None, y: Any
     ) -> tuple[Ballots, NDArray]:
-        """Return the ballot and the weight of each row of the training data."""
-        last = means_last(unranked)
+        """Return the ballot and the weight of each row of the training data.
+
+        This settles `unranked_`.
+        """
         ranks = check_ranks(X, min_alternatives=2)
         self._check_alternatives(ranks.shape[1])
         self._check_columns(X, reset=True)
         voters = check_weights(sample_weight, len(ranks))
-        warn_about_wrong_turns(ranks, voters, y, last)
-        return Ballots.from_ranks(ranks, last), voters
+        ballots, self.unranked_ = read_ballots(ranks, voters, self._unranked)
+        if self._unranked == "auto" and self.unranked_ == "hidden":
+            self.unranked_ = self._meaning_of_subsets(*ballots.merge(voters))
+        warn_about_wrong_turns(ranks, voters, y, ballots.last)
+        return ballots, voters
+
+    def _meaning_of_subsets(self, ballots: Ballots, voters: NDArray) -> str:
+        """Return what "auto" means for the distinct ballots of a design."""
+        return "unknown"
 
     def _check_alternatives(self, m: int) -> None:
         """Refuse, before any work, to fit more alternatives than is possible."""
@@ -301,14 +332,24 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     ) -> None:
         """Record what the data look like, apart from the preferences in them."""
         self.n_features_in_ = m = ballots.n_alternatives
-        names = None if names is None else plain(names)
-        self._last, self._names = ballots.last, names
+        self._names = names = None if names is None else plain(names)
         if names is not None and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = names
         forms, totals = ballots.forms().merge(voters)
         self._forms = forms.starts, forms.items, forms.blocks
         self._form_shares = totals / totals.sum()
         self.length_distribution_ = np.bincount(forms.lengths, self._form_shares, m + 1)
+
+
+def _refuse_first_gaps(ranks: NDArray, ballots: Ballots) -> None:
+    """Refuse gaps that may mean last, for a model that never learned what they mean."""
+    gappy = (ballots.lengths < ballots.n_alternatives).mean() > _FEW_GAPS
+    if gappy and find_meaning(ranks, ballots, np.ones(len(ranks))) in ("last", None):
+        raise ValueError(
+            "X has gaps, but the model has seen none, and so does not know what they "
+            "mean. Make it with unranked='last' if what a row leaves out is worse than "
+            "all that it ranks, or with unranked='unknown' if it took no part."
+        )
 
 
 def complete_form(n_alternatives: int, last: bool = False) -> Ballots:

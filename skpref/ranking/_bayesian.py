@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import MEANINGS, Ballots
 from skpref._sampling._chain import Chain
 from skpref._sampling._draws import Draws
 from skpref._sampling._mixin import Sample, SamplerMixin
@@ -16,7 +16,7 @@ from skpref._validation import (
     all_or_nothing,
     check_option,
 )
-from skpref.ranking._base import complete_form, means_last
+from skpref.ranking._base import complete_form
 from skpref.ranking._summary import ConsensusModel
 
 # The draws are held this many times over, while they are gathered and summarised.
@@ -52,7 +52,7 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         self
         """
         self._check_parameters()
-        ballots, voters = self._read_training(X, sample_weight, self.unranked, y)
+        ballots, voters = self._read_training(X, sample_weight, y)
         sample = self._sample(self._build_chain, ballots, voters)
         draws = self._to_parameters(sample)
         monitored = self._estimate(draws, ballots, voters, sample.seed)
@@ -61,7 +61,7 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         return self
 
     def _check_parameters(self) -> None:
-        means_last(self.unranked)
+        check_option("unranked", self.unranked, MEANINGS)
         check_option("proposal", self.proposal, self._PROPOSALS)
         self._check_sampler_parameters()
 
@@ -84,7 +84,9 @@ class BayesianModel(SamplerMixin, ConsensusModel):
                     f"feature_names must name all {m} alternatives; got {len(names)}."
                 )
         model = cls(unranked=unranked)
-        model._describe(complete_form(m, means_last(unranked)), np.ones(1), names)
+        check_option("unranked", unranked, MEANINGS)
+        model.unranked_ = "unknown" if unranked == "auto" else unranked
+        model._describe(complete_form(m, model._last), np.ones(1), names)
         return model
 
     @abstractmethod

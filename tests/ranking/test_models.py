@@ -25,6 +25,7 @@ def draws(model, X, **options):
 
 
 def test_weights_equal_repeats_and_stay_with_their_rows(model):
+    model.set_params(unranked="unknown")
     X = np.vstack([[nan] * 4, [nan, 1, nan, nan], oracles.random_ballots(0, 10, 4)])
     weights = np.arange(12) % 4 + (np.arange(12) == 0)
     repeated = X.repeat(weights, axis=0)[::-1]

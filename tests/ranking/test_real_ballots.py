@@ -66,7 +66,7 @@ def test_weights_match_choix(real_ballots):
     X = real_ballots(APA)
     orders = [np.argsort(x)[: np.isfinite(x).sum()].tolist() for x in X]
     expected = np.exp(choix.ilsr_rankings(5, orders))
-    found = PlackettLuceEstimator(random_state=0).fit(X).weights_
+    found = PlackettLuceEstimator(unranked="unknown", random_state=0).fit(X).weights_
     assert_allclose(found, expected / expected.sum(), atol=0.001)
 
 

@@ -38,7 +38,7 @@ from skpref.ranking._weights import WeightModel
 # Beyond this prior scale, effects are unbounded for every purpose.
 _LARGEST_SCALE = 100
 # "hidden" would need a sum over all the ways to interleave the unranked.
-_UNRANKED = "unknown", "last"
+_UNRANKED = "auto", "unknown", "last"
 
 
 class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
@@ -59,9 +59,11 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         each kind of effect the scale under which the data are most probable, so that
         with few voters the model stays close to Plackett-Luce. The scale of the biases
         is always found in that way.
-    unranked : {"unknown", "last"}, default="unknown"
+    unranked : {"auto", "unknown", "last"}, default="auto"
         What NaN means: the voter did not see the alternative (races, surveys), or
         puts it below all the ranked ones (elections).
+        ``"auto"`` tells an election from a design that shows subsets, and raises an
+        error if the ballots leave it open.
     n_iter : int, default=500
         The number of draws kept from each chain.
     n_warmup : int, default=100
@@ -110,6 +112,8 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         The worst rank-normalised split R-hat, over all weights and effects.
     ess_ : float
         The least bulk effective sample size.
+    unranked_ : str
+        The meaning of NaN that was used: that of `unranked`, or what ``"auto"`` found.
     length_distribution_ : ndarray of shape (n_alternatives + 1,)
         The share of training ballots that rank 0, 1, 2, ... alternatives.
     n_features_in_ : int
@@ -141,7 +145,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         self,
         *,
         prior_scale: float | str = "auto",
-        unranked: str = "unknown",
+        unranked: str = "auto",
         n_iter: int = 500,
         n_warmup: int = 100,
         n_chains: int = 4,
@@ -180,7 +184,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         scale = read_prior_scale(self.prior_scale, _LARGEST_SCALE)
         self._check_sampler_parameters()
         check_option("unranked", self.unranked, _UNRANKED)
-        ballots, voters = self._read_training(X, sample_weight, self.unranked, y)
+        ballots, voters = self._read_training(X, sample_weight, y)
         check_size(ballots)
         rows = rows_in_use(ballots)
         sample = self._sample(contextual_chain, ballots, voters, rows, scale)
@@ -201,7 +205,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         weights: ArrayLike,
         *,
         effects: Mapping[str, ArrayLike] | None = None,
-        unranked: str = "unknown",
+        unranked: str = "auto",
         feature_names: Any = None,
     ) -> Self:
         """Make a model with known weights and effects.
@@ -213,7 +217,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         effects : dict of array-like, default=None
             Any of the other keys of `effects_`, in the same shapes, with the
             alternatives in the order of `weights`. The rest are zero.
-        unranked : {"unknown", "last"}, default="unknown"
+        unranked : {"auto", "unknown", "last"}, default="auto"
             What NaN means in the ballots to score.
         feature_names : list, default=None
             The alternatives' names. A Series supplies its own.
@@ -229,6 +233,7 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         )
         check_alternatives(plain.n_features_in_)
         model, logs = cls(unranked=unranked), plain.posterior_["log_weights"]
+        model.unranked_ = plain.unranked_
         form = complete_form(plain.n_features_in_, plain._last)
         model._describe(form, np.ones(1), plain._names)
         model._set_posterior(logs, table_of(logs[0, 0], effects or {})[None, None])

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import Ballots, read_ballots
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names
 from skpref._data._ranks import check_ranks
@@ -15,7 +15,7 @@ from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_integer, check_weights
-from skpref.ranking._base import RankingModel, means_last
+from skpref.ranking._base import RankingModel
 from skpref.ranking._checks._profile import (
     FEWEST_DIRECTIONS,
     MOST_DIRECTIONS,
@@ -42,7 +42,7 @@ def compare_rankings(
     X: Any,
     Y: Any,
     *,
-    unranked: str = "unknown",
+    unranked: str = "auto",
     consensus: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> pd.Series:
@@ -52,8 +52,8 @@ def compare_rankings(
     ----------
     X, Y : array-like of shape (n_voters, n_alternatives)
         Real and generated ranks, with the same columns and any numbers of rows.
-    unranked : {"unknown", "last"}, default="unknown"
-        What NaN means.
+    unranked : {"auto", "unknown", "last"}, default="auto"
+        What NaN means in both. ``"auto"`` reads it from X, as the estimators do.
     consensus : array-like of shape (n_alternatives,), default=None
         The ranks to measure Kendall distances from. None finds the Kemeny ranking
         of X.
@@ -100,7 +100,6 @@ def read_pair(
     X: Any, Y: Any, unranked: str, sample_weight: ArrayLike | None
 ) -> tuple[Ballots, NDArray, Ballots]:
     """Return the ballots of X, their voters, and the ballots of Y."""
-    last = means_last(unranked)
     real, other = check_ranks(X, "X", 2), check_ranks(Y, "Y", 2)
     if real.shape[1] != other.shape[1]:
         raise ValueError(
@@ -110,8 +109,8 @@ def read_pair(
     check_same_names(column_names(X), column_names(Y), "X")
     warn_about_codes(real)
     voters = check_weights(sample_weight, len(real))
-    ballots, voters = Ballots.from_ranks(real, last).merge(voters)
-    return ballots, voters, Ballots.from_ranks(other, last)
+    ballots, voters = read_ballots(real, voters, unranked)[0].merge(voters)
+    return ballots, voters, Ballots.from_ranks(other, ballots.last)
 
 
 def _profile_bytes(n_profiles: int, m: int) -> float:

@@ -10,14 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
-from skpref._data._ballots import Ballots, check_alternatives
+from skpref._data._ballots import Ballots, check_alternatives, read_ballots
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import column_names, label_index
 from skpref._data._ranks import check_ranks
 from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._validation import check_real, check_weights
-from skpref.ranking._base import means_last
 from skpref.ranking._consensus._annealing import THOROUGH, anneal
 from skpref.ranking._consensus._kendall import kendall_distances, pair_counts
 from skpref.ranking._consensus._programme import STEP, Deadline, Programme
@@ -36,7 +35,7 @@ _TILE = 256
 def kemeny_ranking(
     X: Any,
     *,
-    unranked: str = "unknown",
+    unranked: str = "auto",
     sample_weight: ArrayLike | None = None,
     time_limit: float = 60,
 ) -> Bunch:
@@ -50,8 +49,9 @@ def kemeny_ranking(
     ----------
     X : array-like of shape (n_voters, n_alternatives)
         Ranks: lower is better, equal is a tie, NaN is unranked.
-    unranked : {"unknown", "last"}, default="unknown"
-        What NaN means. A pair that a ballot does not order costs nothing.
+    unranked : {"auto", "unknown", "last"}, default="auto"
+        What NaN means, as in :class:`PlackettLuceEstimator`.
+        A pair that a ballot does not order costs nothing.
     sample_weight : array-like of shape (n_voters,), default=None
         How many voters each row stands for. With fractions, or more than a billion
         voters, costs within a billionth of the number of voters count as equal.
@@ -65,7 +65,7 @@ def kemeny_ranking(
         DataFrame. ``cost`` is the number of the voters' pairs that it reverses, and no
         ranking reverses fewer than ``lower_bound``. ``optimal`` says whether the two
         meet. ``unique`` says whether every other ranking costs more, and is None if
-        time ran out before that was known.
+        time ran out before that was known. ``unranked`` is the meaning that was used.
 
     References
     ----------
@@ -84,7 +84,6 @@ def kemeny_ranking(
     >>> kemeny_ranking(cycle).unique
     False
     """
-    last = means_last(unranked)
     seconds = check_real("time_limit", time_limit, 0, np.inf)
     ranks = check_ranks(X)
     check_alternatives(m := ranks.shape[1])
@@ -95,8 +94,9 @@ def kemeny_ranking(
     )
     voters = check_weights(sample_weight, len(ranks))
     warn_about_codes(ranks, voters)
-    ballots, voters = Ballots.from_ranks(ranks, last).merge(voters)
+    ballots, voters = read_ballots(ranks, voters, unranked)[0].merge(voters)
     result = run_task(_search, ballots, voters, min(seconds, threading.TIMEOUT_MAX))
+    result.unranked = "last" if ballots.last else "unknown"
     names = column_names(X)
     if names is not None:
         index = label_index(names, "alternative")

@@ -14,7 +14,7 @@ from skpref._validation import check_real, warn
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._consensus._kendall import check_reference
 from skpref.ranking._mallows._chain import Problem
-from skpref.ranking._mallows._fitting import choose_chain, summarise
+from skpref.ranking._mallows._fitting import choose_chain, hidden_is_quick, summarise
 from skpref.ranking._mallows._generate import mallows_ballots
 from skpref.ranking._mallows._impute import expected_ranks
 from skpref.ranking._mallows._likelihood import Mallows
@@ -24,7 +24,7 @@ from skpref.ranking._mallows._variant import Variant
 
 # A field is much larger than the longest ballot if it has over this many times as many
 # alternatives, and at least this many more.
-_MUCH_LARGER, _MANY_MORE = 1.5, 2
+_MUCH_LARGER, _MANY_MORE = 1.25, 2
 
 
 class MallowsEstimator(BayesianModel):
@@ -40,10 +40,13 @@ class MallowsEstimator(BayesianModel):
         What d counts: the reversed pairs, the absolute differences in rank, their
         squares, the alternatives out of place, or the fewest swaps. Kendall takes
         10,000 alternatives and the others 1,000. Spearman takes rankings of up to 20.
-    unranked : {"unknown", "last", "hidden"}, default="unknown"
+    unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
         What NaN means: the voter did not see the alternative (races), or puts it below
         all the ranked ones (elections), or has a full ranking of which the ballot is a
         part (surveys that ask about a subset).
+        ``"auto"`` tells an election from a design that shows subsets, and raises an
+        error if the ballots leave it open. For a design it takes ``"hidden"`` or, if
+        that would take minutes, ``"unknown"``, and then refuses larger fields.
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=300
@@ -88,6 +91,8 @@ class MallowsEstimator(BayesianModel):
         The worst rank-normalised split R-hat.
     ess_ : float
         The least bulk effective sample size.
+    unranked_ : str
+        The meaning of NaN that was used: that of `unranked`, or what ``"auto"`` found.
     length_distribution_ : ndarray of shape (n_alternatives + 1,)
         The share of training ballots that rank 0, 1, 2, ... alternatives.
     n_features_in_ : int
@@ -112,15 +117,12 @@ class MallowsEstimator(BayesianModel):
     """
 
     _PROPOSALS = ("auto", "insert", "swap")
-    # The `distance` and `unranked` of the fit. Releases that did not store them had one
-    # distance, and no hidden ranks.
-    _fitted_as = "kendall", "unknown"
 
     def __init__(
         self,
         *,
         distance: str = "kendall",
-        unranked: str = "unknown",
+        unranked: str = "auto",
         n_iter: int = 1000,
         n_warmup: int = 300,
         n_chains: int = 4,
@@ -148,7 +150,7 @@ class MallowsEstimator(BayesianModel):
         phi: float,
         *,
         distance: str = "kendall",
-        unranked: str = "unknown",
+        unranked: str = "auto",
         feature_names: Any = None,
     ) -> Self:
         """Make a model with known parameters.
@@ -161,7 +163,7 @@ class MallowsEstimator(BayesianModel):
             The dispersion, from 0 to 1.
         distance : str, default="kendall"
             Any of the estimator's distances.
-        unranked : {"unknown", "last", "hidden"}, default="unknown"
+        unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
             What NaN means in the ballots to score.
         feature_names : list, default=None
             The alternatives' names. A Series supplies its own.
@@ -178,7 +180,7 @@ class MallowsEstimator(BayesianModel):
                 f"ties and no NaN; got {ranks}."
             )
         model = cls._blank(central_ranking, len(ranks), unranked, feature_names)
-        model.distance, model._fitted_as = distance, (distance, unranked)
+        model.distance = model._fitted_distance = distance
         model._variant.kind.of(len(ranks))
         model.central_ranking_ = ranks.argsort().argsort() + 1
         model.phi_ = check_real("phi", phi, 0, 1)
@@ -197,7 +199,7 @@ class MallowsEstimator(BayesianModel):
         variant = Variant.of(self.distance, self.unranked)
         check_alternatives(variant, m)
         super()._check_alternatives(m)
-        if self.unranked != "unknown":
+        if self.unranked in ("last", "hidden"):
             variant.kind.of(m)
 
     def _fit_bytes(self, m: int) -> float:
@@ -205,24 +207,32 @@ class MallowsEstimator(BayesianModel):
         n_tables = 2 + min(n_workers(self.n_jobs), self.n_chains)
         return super()._fit_bytes(m) + n_tables * 8.0 * m**2
 
+    def _meaning_of_subsets(self, ballots: Ballots, voters: NDArray) -> str:
+        variant = Variant.of(self.distance, "hidden")
+        return "hidden" if hidden_is_quick(variant, ballots, voters) else "unknown"
+
     def _check_field(self, size: int) -> None:
         longest = np.flatnonzero(self.length_distribution_)[-1]
         larger = size > _MUCH_LARGER * longest and size >= longest + _MANY_MORE
-        if larger and not self._last and not self._variant.hidden:
-            warn(
-                f"This asks about rankings of {size} alternatives, but phi was learned "
-                f"from ballots of at most {longest}. With unranked='unknown' it does "
-                "not carry over to larger fields, where the model is far too sure. If "
-                "each ballot is part of a full ranking, fit with unranked='hidden'; or "
-                "use PlackettLuceEstimator."
-            )
+        if not larger or self.unranked_ != "unknown":
+            return
+        message = (
+            f"This asks about rankings of {size} alternatives, but phi was learned "
+            f"from ballots of at most {longest}. With unranked='unknown' it does "
+            "not carry over to larger fields, where the model is far too sure. If "
+            "each ballot is part of a full ranking, fit with unranked='hidden'; or "
+            "use PlackettLuceEstimator."
+        )
+        if self.unranked == "auto":
+            raise ValueError(message)
+        warn(message)
 
     @property
     def _variant(self) -> Variant:
-        return Variant.of(*self._fitted_as)
+        return Variant.of(self._fitted_distance, self.unranked_)
 
     def _problem(self, ballots: Ballots, voters: NDArray) -> Problem:
-        variant = Variant.of(self.distance, self.unranked).on(ballots)
+        variant = Variant.of(self.distance, self.unranked_).on(ballots)
         proposal = "swap" if self.proposal == "swap" else "insert"
         return Problem(variant, ballots, voters, proposal, float(self.step_size))
 
@@ -239,7 +249,7 @@ class MallowsEstimator(BayesianModel):
         pooled, rng = (np.concatenate(ranks), phi.ravel()), np.random.default_rng(seed)
         summary = run_task(summarise, self._problem(ballots, voters), *pooled, rng)
         self.central_ranking_, self.phi_ = summary.centre, summary.phi
-        self._fitted_as = self.distance, self.unranked
+        self._fitted_distance = self.distance
         costs = np.asarray(summary.distances).reshape(phi.shape)
         self.posterior_ = {"phi": phi, "central_ranking": ranks, "distance": costs}
         # Chains held in different optima of equal cost differ only in this.

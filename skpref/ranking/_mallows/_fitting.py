@@ -3,7 +3,9 @@
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from skpref._data._ballots import Ballots
 from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
+from skpref.ranking._mallows._distances import Distance
 from skpref.ranking._mallows._hidden_chain import HiddenChain, shown_chain
 from skpref.ranking._mallows._pair_chain import PairChain
 from skpref.ranking._mallows._tempering import TemperedChain
@@ -13,12 +15,15 @@ from skpref.ranking._mallows._terms import (
     check_alternatives,
     check_size,
 )
+from skpref.ranking._mallows._variant import Variant
 
 # Hidden rankings are summed out if that takes no more than this work for each of their
 # places, since a chain that holds them needs about as much for one effective draw.
 _WORK_PER_PLACE, _ALWAYS_CHEAP = 150, 200_000
 # The most places in all the hidden rankings. An iteration then takes about a second.
 MAX_PLACES = 10_000_000
+# A default fit that samples so many places, or sums with so much work, takes a minute.
+_QUICK_PLACES, _QUICK_WORK = 60_000, 1_000_000
 
 
 def choose_chain(problem: Problem) -> type[MallowsChain]:
@@ -50,6 +55,25 @@ def choose_chain(problem: Problem) -> type[MallowsChain]:
         f"limit of {MAX_PLACES:,}. Fit a random sample of the voters, or use "
         "PlackettLuceEstimator."
     )
+
+
+def hidden_is_quick(
+    variant: Variant, ballots: Ballots, voters: NDArray, n_sums: int = 0
+) -> bool:
+    """Tell whether hidden ranks can be fitted in about a minute, and then scored.
+
+    A mixture cannot sample them, and must sum them out `n_sums` times over.
+    """
+    m = ballots.n_alternatives
+    if m > min(Distance.limit, variant.kind.limit):
+        return False
+    work = ballot_work(variant, ballots)
+    if work.sum() * max(n_sums, 1) <= _QUICK_WORK:
+        return True
+    n_places = voters[work > 0].sum() * m
+    sampled = work.sum() > _WORK_PER_PLACE * n_places and not (voters % 1).any()
+    can_score = work.max() <= MAX_WORK or variant.kind.by_pairs
+    return sampled and can_score and not n_sums and n_places <= _QUICK_PLACES
 
 
 def summarise(

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp, softmax
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._ballots import Ballots
@@ -24,10 +25,16 @@ from skpref._validation import (
 from skpref.ranking._base import RankingModel
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._impute import DECIMALS
+from skpref.ranking._mallows._estimator import MallowsEstimator
+from skpref.ranking._mallows._fitting import hidden_is_quick
+from skpref.ranking._mallows._variant import Variant
 from skpref.ranking._mixture._chain import MixtureChain
 from skpref.ranking._mixture._groups import GroupModel
 from skpref.ranking._mixture._people import People, read_groups
 from skpref.ranking._mixture._summary import Grouping, agreeing_chains, find_groups
+
+# Each group of a Mallows mixture costs about as much as this many single fits.
+_SUMS = 50
 
 
 class RankingMixture(SamplerMixin, RankingModel):
@@ -79,6 +86,8 @@ class RankingMixture(SamplerMixin, RankingModel):
         The worst R-hat of `posterior_` and of the groups' parameters, over all chains.
     ess_ : float
         The least bulk effective sample size of the same.
+    unranked_ : str
+        The meaning of NaN that was used: that of `unranked`, or what ``"auto"`` found.
     length_distribution_ : ndarray of shape (n_alternatives + 1,)
         The share of training ballots that rank 0, 1, 2, ... alternatives.
     n_features_in_ : int
@@ -152,7 +161,7 @@ class RankingMixture(SamplerMixin, RankingModel):
         """
         model = GroupModel.of(self.estimator)
         self._check_parameters()
-        rows, weights = self._read_rows(X, sample_weight, self.estimator.unranked, y)
+        rows, weights = self._read_rows(X, sample_weight, y)
         owners = read_groups(groups, weights)
         self._check_components(owners, weights)
         people = People.of(rows, owners, weights)
@@ -160,7 +169,8 @@ class RankingMixture(SamplerMixin, RankingModel):
             people.ballots, people.voters(people.counts[None])[0], X
         )
 
-        make = partial(model.posterior, self.estimator, people, int(self.n_components))
+        settled = clone(self.estimator).set_params(unranked=self.unranked_)
+        make = partial(model.posterior, settled, people, int(self.n_components))
         _, n_warmup, n_iter, _ = self._schedule()
         sample = self._sample(MixtureChain, make, self.n_init, n_warmup, n_iter)
         log_likelihood = sample.draws["log_likelihood"].copy()
@@ -273,6 +283,17 @@ class RankingMixture(SamplerMixin, RankingModel):
         check_integer("n_init", self.n_init, 1)
         check_execution(self.n_jobs, self.verbose)
 
+    @property
+    def _unranked(self) -> str:
+        return self.estimator.unranked
+
+    def _meaning_of_subsets(self, ballots: Ballots, voters: NDArray) -> str:
+        if not isinstance(self.estimator, MallowsEstimator):
+            return "unknown"
+        variant = Variant.of(self.estimator.distance, "hidden")
+        quick = hidden_is_quick(variant, ballots, voters, _SUMS * self.n_components)
+        return "hidden" if quick else "unknown"
+
     def _schedule(self) -> tuple[int, int, int, Any]:
         n_chains, n_warmup, n_iter, state = self.estimator._schedule()
         state = state if self.random_state is None else self.random_state
@@ -288,10 +309,11 @@ class RankingMixture(SamplerMixin, RankingModel):
         self.estimators_ = []
         for k, voters in enumerate(np.maximum(grouping.voters, 1e-300)):
             draws = grouping.parameters[:, :, k].copy()
-            group, own = model.fitted(draws, ballots, voters, self._names, seed)
+            data = ballots, voters, self._names, self.unranked_, seed
+            group, own = model.fitted(draws, *data)
             monitored |= {f"{name} of group {k}": x for name, x in own.items()}
             if not kept.all():
-                group, _ = model.fitted(draws[kept], ballots, voters, self._names, seed)
+                group, _ = model.fitted(draws[kept], *data)
             self.estimators_.append(group)
         return monitored
 

@@ -52,9 +52,16 @@ class GroupModel(NamedTuple):
         )
 
     def fitted(
-        self, draws: NDArray, ballots: Ballots, voters: NDArray, names: Any, seed: int
+        self,
+        draws: NDArray,
+        ballots: Ballots,
+        voters: NDArray,
+        names: Any,
+        unranked: str,
+        seed: int,
     ) -> tuple[BayesianModel, Draws]:
         """Return the model of one group from its draws, and what to diagnose."""
         group = clone(self.estimator)
+        group.unranked_ = unranked
         group._describe(ballots, voters, names)
         return group, group._estimate(draws, ballots, voters, seed)

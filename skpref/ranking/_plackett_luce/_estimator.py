@@ -32,10 +32,12 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     ----------
     alpha : float, default=1.0
         The Dirichlet concentration. Larger values pull the weights together.
-    unranked : {"unknown", "last", "hidden"}, default="unknown"
+    unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
         What NaN means: the voter did not see the alternative (races, surveys), or
         puts it below all the ranked ones (elections), or has a rank for it that was
         not recorded. In this model the first and the last are the same.
+        ``"auto"`` tells an election from a design that shows subsets, and raises an
+        error if the ballots leave it open.
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=300
@@ -77,6 +79,8 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         The worst rank-normalised split R-hat.
     ess_ : float
         The least bulk effective sample size.
+    unranked_ : str
+        The meaning of NaN that was used: that of `unranked`, or what ``"auto"`` found.
     length_distribution_ : ndarray of shape (n_alternatives + 1,)
         The share of training ballots that rank 0, 1, 2, ... alternatives.
     n_features_in_ : int
@@ -104,7 +108,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         self,
         *,
         alpha: float = 1.0,
-        unranked: str = "unknown",
+        unranked: str = "auto",
         n_iter: int = 1000,
         n_warmup: int = 300,
         n_chains: int = 4,
@@ -127,7 +131,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
 
     @classmethod
     def from_parameters(
-        cls, weights: ArrayLike, *, unranked: str = "unknown", feature_names: Any = None
+        cls, weights: ArrayLike, *, unranked: str = "auto", feature_names: Any = None
     ) -> Self:
         """Make a model with known weights.
 
@@ -135,7 +139,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         ----------
         weights : array-like of shape (n_alternatives,)
             Positive numbers, on any scale.
-        unranked : {"unknown", "last", "hidden"}, default="unknown"
+        unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
             What NaN means in the ballots to score.
         feature_names : list, default=None
             The alternatives' names. A Series supplies its own.

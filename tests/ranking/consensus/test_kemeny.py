@@ -53,7 +53,7 @@ def test_the_programme_alone_finds_the_optimum_on_any_scale(seed, most, scale):
         patch.setattr(
             _kemeny, "_anneal", lambda counts, group, stop: group[::-1].copy()
         )
-        result = kemeny_ranking(X, sample_weight=scale * voters)
+        result = kemeny_ranking(X, unranked="unknown", sample_weight=scale * voters)
     costs = all_costs(wins)
     assert wins[result.ranking[:, None] > result.ranking].sum() == costs.min()
     assert result.cost == pytest.approx(scale * costs.min(), rel=1e-12, abs=0)

@@ -34,7 +34,7 @@ def triples():
 def test_from_triples_hidden_recovers_phi_and_unknown_does_not(triples):
     hidden = MallowsEstimator(unranked="hidden", **BRIEF).fit(triples)
     assert hidden.phi_ == pytest.approx(0.78, abs=0.015)
-    assert MallowsEstimator(**BRIEF).fit(triples).phi_ < 0.6
+    assert MallowsEstimator(unranked="unknown", **BRIEF).fit(triples).phi_ < 0.6
 
 
 def test_sampled_hidden_ranks_recover_phi_among_many_alternatives():
@@ -94,7 +94,9 @@ def test_hidden_is_unknown_for_plackett_luce_and_refused_by_the_contextual_model
         for x in ("unknown", "hidden")
     )
     assert_array_equal(unknown, hidden)
-    with pytest.raises(ValueError, match="one of 'unknown', 'last'; got 'hidden'"):
+    with pytest.raises(
+        ValueError, match="one of 'auto', 'unknown', 'last'; got 'hidden'"
+    ):
         ContextualPlackettLuceEstimator(unranked="hidden").fit(triples)
 
 
@@ -103,7 +105,7 @@ def test_unknown_warns_of_a_field_much_larger_than_it_saw(
     mixture, triples, monkeypatch
 ):
     monkeypatch.setattr("skpref.ranking._forecast._N_RANKS", 1)
-    model = MallowsEstimator(**BRIEF)
+    model = MallowsEstimator(unranked="unknown", **BRIEF)
     model = RankingMixture(model, n_init=1) if mixture else model
     model.fit(triples[:100])
     for ask in (

@@ -82,11 +82,11 @@ RESPONDENTS = [[0, 0], [1, 3], [4, 2, 0], [5]]
 each_proposal = pytest.mark.parametrize(
     "model",
     [
-        MallowsEstimator(),
-        MallowsEstimator(proposal="swap"),
+        MallowsEstimator(unranked="unknown"),
+        MallowsEstimator(unranked="unknown", proposal="swap"),
         MallowsEstimator(distance="footrule", unranked="last"),
-        PlackettLuceEstimator(),
-        PlackettLuceEstimator(proposal="transfer"),
+        PlackettLuceEstimator(unranked="unknown"),
+        PlackettLuceEstimator(unranked="unknown", proposal="transfer"),
     ],
 )
 
@@ -113,17 +113,19 @@ def test_local_moves_alone_match_it_too(model, monkeypatch):
 )
 def test_draws_match_the_integrated_posterior_of_respondents(Model, counts):
     n_iter = 6000 if Model is MallowsEstimator else 16_000
-    assert_array_less(errors(Model(), RESPONDENTS, counts, n_iter), [0.1, 0.007])
+    assert_array_less(
+        errors(Model(unranked="unknown"), RESPONDENTS, counts, n_iter), [0.1, 0.007]
+    )
 
 
 @given(
     st.integers(0, 10**6),
     st.sampled_from(
         [
-            MallowsEstimator(),
-            MallowsEstimator(distance="footrule"),
-            MallowsEstimator(distance="cayley"),
-            PlackettLuceEstimator(alpha=0.5),
+            MallowsEstimator(unranked="unknown"),
+            MallowsEstimator(unranked="unknown", distance="footrule"),
+            MallowsEstimator(unranked="unknown", distance="cayley"),
+            PlackettLuceEstimator(unranked="unknown", alpha=0.5),
         ]
     ),
     st.sampled_from(["unknown", "last"]),

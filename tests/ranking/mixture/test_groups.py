@@ -32,7 +32,7 @@ X, WHO, SEGMENTS = survey()
 
 
 def quick(Model=PlackettLuceEstimator):
-    model = Model(n_iter=30, n_warmup=10, n_chains=1)
+    model = Model(unranked="unknown", n_iter=30, n_warmup=10, n_chains=1)
     return RankingMixture(model, n_init=1, random_state=0)
 
 

@@ -19,7 +19,9 @@ def test_shared_beginnings_give_the_sums_over_single_ballots(unranked):
     rng = np.random.default_rng(0)
     X = rng.integers(1, 9, (400, 5)).astype(float)
     X[rng.random(X.shape) < 0.3] = np.nan
-    ballots, voters = PlackettLuceEstimator()._read_training(X, None, unranked, None)
+    ballots, voters = PlackettLuceEstimator(unranked=unranked)._read_training(
+        X, None, unranked, None
+    )
     terms = find_terms(ballots, np.zeros(1, bool))
     prefixes = Prefixes.of(terms)
     assert len(terms.ties) and len(prefixes.steps) < (terms.of_slot >= 0).sum()
@@ -32,7 +34,9 @@ def test_shared_beginnings_give_the_sums_over_single_ballots(unranked):
 def test_people_with_one_ballot_each_are_in_their_ballots_order(seed, n_rounds):
     rng = np.random.default_rng(seed)
     X = np.where(rng.random((40, 4)) < 0.3, np.nan, rng.random((40, 4)))
-    ballots, weights = PlackettLuceEstimator()._read_rows(X, None, "unknown", None)
+    ballots, weights = PlackettLuceEstimator(unranked="unknown")._read_rows(
+        X, None, None
+    )
     people = People.of(ballots, np.r_[0, rng.permutation(39)], weights)
     for _ in range(n_rounds):
         people = people.sample(people.counts.sum() / 2, rng)
