@@ -20,7 +20,7 @@ def test_shared_beginnings_give_the_sums_over_single_ballots(unranked):
     X = rng.integers(1, 9, (400, 5)).astype(float)
     X[rng.random(X.shape) < 0.3] = np.nan
     ballots, voters = PlackettLuceEstimator(unranked=unranked)._read_training(
-        X, None, unranked, None
+        X, None, None
     )
     terms = find_terms(ballots, np.zeros(1, bool))
     prefixes = Prefixes.of(terms)
