@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 
@@ -43,11 +42,3 @@ class Blocks:
             * block.unit
             for name, block in self.blocks.items()
         }
-
-    def labels(self) -> list[tuple]:
-        """Return each parameter's block, followed by its label on each axis."""
-        return [
-            (name, *(labels[i] for labels, i in zip(block.labels, index, strict=True)))
-            for name, block in self.blocks.items()
-            for index in np.ndindex(block.shape)
-        ]

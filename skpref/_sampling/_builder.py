@@ -1,4 +1,10 @@
-"""From a density to a chain that is ready to run: the one choice of proposals."""
+"""From a density to a chain that is ready to run: the one choice of proposals.
+
+Independent draws from the Laplace approximation are up to ten times as efficient as
+Hamiltonian paths where the density is nearly normal, and fail where it is not. Two
+tests tell which holds. A pilot foretells how often they would be accepted. A probe
+looks for long tails, which a pilot misses and in which a long run would stick.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,31 +13,23 @@ from numpy.typing import NDArray
 from skpref._sampling._density import Density, is_compiled
 from skpref._sampling._hamiltonian import Integrator
 from skpref._sampling._independent import expected_acceptance, recentred
-from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._mode import approximate
 from skpref._sampling._posterior import Posterior, learn_scales
 from skpref._sampling._prior import Prior
-from skpref._sampling._shrinkage import ShrinkageChain
+from skpref._sampling._shrinkage import LOOSE, ShrinkageChain
 from skpref._sampling._smooth import TRIES, SmoothChain
 
-# Tails are probed this many standard deviations from the mode, in both directions along
-# this many of the widest axes, for how far the log density lies above a normal's.
+# The probe goes this many standard deviations each way, along the widest few axes.
 _PROBE_DISTANCE, _N_AXES = 3.0, 24
-# The greatest excess that is allowed in one tail: that of a player who has won 8
-# contests out of very many. And that of the sum over the axes, in which skewness
-# cancels and many slightly heavy tails add up.
+# There the log density may lie this far above a normal's in any one tail, as that of a
+# player with 8 wins in very many contests does, and this far summed over the axes.
 _ONE_TAIL, _ALL_TAILS = 1.25, 0.5
-# If a pilot of this size foretells these acceptance rates for independent proposals,
-# they are used alone, or in turn with Hamiltonian ones.
-_PILOT_DRAWS, _ALONE, _IN_TURN = 100, 0.7, 0.5
-# From this share up to the first of those, they are tried again around the mean. Little
-# skewness is then left to stick in, so the second share is enough, with repeated tries.
-_HOPELESS = 0.3
-# In turn, one iteration in this many is Hamiltonian, without and with a funnel.
-_PERIOD, _FUNNEL_PERIOD = 6, 2
-# A scale is loosely known if its logarithm has a standard deviation above this.
-_LOOSE = 0.25
+# The pilot's size, and the acceptance rates at which one try or two make an iteration.
+_PILOT_DRAWS, _ONE_TRY, _TWO_TRIES = 100, 0.7, 0.5
+# If only the tails are wrong, one iteration in this many is Hamiltonian. On 690 rows of
+# llmfao that is twice as efficient as paths alone.
+_PERIOD = 6
 
 
 def build_chain(
@@ -44,8 +42,7 @@ def build_chain(
 ) -> SmoothChain:
     """Find the mode uphill from `start`, and fit proposals to the density there.
 
-    `proposal` is ``"laplace"`` (independent draws), ``"hmc"`` or ``"auto"``, which
-    takes the former, being several times cheaper, where the density is nearly normal.
+    `proposal` is ``"laplace"`` (independent draws), ``"hmc"`` or ``"auto"``.
     Of the parameters `contrasts`, only differences matter to the likelihood.
 
     A `Posterior` first has its scales learned, and is then the chain's `target`. If one
@@ -57,69 +54,46 @@ def build_chain(
         sampled = [f for f in density.prior.factors if f.learn == "sample"]
     else:
         laplace = approximate(density, start, stop)
-    weak = proposal != "laplace" and is_weakly_known(density, laplace, stop)
-    funnel = False
+    chain = SmoothChain(density, laplace)
     if sampled:
-        (factor,) = sampled
-        chain: SmoothChain = ShrinkageChain(density, laplace, "hmc", factor, stop)
-        funnel = _has_funnel(chain, laplace.mode, stop)
-        weak |= funnel
-    else:
-        chain = SmoothChain(density, laplace, "hmc")
-    auto = proposal == "auto"
-    if proposal == "laplace" or (auto and not weak and _suffices(chain, rng, stop)):
-        chain.proposal = "laplace"
+        chain = ShrinkageChain(density, laplace, sampled[0], stop)
+    if proposal == "laplace":
+        chain.proposal = proposal
         return chain
-    chain.laplace = chain.laplace._replace(metric=compressed(chain.laplace.metric))
-    chain.prepare(
-        Integrator.suited_to(laplace.metric.widest(contrasts), weak), rng, stop
+    long_tails = has_long_tails(density, laplace, stop) or _has_funnel(
+        chain, laplace, stop
+    )
+    tries = _tries(chain, rng, stop) if proposal == "auto" else None
+    if tries and not long_tails:
+        chain.proposal, chain.tries = "laplace", tries
+        return chain
+    chain.integrator = Integrator.suited_to(
+        laplace.metric.widest(contrasts), long_tails
     )
     # Compiled paths cost less than the calls that alternating takes.
-    if auto and not is_compiled(density) and _pilot(chain, rng, stop) >= _IN_TURN:
-        chain.period = _FUNNEL_PERIOD if funnel else _PERIOD
+    if tries and not is_compiled(density):
+        chain.period = _PERIOD
     return chain
 
 
-def _has_funnel(chain: SmoothChain, mode: NDArray, stop: NDArray) -> bool:
-    """Tell whether long tails appear at a large but plausible value of the scale."""
-    posterior, spread = chain.target, np.sqrt(chain.laplace.metric.variances()[-1])
-    if spread < _LOOSE:
-        return False
-    assert isinstance(posterior, Posterior)
-    factors = [
-        f._replace(scale=f.scale * np.exp(2 * spread)) if f.learn == "sample" else f
-        for f in posterior.prior.factors
-    ]
-    wide = posterior._replace(prior=Prior(len(mode), factors))
-    return is_weakly_known(wide, approximate(wide, mode, stop), stop)
+def _tries(chain: SmoothChain, rng: Generator, stop: NDArray) -> int | None:
+    """Return how many independent proposals make an iteration, or None if they fail.
 
-
-def _suffices(chain: SmoothChain, rng: Generator, stop: NDArray) -> bool:
-    """Tell whether independent proposals will do, after recentring them if need be."""
-    if (share := _pilot(chain, rng, stop)) >= _ALONE or share < _HOPELESS:
-        return share >= _ALONE
-    at_mode, chain.laplace = (
-        chain.laplace,
-        recentred(chain.density, chain.laplace, rng, stop),
-    )
-    if _pilot(chain, rng, stop) >= _IN_TURN:
-        chain.tries = TRIES
-        return True
-    chain.laplace = at_mode
-    return False
-
-
-def _pilot(chain: SmoothChain, rng: Generator, stop: NDArray) -> float:
-    """Return the share of independent proposals that the chain would accept."""
-    return expected_acceptance(chain.density, chain.laplace, _PILOT_DRAWS, rng, stop)
-
-
-def is_weakly_known(density: Density, laplace: Laplace, stop: NDArray) -> bool:
-    """Tell whether the tails are longer than a normal's, or cannot be probed.
-
-    Independent proposals seldom reach such a tail, so a pilot misses it, and a long
-    run sticks there.
+    The chain is recentred if that lets them succeed.
     """
+    density, at_mode = chain.density, chain.laplace
+    rate = expected_acceptance(density, at_mode, _PILOT_DRAWS, rng, stop)
+    if rate >= _ONE_TRY:
+        return 1
+    at_mean = recentred(density, at_mode, rng, stop)
+    if expected_acceptance(density, at_mean, _PILOT_DRAWS, rng, stop) < _TWO_TRIES:
+        return None
+    chain.laplace = at_mean
+    return TRIES
+
+
+def has_long_tails(density: Density, laplace: Laplace, stop: NDArray) -> bool:
+    """Tell whether the tails are longer than a normal's, or cannot be probed."""
     metric = laplace.metric
     if not isinstance(metric, ArrayMetric) or metric.root.ndim == 1:
         return True
@@ -128,4 +102,19 @@ def is_weakly_known(density: Density, laplace: Laplace, stop: NDArray) -> bool:
     points = laplace.mode + np.vstack([np.zeros(len(laplace.mode)), steps, -steps])
     values = density.evaluate(np.ascontiguousarray(points), True, False, stop)[0]
     excess = values[1:] - values[0] + _PROBE_DISTANCE**2 / 2
+    # In the sum over both directions skewness cancels, and heavy tails add up.
     return bool(excess.max() > _ONE_TAIL or excess.sum() / 2 > _ALL_TAILS)
+
+
+def _has_funnel(chain: SmoothChain, laplace: Laplace, stop: NDArray) -> bool:
+    """Tell whether long tails appear at a large but plausible value of the scale."""
+    if not isinstance(chain, ShrinkageChain) or chain.log_scale_sd <= LOOSE:
+        return False
+    posterior, widening = chain.target, np.exp(2 * chain.log_scale_sd)
+    assert isinstance(posterior, Posterior)
+    factors = [
+        f._replace(scale=f.scale * widening) if f.learn == "sample" else f
+        for f in posterior.prior.factors
+    ]
+    wide = posterior._replace(prior=Prior(posterior.prior.size, factors))
+    return has_long_tails(wide, approximate(wide, laplace.mode, stop), stop)

@@ -9,9 +9,6 @@ from scipy import sparse
 
 from skpref._sampling._metric import Laplace
 
-# The trace for a structured factor is estimated with this many random vectors.
-_PROBES = 64
-
 
 class Factor(NamedTuple):
     """Some of the parameters, whose prior precision is ``structure / scale**2``.
@@ -20,9 +17,9 @@ class Factor(NamedTuple):
     autoregression or one that ties each member of a group to its mean. None means
     independent parameters.
 
-    With ``learn="evidence"`` the scale is replaced by the one that makes the data most
-    probable. With ``learn="sample"``, for one slice of independent parameters at most,
-    it is sampled with them under a standard normal prior on its logarithm.
+    The scale of independent parameters can be learned. With ``learn="evidence"`` it is
+    replaced by the one that makes the data most probable. With ``learn="sample"``, for
+    one slice at most, it is sampled under a standard normal prior on its logarithm.
     """
 
     where: Any
@@ -81,13 +78,7 @@ class Prior:
         for factor, guess in zip(self.factors, first.factors, strict=True):
             if factor.learn:
                 mode = laplace.mode[factor.where]
-                if factor.structure is None:
-                    squares, trace = mode @ mode, variances[factor.where].sum()
-                else:
-                    squares, trace = (
-                        mode @ factor.structure @ mode,
-                        _trace(factor, laplace),
-                    )
+                squares, trace = mode @ mode, variances[factor.where].sum()
                 determined = max(len(mode) - trace / factor.scale**2, 0)
                 variance = (squares + guess.scale**2) / (determined + 1)
                 factor = factor._replace(scale=float(np.sqrt(variance)))
@@ -98,10 +89,3 @@ class Prior:
     def scales(self) -> NDArray:
         """The scale of each factor."""
         return np.array([factor.scale for factor in self.factors])
-
-
-def _trace(factor: Factor, laplace: Laplace) -> float:
-    """Estimate the trace of structure times covariance (Hutchinson 1989)."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, len(laplace.mode)))
-    draws = laplace.metric.colour(signs)[:, factor.where]
-    return np.vdot(draws @ factor.structure, draws) / _PROBES

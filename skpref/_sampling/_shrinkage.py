@@ -9,11 +9,12 @@ of variables, so the posterior stays exact.
 
 If the data only bound the parameters, as when the favourite always wins, their spread
 goes on growing with the scale. A second, fully non-centred move therefore rescales both
-together, as in the interweaving of Yu and Meng (2011).
+together, as in the interweaving of Yu and Meng (2011). Without it, such chains do not
+converge.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -22,9 +23,8 @@ from scipy.optimize import minimize_scalar
 
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import Run, join_runs
-from skpref._sampling._density import Density, curvature, value_and_gradient, value_at
-from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._metric import ArrayMetric, Laplace, as_metric
+from skpref._sampling._density import Density, value_and_gradient, value_at
+from skpref._sampling._metric import ArrayMetric, Laplace
 from skpref._sampling._prior import Factor
 from skpref._sampling._smooth import SmoothChain
 
@@ -34,11 +34,9 @@ _REACH, _STEP = 5.0, 1e-3
 # A diagonal metric leaves the scale correlated with z. Its marginal variance is then
 # about this many times its variance given z.
 _MARGINAL_RATIO = 3.0
-# The pilot run discards and keeps this many draws, and takes the Hessian at some.
-_PILOT_LENGTH, _N_HESSIANS = 48, 12
-# Rescaling pays if the log of the scale has a standard deviation above this.
-_LOOSE = 0.1
-# It chooses among this many factors, whose logs are at most this far apart.
+# The scale is loosely known if its logarithm has a standard deviation above this.
+LOOSE = 0.1
+# Rescaling then chooses among this many factors, at most this far apart in logs.
 _N_FACTORS, _MAX_SPACING = 8, 0.5
 
 
@@ -73,18 +71,6 @@ class _NonCentred(NamedTuple):
             shares, turn = np.linalg.eigh(shrunk.T @ shrunk)
             axes = ArrayMetric(axes.root @ turn, turn.T @ axes.inverse)
         return cls(density, factor, axes, shares.clip(0, 1), axes.whiten(laplace.mode))
-
-    def refitted(self, parameters: NDArray, stop: NDArray) -> "_NonCentred":
-        """Match the mean curvature and gradient at some draws of the parameters."""
-        density, some = self.density, parameters[:: len(parameters) // _N_HESSIANS]
-        precision: Any = sum(curvature(density, x, stop) / len(some) for x in some)
-        joint = self.around(
-            Laplace(some[0], as_metric(precision)), density, self.factor
-        )
-        # Under a standard normal each draw plus its gradient is the mean, exactly.
-        gradients = density.evaluate(parameters, False, True, stop)[1]
-        centre = joint.axes.whiten(parameters) + joint.axes.pull_back(gradients)
-        return joint._replace(centre=centre.mean(axis=0))
 
     def evaluate(
         self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
@@ -171,7 +157,6 @@ class ShrinkageChain(SmoothChain):
         self,
         density: Density,
         laplace: Laplace,
-        proposal: str,
         factor: Factor,
         stop: NDArray,
     ) -> None:
@@ -181,21 +166,13 @@ class ShrinkageChain(SmoothChain):
             bounds=(-_REACH, _REACH),
             options={"xatol": _STEP},
         )
-        super().__init__(joint, joint.laplace(best.x, stop), proposal)
+        super().__init__(joint, joint.laplace(best.x, stop))
         self.target = density
 
-    def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
-        """Fit the coordinates to a pilot run.
-
-        With many weakly known parameters, the draws are far from the mode.
-        """
-        super().prepare(integrator, rng, stop)
-        self.scatter(rng, stop)
-        draws = self.advance(2 * _PILOT_LENGTH, True, rng, stop).draws[_PILOT_LENGTH:]
-        raise_if_stopped(stop)
-        self.density = self.density.refitted(draws[:, :-1], stop)
-        log_ratio = np.log(draws[:, -1] / self.density.factor.scale).mean()
-        self.laplace = self.density.laplace(log_ratio, stop)
+    @property
+    def log_scale_sd(self) -> float:
+        """About the posterior standard deviation of the scale's logarithm."""
+        return float(np.sqrt(self.laplace.metric.variances()[-1]))
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` moves."""
@@ -205,7 +182,7 @@ class ShrinkageChain(SmoothChain):
     def _follow_paths(
         self, n_iter: int, tune: bool, rng: Generator, stop: NDArray
     ) -> Run:
-        if self.laplace.metric.variances()[-1] <= _LOOSE**2:
+        if self.log_scale_sd <= LOOSE:
             return super()._follow_paths(n_iter, tune, rng, stop)
         runs = []
         for _ in range(n_iter):

@@ -22,14 +22,12 @@ class SmoothChain(Chain):
     paths bring the chain back from the tails.
     """
 
-    def __init__(self, density: Density, laplace: Laplace, proposal: str) -> None:
+    def __init__(
+        self, density: Density, laplace: Laplace, proposal: str = "hmc"
+    ) -> None:
         self.target = self.density = density
         self.laplace, self.point, self.proposal = laplace, laplace.mode, proposal
         self.integrator, self.period, self.tries = Integrator(), 1, 1
-
-    def prepare(self, integrator: Integrator, rng: Generator, stop: NDArray) -> None:
-        """Get ready for Hamiltonian proposals, before the chain is copied."""
-        self.integrator = integrator
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         """Move to an overdispersed draw from the approximation."""

@@ -12,7 +12,6 @@ def test_blocks_cut_points_into_shapes_and_units():
     assert (blocks.size, blocks["b"], list(named)) == (7, slice(1, 7), ["a", "b"])
     assert named["a"].tolist() == [0, 7]
     assert named["b"][0].tolist() == [[1, 2, 3], [40, 50, 60]]
-    assert blocks.labels()[:3] == [("a",), ("b", "x", "u"), ("b", "x", "v")]
 
 
 def test_intervals_are_central_and_ranks_stay_whole():

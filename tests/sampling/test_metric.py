@@ -6,17 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import run_chain
-from skpref._sampling._low_rank import compressed
 from skpref._sampling._metric import (
     MAX_DENSE,
-    BandedMetric,
+    ArrayMetric,
     JacobiMetric,
-    TriangularMetric,
     as_metric,
 )
 from skpref._sampling._posterior import Posterior, learn_scales
@@ -46,14 +43,12 @@ class Noisy:
 
 
 @given(st.integers(0, 999), st.integers(0, 3), st.booleans())
-def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, banded):
+def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, stored_sparse):
     rng, eye = np.random.default_rng(seed), np.eye(7)
     factor = np.triu(np.tril(rng.normal(size=(7, 7)), bandwidth))
     precision = 100 * (factor.T @ factor + eye)
-    if banded:
-        metric = BandedMetric(sparse.csr_array(precision), bandwidth)
-    else:
-        metric = as_metric(precision if bandwidth else precision.diagonal())
+    given = precision if bandwidth else precision.diagonal()
+    metric = as_metric(sparse.csr_array(precision) if stored_sparse else given)
     covariance, root = np.linalg.inv(precision), metric.colour(eye).T
     assert_allclose(root @ root.T, covariance, atol=1e-7)
     assert_allclose(metric.pull_back(eye), root, atol=1e-12)
@@ -62,36 +57,12 @@ def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, banded):
     assert_allclose(metric.variances(), covariance.diagonal(), atol=1e-7)
 
 
-def test_a_large_dense_metric_multiplies_one_vector_as_it_does_many():
-    metric = as_metric(autoregression(300).toarray())
-    rows = np.random.default_rng(0).normal(size=(2, 300))
-    assert isinstance(metric, TriangularMetric)
-    for multiply in metric.colour, metric.pull_back:
-        assert_allclose(multiply(rows[0]), multiply(rows)[0], atol=1e-12)
-        assert_allclose(multiply(rows[:1]), multiply(rows)[:1], atol=1e-12)
-
-
-def test_the_form_follows_the_size_and_the_structure():
-    small, large = autoregression(MAX_DENSE), autoregression(MAX_DENSE + 1)
-    order = np.random.default_rng(0).permutation(MAX_DENSE + 1)
-    forms = [type(as_metric(x)) for x in (small, large, large[order][:, order])]
-    assert forms == [TriangularMetric, BandedMetric, JacobiMetric]
-
-
-def test_a_nearly_diagonal_metric_keeps_only_the_directions_that_are_not():
-    rng, n = np.random.default_rng(0), 500
-    units, eye = rng.uniform(1, 9, n), np.eye(n)
-    # All meet all, so only their common level is weakly known.
-    precision = units * (100 * (eye - 1 / n) + eye) * units[:, None]
-    metric, covariance = compressed(as_metric(precision)), np.linalg.inv(precision)
-    root = metric.colour(eye).T
-    assert metric.axes.shape == (n, 1)
-    assert_allclose(np.linalg.eigvalsh(root.T @ precision @ root), 1, atol=0.01)
-    assert_allclose(metric.pull_back(eye), root, atol=1e-12)
-    assert_allclose(metric.whiten(root.T), eye, atol=1e-10)
-    assert_allclose(metric.variances(), covariance.diagonal(), rtol=0.01)
-    series = as_metric(autoregression(n))
-    assert compressed(series) is series
+def test_a_matrix_too_large_to_factorise_knows_how_wide_it_is():
+    forms = [type(as_metric(autoregression(MAX_DENSE + n))) for n in (0, 1)]
+    assert forms == [ArrayMetric, JacobiMetric]
+    # In units of the diagonal, the slowest wave has a variance of (1 + r²) / (1 - r)².
+    widest = (1 + 0.9**2) ** 0.5 / (1 - 0.9)
+    assert widest / 2 < as_metric(autoregression(MAX_DENSE + 1)).widest() < widest
 
 
 def test_a_prior_is_the_product_of_its_factors():
@@ -104,31 +75,24 @@ def test_a_prior_is_the_product_of_its_factors():
     assert_allclose(np.diff(prior.evaluate(points)[0]), np.diff(expected))
 
 
-def test_the_scale_of_a_series_maximises_the_evidence():
+def test_a_learned_scale_maximises_the_evidence():
     rng, n = np.random.default_rng(0), 200
-    shape = np.linalg.inv(autoregression(n).toarray())
-    seen = rng.multivariate_normal(np.zeros(n), 9 * shape + np.eye(n))
-    values, axes = np.linalg.eigh(shape)
-
-    def loss(scale):
-        variances = scale**2 * values + 1
-        return (np.log(variances) + (seen @ axes) ** 2 / variances).sum()
-
-    prior = Prior(n, [Factor(slice(n), 1.0, "evidence", autoregression(n))])
+    seen = rng.normal(0, 10**0.5, n)
+    prior = Prior(n, [Factor(slice(n), 1.0, "evidence")])
     learned, _ = learn_scales(Posterior([Noisy(seen)], prior), np.zeros(n), GO)
-    best = minimize_scalar(loss, bounds=(0.1, 10)).x
-    assert learned.prior.scales[0] == pytest.approx(best, rel=0.06)
+    best = np.sqrt(np.mean(seen**2) - 1)
+    assert learned.prior.scales[0] == pytest.approx(best, rel=0.03)
 
 
-def test_a_long_series_is_sampled_with_its_banded_metric():
+def test_a_long_series_is_sampled_without_a_dense_metric():
     rng, n = np.random.default_rng(0), MAX_DENSE + 1
     seen, structure = rng.normal(size=n), autoregression(n)
     posterior = Posterior(
         [Noisy(seen)], Prior(n, [Factor(slice(n), 1, None, structure)])
     )
     chain = build_chain(posterior, np.zeros(n), "auto", None, rng, GO)
-    assert isinstance(chain.laplace.metric, BandedMetric)
-    draws = run_chain(chain, 50, 400, 0, GO).draws
+    assert isinstance(chain.laplace.metric, JacobiMetric)
+    draws = run_chain(chain, 50, 800, 0, GO).draws
     covariance = np.linalg.inv(structure.toarray() + np.eye(n))
     errors = (draws - covariance @ seen) / np.sqrt(covariance.diagonal())
     assert abs(errors.mean(axis=0)).max() < 0.3

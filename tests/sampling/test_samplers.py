@@ -8,7 +8,7 @@ from scipy.special import digamma, polygamma
 from sklearn.exceptions import ConvergenceWarning
 
 from skpref._compile import kernel
-from skpref._sampling._builder import build_chain, is_weakly_known
+from skpref._sampling._builder import build_chain, has_long_tails
 from skpref._sampling._chain import run_chain
 from skpref._sampling._draws import Draws
 from skpref._sampling._hamiltonian import Integrator
@@ -124,7 +124,7 @@ def test_divergences_are_counted_rejected_and_reported():
 @pytest.mark.parametrize(("shape", "weak"), [(1, True), (5, True), (12, False)])
 def test_one_long_tail_among_many_parameters_is_noticed(shape, weak):
     density = LogGamma(np.r_[np.full(60, 1e4), shape])
-    assert is_weakly_known(density, approximate(density, np.zeros(61), GO), GO) == weak
+    assert has_long_tails(density, approximate(density, np.zeros(61), GO), GO) == weak
 
 
 @pytest.mark.parametrize("width", [1, 2], ids=["split", "leapfrog"])
@@ -159,3 +159,11 @@ def test_slightly_long_tails_get_both_kinds_of_proposal_and_are_still_sampled():
     assert len(draws) == 20_001
     for series, shape in zip(draws[::5].T, [3, 20, 300], strict=True):
         assert stats.kstest(series, stats.loggamma(shape).cdf).pvalue > 0.01
+
+
+def test_many_slightly_skewed_parameters_get_independent_proposals_around_the_mean():
+    chain, shape = shaped(LogGamma(np.full(300, 150.0)), "auto"), 150.0
+    assert chain.proposal == "laplace"
+    for found in chain.laplace.mode, run_chain(chain, 50, 4000, 0, GO).draws:
+        gap = found.mean() - np.log(shape)
+        assert gap == pytest.approx(digamma(shape) - np.log(shape), rel=0.1)

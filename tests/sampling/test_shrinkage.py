@@ -42,11 +42,8 @@ class WithDiagonal(Coins):
 
 def shaped(density, proposal):
     start = np.log((density.heads + 1) / (density.tails + 1))
-    chain = ShrinkageChain(
-        density, approximate(density, start, GO), proposal, FACTOR, GO
-    )
-    if proposal == "hmc":
-        chain.prepare(Integrator.suited_to(1, True), np.random.default_rng(0), GO)
+    chain = ShrinkageChain(density, approximate(density, start, GO), FACTOR, GO)
+    chain.proposal, chain.integrator = proposal, Integrator.suited_to(1, True)
     return chain
 
 
