@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from skpref import MixedLogitClassifier, PlackettLuceEstimator, RankingMixture
-from skpref._sampling._diagnostics import diagnose
+from skpref._sampling._draws import diagnose
 
 ROLES = {"task": "task", "person": "person"}
 BAYESM = """

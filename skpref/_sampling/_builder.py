@@ -10,15 +10,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from skpref._sampling._density import Density, is_compiled
+from skpref._sampling._density import Density, approximate, is_compiled
 from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._independent import expected_acceptance, recentred
 from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref._sampling._mode import approximate
-from skpref._sampling._posterior import Posterior, learn_scales
-from skpref._sampling._prior import Prior
+from skpref._sampling._posterior import Posterior, Prior, learn_scales
 from skpref._sampling._shrinkage import LOOSE, ShrinkageChain
-from skpref._sampling._smooth import TRIES, SmoothChain
+from skpref._sampling._smooth import TRIES, SmoothChain, expected_acceptance, recentred
 
 # The probe goes this many standard deviations each way, along the widest few axes.
 _PROBE_DISTANCE, _N_AXES = 3.0, 24

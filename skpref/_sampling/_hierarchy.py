@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run
+from skpref._sampling._density import approximate
 from skpref._sampling._hamiltonian import Integrator, hamiltonian_moves
 from skpref._sampling._members import (
     LONGEST_STEP,
@@ -21,7 +22,6 @@ from skpref._sampling._members import (
     tuned,
 )
 from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref._sampling._mode import approximate
 from skpref._sampling._population import (
     Conditional,
     Hyperprior,

@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import cg
 
-from skpref._sampling._density import Density, curvature
-
 # Past this many parameters a product with a dense matrix costs more than the gradients
 # that it saves, so a curvature that has a structure keeps it.
 MAX_DENSE = 1200
@@ -159,11 +157,6 @@ def as_metric(precision: Any) -> Metric:
     if precision.shape[0] <= MAX_DENSE:
         return ArrayMetric.of(precision.toarray())
     return JacobiMetric(precision)
-
-
-def metric_at(density: Density, point: NDArray, stop: NDArray) -> Metric:
-    """Return the curvature of `density` at `point`."""
-    return as_metric(curvature(density, point, stop))
 
 
 class Laplace(NamedTuple):

@@ -25,7 +25,7 @@ from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import Run, join_runs
 from skpref._sampling._density import Density, value_and_gradient, value_at
 from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref._sampling._prior import Factor
+from skpref._sampling._posterior import Factor
 from skpref._sampling._smooth import SmoothChain
 
 # The mode of the log scale is sought this far from its first estimate, and to this

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from skpref._sampling._mixin import Sample, SamplerMixin
+from skpref._sampling._chain import Sample, SamplerMixin
 from skpref._stored import StoredEstimator
 from skpref._validation import check_option, check_real
 

@@ -9,9 +9,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from skpref._data._ballots import MEANINGS, Ballots
-from skpref._sampling._chain import Chain
+from skpref._sampling._chain import Chain, Sample, SamplerMixin
 from skpref._sampling._draws import Draws
-from skpref._sampling._mixin import Sample, SamplerMixin
 from skpref._validation import (
     all_or_nothing,
     check_option,

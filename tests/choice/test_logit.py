@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from skpref._data._ballots import Ballots
-from skpref._sampling._posterior import Posterior, learn_scales
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior, learn_scales
 from skpref.choice._contextual import _lattice
 from skpref.choice._logit import Choices, Design, Likelihood
 from skpref.choice._stages import unfold

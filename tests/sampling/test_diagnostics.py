@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 
 from skpref._sampling import _diagnostics
-from skpref._sampling._diagnostics import diagnose, warn_unless_converged
+from skpref._sampling._draws import diagnose, warn_unless_converged
 
 
 @given(

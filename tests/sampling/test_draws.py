@@ -2,8 +2,8 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
-from skpref._sampling._blocks import Block, Blocks
 from skpref._sampling._draws import Draws, ranks_by, summarise
+from skpref._sampling._posterior import Block, Blocks
 
 
 def test_blocks_cut_points_into_shapes_and_units():

@@ -16,8 +16,7 @@ from skpref._sampling._metric import (
     JacobiMetric,
     as_metric,
 )
-from skpref._sampling._posterior import Posterior, learn_scales
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior, learn_scales
 
 GO = np.zeros(1, dtype=bool)
 

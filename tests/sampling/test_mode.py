@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der
 
+from skpref._sampling._density import approximate, find_mode
 from skpref._sampling._metric import ArrayMetric
-from skpref._sampling._mode import approximate, find_mode
 
 GO = np.zeros(1, dtype=bool)
 

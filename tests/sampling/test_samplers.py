@@ -9,14 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skpref._compile import kernel
 from skpref._sampling._builder import build_chain, has_long_tails
-from skpref._sampling._chain import run_chain
+from skpref._sampling._chain import SamplerMixin, run_chain
+from skpref._sampling._density import approximate, metric_at
 from skpref._sampling._draws import Draws
 from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._independent import expected_acceptance, independent_moves
-from skpref._sampling._metric import ArrayMetric, Laplace, metric_at
-from skpref._sampling._mixin import SamplerMixin
-from skpref._sampling._mode import approximate
-from skpref._sampling._smooth import SmoothChain
+from skpref._sampling._metric import ArrayMetric, Laplace
+from skpref._sampling._smooth import SmoothChain, expected_acceptance, independent_moves
 
 GO = np.zeros(1, dtype=bool)
 SHAPES = np.array([2.0, 5.0, 300.0])

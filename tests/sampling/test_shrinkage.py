@@ -5,9 +5,9 @@ from scipy.special import expit, log_expit, softmax
 from scipy.stats import norm
 
 from skpref._sampling._chain import run_chain
+from skpref._sampling._density import approximate
 from skpref._sampling._hamiltonian import Integrator
-from skpref._sampling._mode import approximate
-from skpref._sampling._prior import Factor
+from skpref._sampling._posterior import Factor
 from skpref._sampling._shrinkage import ShrinkageChain
 
 GO = np.zeros(1, dtype=bool)

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._columns import as_classes, in_order, read_target
 from skpref._data._units import centre, pull_in_strays, unit_factors
 from skpref._parallel import run_task
-from skpref._sampling._blocks import Block
 from skpref._sampling._chain import draw_seeds
+from skpref._sampling._posterior import Block
 from skpref._validation import (
     all_or_nothing,
     check_flag,

@@ -12,12 +12,11 @@ from scipy import linalg, sparse
 
 from skpref._sampling import _metric
 from skpref._sampling._builder import build_chain
+from skpref._sampling._chain import Sample
 from skpref._sampling._cholesky import SparseMetric
 from skpref._sampling._evidence import Hyperprior, Learned, learn_prior
 from skpref._sampling._linear import Spread, balanced_normals
-from skpref._sampling._mixin import Sample
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior
 from skpref.choice._bradley_terry._design import ContestDesign, DuelDesign
 from skpref.choice._bradley_terry._structure import Structure
 from skpref.choice._logit import Choices, Likelihood

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from skpref._sampling._blocks import Block
 from skpref._sampling._linear import Spread
+from skpref._sampling._posterior import Block
 from skpref._sampling._propagation import Propagation
 from skpref.choice._bradley_terry._contests import STRANGER, Tally
 from skpref.choice._bradley_terry._forecast import Odds, edges_of

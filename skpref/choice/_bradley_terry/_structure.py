@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skpref._data._rows import group_rows
-from skpref._sampling._blocks import Block, Blocks
+from skpref._sampling._posterior import Block, Blocks
 from skpref._sampling._propagation import LatentModel
 from skpref.choice._bradley_terry._contests import Tally
 from skpref.choice._bradley_terry._design import shape_members

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._ballots import Ballots
 from skpref._data._columns import label_index
 from skpref._parallel import run_task
+from skpref._sampling._chain import SamplerMixin
 from skpref._sampling._draws import Draws
-from skpref._sampling._mixin import SamplerMixin
 from skpref._validation import all_or_nothing, check_option
 from skpref.choice._contextual._effects import Effects, table_of
 from skpref.choice._contextual._generate import contextual_ballots, second_choices

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 
 from skpref._data._ballots import Ballots
 from skpref._sampling._builder import build_chain
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior
 from skpref._sampling._smooth import SmoothChain
 from skpref.choice._contextual._effects import Effects, row_kinds
 from skpref.choice._contextual._likelihood import likelihoods

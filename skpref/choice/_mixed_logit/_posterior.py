@@ -11,12 +11,10 @@ from scipy.stats import qmc
 
 from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
-from skpref._sampling._chain import Chain
+from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._hierarchy import HierarchyChain
-from skpref._sampling._mixin import Sample
 from skpref._sampling._population import Hyperprior
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior
 from skpref.choice._mixed_logit._basis import Basis
 from skpref.choice._mixed_logit._panel import Panel
 from skpref.choice._mixed_logit._situations import Situations

@@ -12,12 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._columns import as_classes, read_table
 from skpref._data._gaps import warn_about_gaps
 from skpref._memory import require_memory
-from skpref._sampling._blocks import Blocks
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._draws import ranks_by, summarise
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Blocks, Factor, Posterior, Prior
 from skpref._validation import all_or_nothing, check_weights
 from skpref.choice._logit import softmax
 from skpref.choice._model import EFFECT_SCALE, ChoiceModel, blocks, read_prior_scale

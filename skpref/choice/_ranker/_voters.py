@@ -9,7 +9,7 @@ from skpref._data._ballots import Ballots
 from skpref._data._rows import group_rows
 from skpref._data._units import centre, pull_in_strays, unit_factors
 from skpref._memory import require_memory
-from skpref._sampling._blocks import Block, Blocks
+from skpref._sampling._posterior import Block, Blocks
 from skpref._validation import listing
 from skpref.choice._ranker._design import Features
 from skpref.choice._ranker._layout import Layout

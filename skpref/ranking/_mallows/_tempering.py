@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import Run, join_runs
-from skpref._sampling._diagnostics import diagnose
+from skpref._sampling._draws import diagnose
 from skpref.ranking._mallows._chain import MallowsChain, Problem
 from skpref.ranking._mallows._term_chain import TermChain
 

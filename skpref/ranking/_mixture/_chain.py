@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run
-from skpref._sampling._independent import accept_independent
+from skpref._sampling._smooth import accept_independent
 from skpref.ranking._mixture._assignment import sweep
 from skpref.ranking._mixture._jumps import Jumps, Position
 from skpref.ranking._mixture._paths import Paths

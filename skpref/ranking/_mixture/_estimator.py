@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._ballots import Ballots
 from skpref._memory import require_memory
 from skpref._parallel import run_task
+from skpref._sampling._chain import SamplerMixin
 from skpref._sampling._draws import Draws, summarise
-from skpref._sampling._mixin import SamplerMixin
 from skpref._validation import (
     all_or_nothing,
     check_execution,

@@ -12,8 +12,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from skpref._sampling._independent import log_proposal, standard_proposals
 from skpref._sampling._metric import ArrayMetric, Laplace
+from skpref._sampling._smooth import log_proposal, standard_proposals
 from skpref.ranking._mixture._density import log_priors
 from skpref.ranking._mixture._labels import match_labels
 from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax, softmax
 
 from skpref._compile import kernel
-from skpref._sampling._density import value_at
+from skpref._sampling._density import find_mode, value_at
 from skpref._sampling._metric import MAX_DENSE, ArrayMetric, Laplace
-from skpref._sampling._mode import find_mode
 from skpref.ranking._mixture._density import log_dirichlet
 from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State

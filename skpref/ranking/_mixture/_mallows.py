@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from skpref._compile import kernel
-from skpref._sampling._metric import ArrayMetric, Metric, metric_at
-from skpref._sampling._mode import find_mode
+from skpref._sampling._density import find_mode, metric_at
+from skpref._sampling._metric import ArrayMetric, Metric
 from skpref.ranking._mallows._likelihood import log_phi_of, to_records
 from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State, key

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from skpref._sampling._density import TOLERANCE, approximate
 from skpref._sampling._metric import Laplace
-from skpref._sampling._mode import TOLERANCE, approximate
 from skpref.ranking._mixture._density import MixtureDensity, Model, memberships
 from skpref.ranking._mixture._people import People
 

@@ -9,9 +9,8 @@ from scipy.special import logsumexp
 
 from skpref._data._ballots import Ballots
 from skpref._sampling._builder import build_chain
-from skpref._sampling._chain import Chain
+from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._draws import Draws
-from skpref._sampling._mixin import Sample
 from skpref._validation import check_real
 from skpref.ranking._bayesian import BayesianModel
 from skpref.ranking._plackett_luce._choice_sets import find_terms

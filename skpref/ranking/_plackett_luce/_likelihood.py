@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._compile._elementary import log_in_place
+from skpref._sampling._density import TOLERANCE, find_mode
 from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref._sampling._mode import TOLERANCE, find_mode
 from skpref.ranking._plackett_luce._choice_sets import Terms, ballot_sums, term_counts
 from skpref.ranking._plackett_luce._tied_blocks import log_tie, tie_workspace
 

@@ -17,8 +17,7 @@ from sklearn.metrics import log_loss
 from skpref import BradleyTerryClassifier
 from skpref._sampling._density import curvature
 from skpref._sampling._metric import metric_at
-from skpref._sampling._posterior import Posterior
-from skpref._sampling._prior import Factor, Prior
+from skpref._sampling._posterior import Factor, Posterior, Prior
 from skpref.choice._bradley_terry import _design
 from skpref.choice._logit import Choices, Likelihood
 from skpref.datasets import load_sample_contests
