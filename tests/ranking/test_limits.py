@@ -17,7 +17,7 @@ from skpref import (
     kemeny_ranking,
 )
 from skpref._data._ballots import Ballots
-from skpref._sampling import _mixin
+from skpref._sampling import _chain
 
 
 def rankings(n, m):
@@ -31,7 +31,7 @@ def no_reading(monkeypatch):
 
 @pytest.fixture
 def no_sampling(monkeypatch):
-    monkeypatch.setattr(_mixin, "run_tasks", lambda *_: pytest.fail("chains were run"))
+    monkeypatch.setattr(_chain, "run_tasks", lambda *_: pytest.fail("chains were run"))
 
 
 @pytest.mark.parametrize(

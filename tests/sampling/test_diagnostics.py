@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 
-from skpref._sampling import _diagnostics
+from skpref._sampling import _draws
 from skpref._sampling._draws import diagnose, warn_unless_converged
 
 
@@ -29,7 +29,7 @@ def test_diagnostics_equal_those_of_arviz(seed, n_chains, n_draws, memory, decim
 
 
 def test_the_worst_quantity_counts_in_whichever_block_it_is(monkeypatch):
-    monkeypatch.setattr(_diagnostics, "_BLOCK", 1000)
+    monkeypatch.setattr(_draws, "_BLOCK", 1000)
     for worst in range(8):
         series = np.random.default_rng(0).normal(size=(4, 100, 8))
         series[..., worst - 1] = 7
