@@ -6,11 +6,10 @@ from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._ranker._estimator import PlackettLuceRanker
 from skpref.choice._ranker._scorer import kendall_scorer
-from skpref.ranking._checks._classifier import two_sample_auc
-from skpref.ranking._checks._compare import compare_rankings, goodness_of_fit
-from skpref.ranking._consensus._kemeny import kemeny_ranking
-from skpref.ranking._consensus._kendall import kendall_distance
+from skpref.ranking._checks import compare_rankings, goodness_of_fit, two_sample_auc
 from skpref.ranking._encoder import OrderingEncoder
+from skpref.ranking._kemeny import kemeny_ranking
+from skpref.ranking._kendall import kendall_distance
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mixture._estimator import RankingMixture
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator

@@ -9,7 +9,7 @@ from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref._data._rows import group_rows
 from skpref.choice._logit import Choices, softmax
-from skpref.ranking._plackett_luce._tied_blocks import log_tie, tie_workspace
+from skpref.ranking._plackett_luce._likelihood import log_tie, tie_workspace
 
 
 class Situations(NamedTuple):

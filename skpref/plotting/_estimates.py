@@ -21,8 +21,8 @@ from skpref.plotting._axes import (
     named_lines,
     named_rows,
 )
+from skpref.ranking._base import ConsensusModel
 from skpref.ranking._mixture._estimator import RankingMixture
-from skpref.ranking._summary import ConsensusModel
 
 # Weights that span more than this ratio are drawn on a log scale.
 _LINEAR_RATIO = 100

@@ -20,8 +20,7 @@ from skpref.plotting._axes import (
     label_rows,
     named_rows,
 )
-from skpref.ranking._checks._compare import read_pair
-from skpref.ranking._checks._profile import position_shares
+from skpref.ranking._checks import position_shares, read_pair
 
 # Cells show their percentage if there are at most this many players.
 _MAX_ANNOTATED = 15

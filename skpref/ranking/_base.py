@@ -1,33 +1,55 @@
-"""What all ranking models share: reading ballots, scoring them and sampling them."""
+"""What all ranking models share: reading ballots, fitting, scoring and sampling.
+
+`RankingModel` is any distribution over ballots. `ConsensusModel` adds one consensus
+ranking, `WeightModel` a weight for each alternative, and `BayesianModel` the `fit`.
+"""
 
 from abc import ABCMeta, abstractmethod
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import logsumexp
 from sklearn.base import DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skpref._data._ballots import (
+    MEANINGS,
     Ballots,
     check_alternatives,
     find_meaning,
     read_ballots,
 )
 from skpref._data._codes import warn_about_codes
-from skpref._data._columns import check_same_names, column_names, plain
+from skpref._data._columns import check_same_names, column_names, label_index, plain
 from skpref._data._gaps import warn_about_gaps
 from skpref._data._ranks import check_ranks
 from skpref._data._wrong_turns import warn_about_wrong_turns
 from skpref._memory import require_memory
 from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
+from skpref._sampling._chain import Chain, Sample, SamplerMixin, draw_seeds
+from skpref._sampling._draws import (
+    Draws,
+    pairwise_probabilities,
+    rank_probabilities,
+    ranks_by,
+    summarise,
+)
 from skpref._stored import StoredEstimator
-from skpref._validation import check_flag, check_integer, check_option, check_weights
-from skpref.ranking._forecast import as_table, find_field, place_shares
+from skpref._validation import (
+    all_or_nothing,
+    check_flag,
+    check_integer,
+    check_option,
+    check_weights,
+)
+from skpref.ranking._generate import as_table, find_field, place_shares
+
+# The draws are held this many times over, while they are gathered and summarised.
+_COPIES_OF_DRAWS = 4
 
 
 def means_last(unranked: object) -> bool:
@@ -355,3 +377,174 @@ def _refuse_first_gaps(ranks: NDArray, ballots: Ballots) -> None:
 def complete_form(n_alternatives: int, last: bool = False) -> Ballots:
     """Return the form of a full strict ranking."""
     return Ballots.from_ranks(np.arange(n_alternatives)[None], last)
+
+
+class ConsensusModel(RankingModel):
+    """Tables of `central_ranking_` and of the posterior draws around it."""
+
+    central_ranking_: NDArray
+    posterior_: dict[str, NDArray]
+
+    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """Tabulate the alternatives, best first, with posterior intervals.
+
+        Parameters
+        ----------
+        interval : float, default=0.9
+            The probability inside each central interval.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by name, or else by column number. ``rank`` is the place in
+            `central_ranking_`; ``rank_mean``, ``rank_lower`` and ``rank_upper``
+            describe its posterior. Plackett-Luce adds ``weight``, ``weight_lower``
+            and ``weight_upper``.
+        """
+        check_is_fitted(self)
+        index = label_index(self._labels, "alternative")
+        return pd.DataFrame(self._summary_columns(interval), index).sort_values("rank")
+
+    def rank_probabilities(self) -> Any:
+        """Return the posterior probability of each place in the consensus.
+
+        This is the certainty about the consensus. For the next ballot or race, see
+        `forecast`.
+
+        Returns
+        -------
+        ndarray of shape (n_alternatives, n_alternatives)
+            Entry ``[a, r]`` is for alternative a having rank ``r + 1``. A DataFrame
+            if the alternatives have names.
+        """
+        check_is_fitted(self)
+        shares = rank_probabilities(self._consensus_draws())
+        return self._table(shares, range(1, self.n_features_in_ + 1))
+
+    def pairwise_probabilities(self) -> Any:
+        """Return the posterior probability that the consensus puts a ahead of b.
+
+        This is the certainty about the order, not the share of voters who agree.
+
+        Returns
+        -------
+        ndarray of shape (n_alternatives, n_alternatives)
+            Entry ``[a, b]``, with 0.5 on the diagonal. A DataFrame if the
+            alternatives have names.
+        """
+        check_is_fitted(self)
+        return self._table(
+            pairwise_probabilities(self._consensus_draws()), self._labels
+        )
+
+    def _table(self, values: NDArray, columns: Any) -> Any:
+        if self._names is None:
+            return values
+        return pd.DataFrame(values, list(self._names), list(columns))
+
+    def _summary_columns(self, interval: float) -> dict[str, NDArray]:
+        ranks, centre = self._consensus_draws(), self.central_ranking_
+        columns = {"rank": centre, "rank_mean": ranks.mean(axis=0)}
+        return columns | summarise("rank", ranks, interval, centre)
+
+
+class WeightModel(ConsensusModel):
+    """Keeps the posterior of the weights, and adds them to the summary."""
+
+    def _set_weights(self, draws: NDArray) -> None:
+        """Take normalised log weights with the axes (chain, draw, alternative)."""
+        self.posterior_ = {"weights": np.exp(draws), "log_weights": draws}
+        totals = logsumexp(draws, axis=(0, 1))
+        self._log_weights = totals - logsumexp(totals)
+        self.weights_ = np.maximum(np.exp(self._log_weights), np.finfo(float).tiny)
+        self.central_ranking_ = ranks_by(self._log_weights)
+
+    def _summary_columns(self, interval: float) -> dict[str, NDArray]:
+        draws = Draws(self.posterior_).pooled("weights")
+        columns = summarise("weight", draws, interval, self.weights_)
+        return super()._summary_columns(interval) | columns
+
+    def _consensus_draws(self) -> NDArray:
+        return ranks_by(self._log_weight_draws())
+
+    def _log_weight_draws(self) -> NDArray:
+        return self.posterior_["log_weights"].reshape(-1, self.n_features_in_)
+
+
+class BayesianModel(SamplerMixin, ConsensusModel):
+    """A model that a mixture can hold. Subclasses supply the chain."""
+
+    _PROPOSALS: ClassVar[tuple[str, ...]]
+
+    unranked: str
+    proposal: str
+
+    @all_or_nothing
+    def fit(
+        self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Sample the posterior by Metropolis-Hastings.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_voters, n_alternatives)
+            Ranks: lower is better, only the order matters, equal values are a tie
+            and NaN is unranked. For orderings, see :class:`OrderingEncoder`.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_voters,), default=None
+            How many voters each row stands for.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        ballots, voters = self._read_training(X, sample_weight, y)
+        sample = self._sample(self._build_chain, ballots, voters)
+        draws = self._to_parameters(sample)
+        monitored = self._estimate(draws, ballots, voters, sample.seed)
+        remedy = ", or set proposal='auto'" if self.proposal != "auto" else ""
+        self._report(sample, monitored, f"Raise n_iter{remedy}.")
+        return self
+
+    def _check_parameters(self) -> None:
+        check_option("unranked", self.unranked, MEANINGS)
+        check_option("proposal", self.proposal, self._PROPOSALS)
+        self._check_sampler_parameters()
+
+    def _fit_bytes(self, m: int) -> float:
+        return _COPIES_OF_DRAWS * 8.0 * self.n_chains * self.n_iter * m
+
+    def _to_parameters(self, sample: Sample) -> NDArray:
+        """Convert the chain's states to the draws that `_estimate` takes."""
+        return sample.draws
+
+    @classmethod
+    def _blank(cls, values: Any, m: int, unranked: str, names: Any) -> Self:
+        """Start a model of `m` alternatives, named by `names` or a Series' index."""
+        if names is None and isinstance(values, pd.Series):
+            names = values.index
+        if names is not None:
+            names = np.fromiter(names, dtype=object)
+            if len(names) != m:
+                raise ValueError(
+                    f"feature_names must name all {m} alternatives; got {len(names)}."
+                )
+        model = cls(unranked=unranked)
+        check_option("unranked", unranked, MEANINGS)
+        model.unranked_ = "unknown" if unranked == "auto" else unranked
+        model._describe(complete_form(m, model._last), np.ones(1), names)
+        return model
+
+    @abstractmethod
+    def _build_chain(
+        self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
+    ) -> Chain:
+        """Return a chain on the posterior, given how many voters cast each ballot."""
+
+    @abstractmethod
+    def _estimate(
+        self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
+    ) -> Draws:
+        """Set `posterior_` and the estimates; return the quantities to diagnose."""

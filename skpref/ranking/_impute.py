@@ -1,6 +1,12 @@
-"""The expected full ranking behind a ballot, for any model that ranks from the top.
+"""Sums over the full rankings that agree with a ballot, such as their expected ranks.
 
-It is exact, by the forward-backward algorithm, if the ballot's lattice is small.
+A ranking is built from the top, as a path through a lattice. Its state is the set of
+hidden alternatives placed so far, and its progress through the ballot: the blocks that
+are done, and the members of the next block that are placed. Both sets are bit masks.
+
+A small lattice is summed exactly, by the forward-backward algorithm. Otherwise rankings
+are simulated until the error is small. The seed is the ballot itself, so an answer does
+not depend on the other rows, and the errors of different ballots are independent.
 """
 
 from collections.abc import Callable
@@ -10,12 +16,13 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.special import logsumexp, softmax
+from sklearn.exceptions import ConvergenceWarning
 
 from skpref._compile import kernel
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import Ballots, block_end
 from skpref._parallel import raise_if_stopped
-from skpref.ranking._monte_carlo import estimate_places, levels_of
-from skpref.ranking._orders import left_out, stages
+from skpref._validation import warn
 
 # The largest lattice that is summed. It takes about as long as a simulation would.
 MAX_STATES = 2**14
@@ -23,6 +30,19 @@ MAX_STATES = 2**14
 DECIMALS = 9
 # In a simulation, what the ballot says of an alternative for the next place.
 _HIDDEN, _DUE, _LATER = 0, 1, 2
+
+# Sizes past this power of two are beyond every limit, and need not be told apart.
+_HUGE = 100
+
+# Returns the log weight and the places of each of so many draws, or of runs of them.
+Simulator = Callable[[int, Generator, NDArray], tuple[NDArray, NDArray]]
+
+# The standard error of a log-probability, and of a place as a share of all places.
+LOG_ERROR, PLACE_ERROR = 0.02, 0.005
+# The draws of the first attempt, and the most draws times alternatives of any.
+_FIRST_DRAWS, _MAX_CELLS = 1024, 2**23
+# With fewer effective draws than this, the error itself is unknown.
+_FEWEST_EFFECTIVE = 10
 
 
 class Chooser(Protocol):
@@ -203,3 +223,116 @@ def _simulate(
                         break
             placed[item], places[draw, item] = True, place
     return log_weights, places
+
+
+def count_stages(ballots: Ballots) -> NDArray:
+    """Return how many `stages` each ballot has."""
+    rows, _, sizes = ballots.block_spans()
+    subsets = 2.0 ** np.minimum(sizes, _HUGE) - 1
+    return 1.0 + np.bincount(rows, subsets, len(ballots.lengths))
+
+
+def count_states(ballots: Ballots) -> NDArray:
+    """Return the size of each ballot's lattice."""
+    n_hidden = ballots.n_alternatives - ballots.lengths
+    return count_stages(ballots) * 2.0 ** np.minimum(n_hidden, _HUGE)
+
+
+@kernel
+def stages(blocks: NDArray) -> NDArray:
+    """List the stages of progress through a ballot with these block numbers.
+
+    A row holds the first slot of the block in hand, the slot after it, the mask of its
+    placed members, and the number of slots placed in all. Placing the block's member j
+    leads ``1 << j`` rows further on. The last row is the finished ballot.
+    """
+    n, n_stages, first = len(blocks), 1, 0
+    while first < n:
+        end = block_end(blocks, first, n)
+        n_stages, first = n_stages + (1 << (end - first)) - 1, end
+    table, stage, first = np.full((n_stages, 4), n), 0, 0
+    while first < n:
+        end, base = block_end(blocks, first, n), stage
+        for mask in range((1 << (end - first)) - 1):
+            table[stage, 0], table[stage, 1], table[stage, 2] = first, end, mask
+            fewer = base + (mask & (mask - 1))  # The same without its lowest bit.
+            table[stage, 3] = table[fewer, 3] + 1 if mask else first
+            stage += 1
+        first = end
+    return table
+
+
+@kernel
+def left_out(listed: NDArray, m: int) -> NDArray:
+    """Return the numbers below `m` that are not `listed`, in order."""
+    is_listed, others = np.zeros(m, np.bool_), np.empty(m - len(listed), np.int64)
+    for i in range(len(listed)):
+        is_listed[listed[i]] = True
+    n = 0
+    for value in range(m):
+        if not is_listed[value]:
+            others[n] = value
+            n += 1
+    return others
+
+
+def levels_of(items: NDArray, blocks: NDArray, m: int) -> NDArray:
+    """Return each alternative's block on a ballot, or 0 if it is left out."""
+    levels = np.zeros(m, np.int16)
+    levels[items] = blocks
+    return levels
+
+
+def estimate_log_probability(
+    simulate: Simulator, levels: NDArray, stop: NDArray
+) -> float:
+    """Return the logarithm of the mean weight, for the ballot `levels`."""
+
+    def error(shares: NDArray, places: NDArray) -> float:
+        return np.sqrt(max(shares @ shares - 1 / len(shares), 0)) / LOG_ERROR
+
+    wanted = f"log-probability is above the usual {LOG_ERROR}"
+    log_weights, _ = _draw_until_precise(simulate, levels, error, wanted, stop)
+    return float(logsumexp(log_weights) - np.log(len(log_weights)))
+
+
+def estimate_places(simulate: Simulator, levels: NDArray, stop: NDArray) -> NDArray:
+    """Return the weighted mean of each alternative's place, for the ballot `levels`."""
+
+    def error(shares: NDArray, places: NDArray) -> float:
+        variances = shares**2 @ (places - shares @ places) ** 2
+        return np.sqrt(variances.max()) / (PLACE_ERROR * len(levels))
+
+    wanted = f"expected ranks is above the usual {PLACE_ERROR * len(levels):.2g}"
+    log_weights, places = _draw_until_precise(simulate, levels, error, wanted, stop)
+    return softmax(log_weights) @ places
+
+
+def _draw_until_precise(
+    simulate: Simulator,
+    levels: NDArray,
+    error: Callable[[NDArray, NDArray], float],
+    wanted: str,
+    stop: NDArray,
+) -> tuple[NDArray, NDArray]:
+    """Draw more and more, until `error` is at most 1."""
+    rng, most = np.random.default_rng(levels.tolist()), _MAX_CELLS // len(levels)
+    n_draws = min(_FIRST_DRAWS, most)
+    while True:
+        log_weights, places = simulate(n_draws, rng, stop)
+        raise_if_stopped(stop)
+        shares = softmax(log_weights)
+        excess = error(shares, places)
+        if shares @ shares > 1 / _FEWEST_EFFECTIVE:
+            excess = max(excess, 3.0)
+        if excess <= 1:
+            return log_weights, places
+        if n_draws == most:
+            warn(
+                "Some ballots agree with too many full rankings to sum, and are too "
+                "unlikely under the model to simulate well. The standard error of "
+                f"their {wanted}. Without ties, PlackettLuceEstimator is exact.",
+                ConvergenceWarning,
+            )
+            return log_weights, places
+        n_draws = min(int(n_draws * max(1.5 * excess**2, 2)), most)

@@ -121,7 +121,7 @@ def test_an_impossible_ballot_gets_the_limit_of_small_phi(distance):
 
 
 def test_a_simulation_that_misses_its_error_warns(monkeypatch):
-    monkeypatch.setattr("skpref.ranking._monte_carlo._MAX_CELLS", 40 * 50)
+    monkeypatch.setattr("skpref.ranking._impute._MAX_CELLS", 40 * 50)
     model = MallowsEstimator.from_parameters(range(40), 0.95, unranked="hidden")
     ballot = np.where(np.arange(40) % 4, nan, 40 - np.arange(40))
     with pytest.warns(ConvergenceWarning, match="standard error"):

@@ -14,8 +14,11 @@ from scipy.stats import chisquare
 from skpref import MallowsEstimator, PlackettLuceEstimator, kendall_distance
 from skpref._data._ballots import Ballots
 from skpref._sampling._density import value_and_gradient, value_at
-from skpref.ranking._plackett_luce._choice_sets import find_terms, term_counts
-from skpref.ranking._plackett_luce._likelihood import LuceDensity
+from skpref.ranking._plackett_luce._likelihood import (
+    LuceDensity,
+    find_terms,
+    term_counts,
+)
 
 seeds = st.integers(0, 10**6)
 meanings = st.sampled_from(["unknown", "last"])

@@ -31,9 +31,8 @@ from skpref.choice._contextual._posterior import (
     whole_tables,
 )
 from skpref.choice._model import read_prior_scale
-from skpref.ranking._base import complete_form
+from skpref.ranking._base import WeightModel, complete_form
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
-from skpref.ranking._weights import WeightModel
 
 # Beyond this prior scale, effects are unbounded for every purpose.
 _LARGEST_SCALE = 100

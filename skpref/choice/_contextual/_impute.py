@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref.choice._contextual._effects import Effects
-from skpref.ranking._impute import chooser_places, impute_each, normalise
-from skpref.ranking._orders import count_states
+from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
 
 
 def expected_ranks(effects: Effects, ballots: Ballots, stop: NDArray) -> NDArray:

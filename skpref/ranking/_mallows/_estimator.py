@@ -11,8 +11,8 @@ from skpref._parallel import n_workers, run_task
 from skpref._sampling._chain import Chain
 from skpref._sampling._draws import Draws
 from skpref._validation import check_real, warn
-from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._consensus._kendall import check_reference
+from skpref.ranking._base import BayesianModel
+from skpref.ranking._kendall import check_reference
 from skpref.ranking._mallows._chain import Problem
 from skpref.ranking._mallows._fitting import choose_chain, hidden_is_quick, summarise
 from skpref.ranking._mallows._generate import mallows_ballots

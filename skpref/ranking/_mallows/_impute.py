@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._impute import MAX_STATES, impute_each, lattice_places
+from skpref.ranking._impute import (
+    MAX_STATES,
+    count_states,
+    estimate_places,
+    impute_each,
+    lattice_places,
+    levels_of,
+)
 from skpref.ranking._mallows._distances._base import Distance, Tables
 from skpref.ranking._mallows._distances._cayley import Cayley, enumerate_orders
 from skpref.ranking._mallows._distances._placewise import Placewise
@@ -20,8 +27,6 @@ from skpref.ranking._mallows._hidden_moves import Rankings, choose_leaps, shuffl
 from skpref.ranking._mallows._importance import insert_with_weights
 from skpref.ranking._mallows._likelihood import Mallows
 from skpref.ranking._mallows._terms import MAX_WORK
-from skpref.ranking._monte_carlo import estimate_places, levels_of
-from skpref.ranking._orders import count_states
 
 # At phi = 0 a ballot may be impossible. This stands for the limit as phi falls to 0.
 _LEAST_LOG_PHI = -100.0

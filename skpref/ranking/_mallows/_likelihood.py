@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end
-from skpref.ranking._consensus._kendall import kendall_distances
+from skpref.ranking._kendall import kendall_distances
 
 # `logit_moments` lays a grid of this many steps over the logits this near to zero,
 # and narrows it to where the log density is within this drop of its peak.

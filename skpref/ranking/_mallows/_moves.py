@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._sampling._chain import random_below
-from skpref.ranking._consensus._annealing import exchange_runs, reinsert_all
+from skpref.ranking._kendall import exchange_runs, reinsert_all
 from skpref.ranking._mallows._likelihood import log_phi_of, log_posterior
 
 _PHI_STEPS = 3

@@ -7,8 +7,7 @@ from scipy.special import expit
 
 from skpref._compile import simd_kernel
 from skpref._sampling._chain import Run
-from skpref.ranking._consensus._annealing import THOROUGH, best_order, total_cost
-from skpref.ranking._consensus._kendall import pair_counts
+from skpref.ranking._kendall import THOROUGH, best_order, pair_counts, total_cost
 from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
 from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
 from skpref.ranking._mallows._moves import (

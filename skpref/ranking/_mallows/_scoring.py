@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._data._ballots import Ballots
+from skpref.ranking._impute import estimate_log_probability
 from skpref.ranking._mallows._importance import insert_with_weights
 from skpref.ranking._mallows._likelihood import (
     Mallows,
@@ -19,7 +20,6 @@ from skpref.ranking._mallows._terms import (
     check_alternatives,
 )
 from skpref.ranking._mallows._variant import Variant
-from skpref.ranking._monte_carlo import estimate_log_probability
 
 
 def log_likelihoods(

@@ -22,8 +22,7 @@ from skpref._validation import (
     check_integer,
     check_weights,
 )
-from skpref.ranking._base import RankingModel
-from skpref.ranking._bayesian import BayesianModel
+from skpref.ranking._base import BayesianModel, RankingModel
 from skpref.ranking._impute import DECIMALS
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mallows._fitting import hidden_is_quick

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from skpref._data._ballots import Ballots
 from skpref._sampling._draws import Draws
-from skpref.ranking._bayesian import BayesianModel
+from skpref.ranking._base import BayesianModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mallows._variant import Variant
 from skpref.ranking._mixture._luce import LucePosterior

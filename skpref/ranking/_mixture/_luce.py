@@ -14,9 +14,10 @@ from skpref.ranking._mixture._density import log_dirichlet
 from skpref.ranking._mixture._people import People
 from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State
 from skpref.ranking._mixture._prefixes import Prefixes, ballot_scores, weighted_counts
-from skpref.ranking._plackett_luce._choice_sets import Terms, find_terms
 from skpref.ranking._plackett_luce._likelihood import (
     LuceDensity,
+    Terms,
+    find_terms,
     log_density,
     term_logs,
 )

@@ -11,8 +11,7 @@ from scipy.special import log_expit
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._consensus._annealing import best_order, total_cost
-from skpref.ranking._consensus._kendall import pair_counts
+from skpref.ranking._kendall import best_order, pair_counts, total_cost
 from skpref.ranking._mallows import _moves
 from skpref.ranking._mallows._likelihood import (
     count_reversals,

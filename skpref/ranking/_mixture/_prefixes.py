@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._data._rows import group_rows
-from skpref.ranking._plackett_luce._choice_sets import NONE, Terms
+from skpref.ranking._plackett_luce._likelihood import NONE, Terms
 
 
 class Prefixes(NamedTuple):

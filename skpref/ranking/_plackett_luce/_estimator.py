@@ -1,24 +1,27 @@
-"""The Plackett-Luce model."""
+"""The Plackett-Luce model: its estimator, its draws and its expected ranks."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import logsumexp
+from scipy.special import expit, log_expit, logsumexp
 
+from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._draws import Draws
 from skpref._validation import check_real
-from skpref.ranking._bayesian import BayesianModel
-from skpref.ranking._plackett_luce._choice_sets import find_terms
-from skpref.ranking._plackett_luce._generate import luce_ballots
-from skpref.ranking._plackett_luce._impute import expected_ranks
-from skpref.ranking._plackett_luce._likelihood import LuceDensity, log_likelihoods
+from skpref.ranking._base import BayesianModel, WeightModel
+from skpref.ranking._generate import fill_forms
+from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
+from skpref.ranking._plackett_luce._likelihood import (
+    LuceDensity,
+    find_terms,
+    log_likelihoods,
+)
 from skpref.ranking._plackett_luce._transfer import TransferChain
-from skpref.ranking._weights import WeightModel
 
 
 class PlackettLuceEstimator(BayesianModel, WeightModel):
@@ -203,3 +206,80 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     def _parameters(self, draw: int | None) -> NDArray:
         chosen = self._log_weights if draw is None else self._log_weight_draws()[draw]
         return np.array(chosen)
+
+
+def luce_ballots(
+    log_weights: NDArray, forms: Ballots, picks: NDArray, rng: Generator, stop: NDArray
+) -> NDArray:
+    """Fill in the forms `picks`; return a rank matrix."""
+    m = len(log_weights)
+    voter = _Racer(np.arange(m, dtype=np.int16), log_weights, np.empty(m))
+    return fill_forms(voter, forms, picks, rng, stop)
+
+
+class _Racer(NamedTuple):
+    """Lets each alternative arrive after an exponential time. `keys` is scratch."""
+
+    everyone: NDArray
+    log_weights: NDArray
+    keys: NDArray
+
+    @kernel
+    def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
+        keys, n = self.keys, len(items)
+        for i in range(n):
+            keys[i] = np.log(rng.standard_exponential()) - self.log_weights[items[i]]
+        for i in range(n):
+            key, ahead = keys[i], 0
+            for j in range(n):
+                ahead += keys[j] < key
+            places[i] = ahead
+
+
+def expected_ranks(log_weights: NDArray, ballots: Ballots, stop: NDArray) -> NDArray:
+    """Return each alternative's expected rank, from 1, for each ballot.
+
+    Each alternative arrives after an exponential time, with its weight as the rate.
+    Given a strict order of the shown, the waits between them are exponential too, with
+    the total weight of those still to come. That gives every pair's chance of order.
+    """
+    m, ballots = len(log_weights), ballots.with_last_block()
+    n_states = count_states(ballots)
+    # How many others are expected ahead of each alternative, if nothing is known.
+    prior = np.array([expit(log_weights - own).sum() for own in log_weights]) - 0.5
+
+    def solve(row: int, items: NDArray, blocks: NDArray) -> NDArray:
+        n_strict = len(items)
+        if len(items) == m:  # Those in the last block only come after the others.
+            n_strict = np.searchsorted(blocks, blocks[-1])
+        if (blocks[: n_strict + 1] != np.arange(len(blocks))[: n_strict + 1] + 1).any():
+            chooser, ballot = _Chooser(log_weights), (items, blocks)
+            return chooser_places(chooser, ballot, m, n_states[row], False, stop)
+        shown, slots = items[:n_strict], np.arange(n_strict)
+        places = prior - expit(log_weights[shown, None] - log_weights).sum(axis=0)
+        if len(items) == m:
+            places += n_strict
+            places[shown] = slots
+            return places
+        rates = np.logaddexp.accumulate(log_weights[shown][::-1])[::-1]
+        ahead = np.exp(log_expit(rates[:, None] - log_weights).cumsum(axis=0))
+        places += ahead.sum(axis=0)
+        ahead[:, shown] = 1
+        places[shown] = slots + (1 - ahead).sum(axis=1)
+        return places
+
+    return impute_each(ballots, solve, stop)
+
+
+class _Chooser(NamedTuple):
+    """Picks in proportion to the weights that remain."""
+
+    utilities: NDArray
+
+    @kernel
+    def log_weights(
+        self, placed: NDArray, previous: int, place: int, out: NDArray
+    ) -> None:
+        for a in range(len(out)):
+            out[a] = self.utilities[a]
+        normalise(placed, out)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
-from skpref.ranking._consensus._kendall import kendall_distances
+from skpref.ranking._kendall import kendall_distances
 from skpref.ranking._mixture import _chain, _search
 from skpref.ranking._mixture._labels import match_labels
 

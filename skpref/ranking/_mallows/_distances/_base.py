@@ -17,7 +17,7 @@ from scipy.special import gammaln
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref.ranking._generate import Voter
-from skpref.ranking._orders import count_states, left_out, stages
+from skpref.ranking._impute import count_states, left_out, stages
 
 # The `least` of an empty sum.
 UNREACHED = 2**40

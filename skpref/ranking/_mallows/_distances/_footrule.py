@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref._sampling._chain import random_below
+from skpref.ranking._impute import count_stages, stages
 from skpref.ranking._mallows._distances._base import (
     UNREACHED,
     Tables,
@@ -22,7 +23,6 @@ from skpref.ranking._mallows._distances._base import (
     power,
 )
 from skpref.ranking._mallows._distances._placewise import Placewise
-from skpref.ranking._orders import count_stages, stages
 
 # No sum of up to 1,000 alternatives can make up for so small a share.
 _NEGLIGIBLE = 1e-200

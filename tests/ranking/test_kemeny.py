@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy import nan
 
 from skpref import kemeny_ranking
-from skpref.ranking._consensus import _kemeny, _programme
+from skpref.ranking import _kemeny
 
 seeds = st.integers(0, 10**6)
 meanings = st.sampled_from(["unknown", "last"])
@@ -68,11 +68,11 @@ def test_a_gap_in_the_relaxation_is_closed(start, monkeypatch):
     X, _ = duels(wins)
     if start == "poor":
         monkeypatch.setattr(_kemeny, "_anneal", lambda counts, group, stop: group)
-    result = kemeny_ranking(X)
+    result = kemeny_ranking(X, unranked="unknown")
     assert result.cost == result.lower_bound == oracles.least_kemeny_cost(X, "unknown")
     assert result.unique is False
-    monkeypatch.setattr(_programme.Programme, "branch", lambda self: None)
-    result = kemeny_ranking(X)
+    monkeypatch.setattr(_kemeny.Programme, "branch", lambda self: None)
+    result = kemeny_ranking(X, unranked="unknown")
     assert (result.lower_bound, result.optimal, result.unique) == (19, False, None)
 
 
@@ -80,7 +80,7 @@ def test_a_gap_in_the_relaxation_is_closed(start, monkeypatch):
 def test_out_of_time_the_bound_is_honest(m, seconds):
     wins = tournament(0, m)
     X, _ = duels(wins)
-    result = kemeny_ranking(X, time_limit=seconds)
+    result = kemeny_ranking(X, unranked="unknown", time_limit=seconds)
     assert result.cost == wins[result.ranking[:, None] > result.ranking].sum()
     assert 0 <= result.lower_bound < result.cost < wins.sum() / 2
     assert (result.optimal, result.unique) == (False, None)

@@ -1,13 +1,15 @@
 """How far generated ballots are from real ones, and whether that is too far."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import poch
 
-from skpref._data._ballots import Ballots, read_ballots
+from skpref._compile import kernel
+from skpref._data._ballots import Ballots, block_end, read_ballots
 from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names
 from skpref._data._ranks import check_ranks
@@ -16,15 +18,12 @@ from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_integer, check_weights
 from skpref.ranking._base import RankingModel
-from skpref.ranking._checks._profile import (
-    FEWEST_DIRECTIONS,
-    MOST_DIRECTIONS,
-    Profile,
-    Projection,
-    distance_moments,
+from skpref.ranking._kendall import (
+    best_order,
+    check_reference,
+    kendall_distances,
+    pair_counts,
 )
-from skpref.ranking._consensus._annealing import best_order
-from skpref.ranking._consensus._kendall import check_reference, pair_counts
 
 _TWO_SIDED = ["kendall_mean", "kendall_std"]
 _ONE_SIDED = ["pairwise", "position", "energy"]
@@ -36,6 +35,21 @@ _PROJECTION_WORK = 2**27
 _MAX_SIMULATED_VOTERS, _MAX_SIMULATED_CELLS = 10_000_000, 250_000_000
 # Statistics this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-9
+
+_N_FOLDS = 5
+# scikit-learn's least leaf, which would leave a small sample without a single split. So
+# a leaf may be as small as this share of the smaller set.
+_LEAF, _LEAF_SHARE = 20, 0.1
+# Trees learn a rare class badly, so neither set may be more than this times the other.
+_MAX_RATIO = 3
+
+# A histogram along a direction has this many bins, over this many standard deviations.
+_BINS, _SPAN = 512, 8
+# The relative error of an energy distance is about 0.27 / sqrt(directions), when they
+# outnumber the coordinates: 3% with the fewest and 0.6% with the most.
+FEWEST_DIRECTIONS, MOST_DIRECTIONS = 64, 2048
+# A pair that a ballot leaves unordered is half a disagreement.
+_UNORDERED_PENALTY = 0.5
 
 
 def compare_rankings(
@@ -268,4 +282,199 @@ def _replicate(
             moments = distance_moments(centres[draw], data, sizes, stop)
             gaps = profile.differences(yardstick)
             out[side, i] = [*moments, *(gaps[name] for name in _ONE_SIDED)]
+    return out
+
+
+def two_sample_auc(X: Any, Y: Any, *, random_state: Any = None) -> float:
+    """Measure how well a classifier tells the ballots X from the ballots Y.
+
+    Gradient-boosted trees see each ballot's ranks and length, and are scored by 5-fold
+    cross-validation. Equal ballots stay separate voters, so a ballot that is merely too
+    common in one set counts too. Of a set more than three times as large as the other,
+    a random part is used.
+
+    The sets must be separate samples: compare generated ballots with voters that the
+    model was not fitted on. If the same voters are in both, the result falls below 0.5.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n_voters, n_alternatives)
+        Real and generated ranks, with the same columns, and a row for each of at least
+        5 voters.
+    random_state : int, RandomState or Generator, default=None
+        The source of randomness for the folds and the classifier.
+
+    Returns
+    -------
+    float
+        The area under the ROC curve: 0.5 if the classifier cannot tell the sets apart,
+        and 1 if it always can. With n voters in each, chance moves it by about
+        ``0.6 / sqrt(n)``.
+
+    References
+    ----------
+    D. Lopez-Paz and M. Oquab, "Revisiting Classifier Two-Sample Tests", ICLR 2017.
+
+    Examples
+    --------
+    >>> from skpref import two_sample_auc
+    >>> two_sample_auc([[1, 2, 3]] * 50, [[1, 3, 2]] * 50, random_state=0)
+    1.0
+    >>> two_sample_auc([[1, 2, 3]] * 50, [[10, 20, 30]] * 50, random_state=0)
+    0.5
+    """
+    # These take a while to import, and nothing else needs them.
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    real, voters, other = read_pair(X, Y, "unknown", None)
+    sides = [_features(real).repeat(voters.astype(np.int64), axis=0), _features(other)]
+    sizes = [len(side) for side in sides]
+    if min(sizes) < _N_FOLDS:
+        raise ValueError(
+            f"X has {sizes[0]:,} ballots and Y has {sizes[1]:,}, but each needs at "
+            f"least {_N_FOLDS}, one for each fold. For so few, use compare_rankings."
+        )
+    seed = draw_seeds(random_state, 1)[0] % 2**32
+    rng, most = np.random.default_rng(seed), _MAX_RATIO * min(sizes)
+    sides = [x if len(x) <= most else rng.choice(x, most, replace=False) for x in sides]
+    leaf = int(np.clip(_LEAF_SHARE * min(sizes), 1, _LEAF))
+    scores = cross_val_score(
+        HistGradientBoostingClassifier(min_samples_leaf=leaf, random_state=seed),
+        np.vstack(sides),
+        np.repeat([0, 1], np.minimum(sizes, most)),
+        scoring="roc_auc",
+        cv=StratifiedKFold(_N_FOLDS, shuffle=True, random_state=seed),
+        error_score="raise",
+    )
+    return float(scores.mean())
+
+
+def _features(ballots: Ballots) -> NDArray:
+    """Return ranks from 1, with the unranked after all others, and then the length."""
+    m, lengths = ballots.n_alternatives, ballots.lengths
+    ranks = np.full((len(lengths), m), m + 1)
+    ranks[np.arange(len(lengths)).repeat(lengths), ballots.items] = ballots.blocks
+    return np.column_stack([ranks, lengths])
+
+
+class Projection(NamedTuple):
+    """Fixed directions, with axes (alternative, coordinate, direction), in bins."""
+
+    directions: NDArray
+    bin_width: float
+
+    @classmethod
+    def of(cls, n_alternatives: int, longest: int, n_directions: int) -> "Projection":
+        """Choose directions for ballots that rank at most `longest` alternatives.
+
+        They form an orthonormal matrix, so that no part of the space is favoured, and
+        are scaled to give the same mean absolute projection as normal ones.
+        """
+        short, long = sorted([2 * n_alternatives, n_directions])
+        frame = np.linalg.qr(np.random.default_rng(0).standard_normal((long, short))).Q
+        frame *= np.sqrt(2) * poch(long / 2, 0.5)  # The mean length of a normal vector.
+        frame = frame.T if long == n_directions else frame
+        bin_width = _SPAN * np.sqrt(2 * max(longest, 1)) / _BINS
+        directions = frame.reshape(n_alternatives, 2, n_directions) / bin_width
+        return cls(np.ascontiguousarray(directions), bin_width)
+
+
+class Profile(NamedTuple):
+    """Shares of the voters: by pair, by place, by length and along projections."""
+
+    pairwise: NDArray
+    positions: NDArray
+    lengths: NDArray
+    projections: NDArray
+    bin_width: float
+
+    @classmethod
+    def of(
+        cls, ballots: Ballots, voters: NDArray, projection: Projection, stop: NDArray
+    ) -> "Profile":
+        """Summarise `ballots`. Profiles to be compared need the same `projection`."""
+        m, shares = ballots.n_alternatives, voters / voters.sum()
+        histograms = _project(ballots, shares, projection.directions, stop)
+        return cls(
+            pair_counts(ballots, shares, stop),
+            position_shares(ballots, shares),
+            np.bincount(ballots.lengths, shares, m + 1),
+            histograms.cumsum(axis=1),
+            projection.bin_width,
+        )
+
+    def differences(self, other: "Profile") -> dict[str, float]:
+        """Return four distances, each zero for equal profiles."""
+        m = len(self.pairwise)
+        # The energy distance is a multiple of the mean, over normal directions, of
+        # the squared area between the two projected distribution functions.
+        area = ((self.projections - other.projections) ** 2).sum(axis=1).mean()
+        return {
+            "pairwise": np.abs(self.pairwise - other.pairwise).sum() / (m * (m - 1)),
+            "position": np.abs(self.positions - other.positions).sum() / (2 * m),
+            "length": np.abs(self.lengths - other.lengths).sum() / 2,
+            "energy": np.sqrt(2 * np.pi) * area * self.bin_width,
+        }
+
+
+def distance_moments(
+    consensus: NDArray, ballots: Ballots, voters: NDArray, stop: NDArray
+) -> tuple[float, float]:
+    """Return the mean and standard deviation of the Kendall distance to `consensus`."""
+    centre = consensus.astype(np.float64)
+    distances = kendall_distances(centre, ballots, _UNORDERED_PENALTY, stop)
+    mean = np.average(distances, weights=voters)
+    return mean, np.sqrt(np.average((distances - mean) ** 2, weights=voters))
+
+
+@kernel
+def position_shares(ballots: Ballots, shares: NDArray) -> NDArray:
+    """Return the share that puts each alternative in each place, or leaves it out.
+
+    A tied block is spread evenly over its places. The last column is the unranked.
+    """
+    m = ballots.n_alternatives
+    out = np.zeros((m, m + 1))
+    for a in range(m):
+        out[a, m] = 1.0
+    for row in range(len(shares)):
+        slot = first = ballots.starts[row]
+        while slot < ballots.starts[row + 1]:
+            end = block_end(ballots.blocks, slot, ballots.starts[row + 1])
+            for item in ballots.items[slot:end]:
+                out[item, m] -= shares[row]
+                for place in range(slot - first, end - first):
+                    out[item, place] += shares[row] / (end - slot)
+            slot = end
+    return out
+
+
+@kernel
+def _project(
+    ballots: Ballots, shares: NDArray, directions: NDArray, stop: NDArray
+) -> NDArray:
+    """Return a histogram of the ballots along each direction.
+
+    A ballot is a point with two coordinates for each alternative that it ranks: its
+    mean place, scaled from 1 (first) to -1 (last), and a 1 for being ranked.
+    """
+    n_directions = directions.shape[2]
+    out, point = np.zeros((n_directions, _BINS)), np.zeros(n_directions)
+    for row in range(len(shares)):
+        if stop[0]:
+            break
+        slot = first = ballots.starts[row]
+        last = ballots.starts[row + 1]
+        for d in range(n_directions):
+            point[d] = _BINS / 2
+        while slot < last:
+            end = block_end(ballots.blocks, slot, last)
+            place = ((last - end) - (slot - first)) / max(last - first - 1, 1)
+            for item in ballots.items[slot:end]:
+                for d in range(n_directions):
+                    point[d] += place * directions[item, 0, d] + directions[item, 1, d]
+            slot = end
+        for d in range(n_directions):
+            out[d, min(max(int(point[d]), 0), _BINS - 1)] += shares[row]
     return out

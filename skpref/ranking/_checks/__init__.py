@@ -1,1 +1,0 @@
-"""Whether generated ballots look like real ones."""

@@ -1,1 +1,0 @@
-"""Kendall distances, and the ranking that reverses the fewest pairs."""
