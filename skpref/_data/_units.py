@@ -37,7 +37,7 @@ def pull_in_strays(
     """Move a few strays to the nearest ordinary value, and refuse a recurring code.
 
     Features lie along the first axis. If `places` gives each of the user's rows its
-    place along the second, the error names the rows.
+    place along the second, or -1, the error names the rows.
     """
     values = values.copy()
     for x, name in zip(values, names, strict=True):
@@ -52,7 +52,7 @@ def pull_in_strays(
             ordinary = x[~strays & (weights > 0)]
             x[strays] = x[strays].clip(ordinary.min(), ordinary.max())
         elif len(codes := np.unique(x[strays])) <= _MOST_CODES:
-            rows = None if places is None else np.flatnonzero(strays[places])
+            rows = None if places is None else np.flatnonzero(np.r_[strays, 0][places])
             where = "several rows" if rows is None else f"rows {listing(rows)}"
             raise ValueError(
                 f"The feature {name!r} is {listing(codes)} in {where}, which is so far "

@@ -164,9 +164,14 @@ def _effective_sizes(z: NDArray) -> NDArray:
     return n_chains * n / np.maximum(time, 1 / np.log10(n_chains * n))
 
 
+def has_converged(rhat: float, ess: float) -> bool:
+    """Tell whether the diagnostics are known and good."""
+    return rhat <= _MAX_RHAT and ess >= _MIN_ESS
+
+
 def warn_unless_converged(rhat: float, ess: float, remedy: str) -> None:
     """Warn if the diagnostics are poor, or unknown."""
-    if not (rhat <= _MAX_RHAT and ess >= _MIN_ESS):
+    if not has_converged(rhat, ess):
         warn(
             f"The chains disagree or are too short: R-hat is {rhat:.3f} (at most "
             f"{_MAX_RHAT} is wanted) and ESS is {ess:.0f} (at least {_MIN_ESS}). "

@@ -7,17 +7,32 @@ range that the other observations allow its predictor, the "cavity" (Minka 2001)
 
 Means come from solves with the whole precision, as in Newton's method. The cavities'
 variances, which only set the size of the correction, take the blocks as independent.
+
+The prior's scales and rates maximise the approximate evidence times a normal prior on
+their logarithms. Steps use the average information of Gilmour, Thompson and Cullis
+(1995), corrected by the secants of earlier steps. In a large problem, traces are
+estimated with fixed random signs (Hutchinson 1989), so the result is a smooth function
+of the data.
+
+A model passes a `LatentModel` and a `Hyperprior` to `fit_approximation`.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skpref._sampling._cholesky import SparseMetric
-from skpref._sampling._linear import Parts, Precision
+from skpref._sampling._sparse import (
+    Covariance,
+    Partition,
+    Precision,
+    SparseMetric,
+    SparseRows,
+    balanced_normals,
+)
 
 # Rounds end once a step's squared length, in standard deviations, is below this.
 _TOLERANCE, _MAX_ROUNDS = 0.02, 60
@@ -28,21 +43,37 @@ _STEP_TOLERANCE = 0.05
 _SAFE_STEP, _MAX_HALVINGS, _OVERSHOOT = 1.0, 12, -0.3
 _LEAST_VARIANCE, _LEAST_DAMPING = 1e-8, 0.25
 
+# The search for the scales ends likewise, in standard errors.
+_SEARCH_TOLERANCE, _MAX_STEPS = 0.25, 40
+# The most that a logarithm may change: in any step, in the last, and in one whose
+# secant is used, since longer steps say little of the curvature at their end.
+_LONGEST_STEP, _LONGEST_LAST, _LONGEST_SECANT = 1.0, 0.1, 0.7
+# A last step that changes no logarithm by this much is not worth another fit.
+_NEGLIGIBLE = 0.02
+# The true curvature is taken to be at least this share of the average information.
+_LEAST_SHARE = 0.01
+# The steps of finite differences: of the prior's root, and of a whole refit.
+_SMALL_STEP, _REFIT_STEP = 1e-6, 0.2
+# The number of random vectors is this over the number of rows, within these limits.
+_PROBE_WORK, _LEAST_PROBES, _MOST_PROBES = 2**16, 5, 24
+# The relative residual of the solves for the evidence's slope.
+_SOLVE_TOLERANCE = 3e-3
+
 
 class Sites(NamedTuple):
     """Quadratic stand-ins for the log-likelihoods, in predictors and shape parameters.
 
     Each has the slope `slopes` at the predictor `centres`, and the curvature `weights`
-    in that predictor plus its column of `tilts` times the shapes. In the shapes, all
-    together have the gradient `gradient` and the further curvature `corner`.
+    in that predictor plus its column of `loadings` times the shapes. In the shapes, all
+    together have the gradient `gradient` and the further `shape_curvature`.
     """
 
     centres: NDArray
     slopes: NDArray
     weights: NDArray
-    tilts: NDArray
+    loadings: NDArray
     gradient: NDArray
-    corner: NDArray
+    shape_curvature: NDArray
 
 
 class LatentModel(NamedTuple):
@@ -74,18 +105,22 @@ class Propagation:
         self, model: LatentModel, start: NDArray, root: sparse.csr_array
     ) -> None:
         self.model, self.mean, self.settled = model, start, False
-        self.parts = self.cavity_parts = Parts.of(model.design, model.blocks, root)
+        self.partition = self.cavity_partition = Partition.of(
+            model.design, model.blocks, root
+        )
         if not np.array_equal(model.blocks, model.cavity_blocks):
-            self.cavity_parts = Parts.of(model.design, model.cavity_blocks, root)
+            self.cavity_partition = Partition.of(
+                model.design, model.cavity_blocks, root
+            )
         # Each site's slope at the mean, and each part's share of its cavity's variance.
         self.slopes = np.zeros(model.design.shape[0])
-        self.shares = np.zeros(len(self.cavity_parts.owners))
+        self.shares = np.zeros(len(self.cavity_partition.owners))
 
     def settle(
         self, root: sparse.csr_array, stop: NDArray, tolerance: float = _TOLERANCE
     ) -> None:
         """Iterate under the prior whose precision is ``root.T @ root``."""
-        prior, damping, before = self.cavity_parts.prior(root), 1.0, np.inf
+        prior, damping, before = self.cavity_partition.prior(root), 1.0, np.inf
         self.settled = False
         if hasattr(self, "precision"):
             self._update_cavities(self.precision.weights, prior, 1.0)
@@ -94,11 +129,11 @@ class Propagation:
             design, dense = self.model.design, self.model.dense
             self.precision = precision = Precision(
                 design,
-                np.vstack([dense, sites.tilts]),
+                np.vstack([dense, sites.loadings]),
                 sites.weights,
-                sites.corner,
+                sites.shape_curvature,
                 root,
-                self.parts,
+                self.partition,
             )
             step = precision.solve(gradient, _STEP_TOLERANCE, stop)
             length, change = step @ gradient, precision.predictors(step)
@@ -133,20 +168,231 @@ class Propagation:
         pulls = sites.weights * (sites.centres - predictors)
         slopes = sites.slopes + pulls
         gradient = np.r_[
-            design.T @ slopes, dense @ slopes, sites.gradient + sites.tilts @ pulls
+            design.T @ slopes, dense @ slopes, sites.gradient + sites.loadings @ pulls
         ]
         return sites, slopes, gradient - root.T @ (root @ self.mean)
 
     def _cavities(self) -> NDArray:
-        return np.bincount(self.cavity_parts.owners, self.shares, len(self.slopes))
+        return np.bincount(self.cavity_partition.owners, self.shares, len(self.slopes))
 
     def _update_cavities(
         self, weights: NDArray, prior: NDArray, damping: float
     ) -> None:
         """Pass one round of messages: a site tells a block less if others are vague."""
-        rows, owners, pattern = self.cavity_parts
+        rows, owners, pattern = self.cavity_partition
         told = 1 / (1 / weights[owners] + self._cavities()[owners] - self.shares)
         metric = SparseMetric(pattern, prior + pattern.gram(rows, told))
         variances = pattern.forms(metric.covariances(), rows, rows)
         shares = variances / np.maximum(1 - told * variances, _LEAST_VARIANCE)
         self.shares = self.shares + damping * (shares - self.shares)
+
+
+class Hyperprior(NamedTuple):
+    """A prior with the precision ``root(logs).T @ root(logs)``, and one on `logs`.
+
+    The root stores the same entries for any `logs`, which are independent normals.
+    The average information takes the sites for normal data, in which even an effect on
+    one observation shows as extra variance. Discrete data hide such an effect, so for
+    the scale of tiny groups it is far off. The logs in `refitted` therefore have their
+    curvature measured by fitting again nearby.
+    """
+
+    root: Callable[[NDArray], sparse.csr_array]
+    means: NDArray
+    deviations: NDArray
+    refitted: list[int]
+
+
+class Approximation(NamedTuple):
+    """The fit at the best `logs`, and how uncertain they are.
+
+    They vary as ``logs + root @ z`` for standard normal z, and the mean of the
+    parameters then moves by ``shifts @ z``.
+    """
+
+    fit: Propagation
+    logs: NDArray
+    root: NDArray
+    shifts: NDArray
+    settled: bool
+
+    def draw(
+        self,
+        which: NDArray,
+        n_draws: int,
+        centre: Callable[[NDArray], NDArray],
+        kept: NDArray,
+        widening: NDArray,
+        rng: Generator,
+        stop: NDArray,
+    ) -> tuple[NDArray, NDArray, Covariance]:
+        """Return draws of the parameters `which` and of the logs, and all covariances.
+
+        `centre` removes the shifts that the data cannot show, and `kept` is its
+        diagonal. Noise within blocks is multiplied by `widening`, for a caller who
+        centres the draws again.
+        """
+        covariance = self.fit.precision.covariance(centre, kept, rng, stop)
+        shifts = centre(self.shifts.copy()).astype(covariance.columns.dtype)
+        covariance = covariance._replace(columns=np.c_[shifts, covariance.columns])
+        z = balanced_normals(n_draws, covariance.columns.shape[1], rng)
+        draws = covariance.draw_within(which, n_draws, rng) * widening
+        draws += z @ covariance.columns[which].T
+        draws += self.fit.mean[which]
+        return draws, self.logs + z[:, : len(self.logs)] @ self.root.T, covariance
+
+
+class _Slope(NamedTuple):
+    """The gradient and curvature in the logs, and the derivatives of the mean."""
+
+    gradient: NDArray
+    curvature: NDArray
+    shifts: NDArray
+
+
+def fit_approximation(
+    model: LatentModel, prior: Hyperprior, start: NDArray, logs: NDArray, stop: NDArray
+) -> Approximation:
+    """Fit `model` from the parameters `start`, and its prior from `logs`."""
+    search = _Search(Propagation(model, start, prior.root(logs)), prior, stop)
+    fit = search.fit
+    if not len(logs):
+        fit.settle(prior.root(logs), stop)
+        none = np.empty((len(start), 0))
+        return Approximation(fit, logs, np.empty((0, 0)), none, fit.settled)
+    logs, slope, rest = search.climb(logs, search.slope(logs), None)
+    if prior.refitted:
+        slope = search.measured(logs, slope)
+        moved, last, rest = search.climb(logs, slope, slope.curvature)
+        if abs(moved - logs).max() > _REFIT_STEP:
+            slope = search.measured(moved, last)
+        logs = moved
+    if rest is not None and abs(rest).max() > _NEGLIGIBLE:
+        logs = logs + rest
+        fit.settle(prior.root(logs), stop)
+    root = np.linalg.cholesky(np.linalg.inv(slope.curvature))
+    settled = rest is not None and fit.settled
+    return Approximation(fit, logs, root, slope.shifts @ root, settled)
+
+
+class _Search:
+    """Evaluates slopes, each time from the last fit and the last solves."""
+
+    def __init__(self, fit: Propagation, prior: Hyperprior, stop: NDArray) -> None:
+        self.fit, self.prior, self.stop = fit, prior, stop
+        n_rows = len(fit.slopes)
+        n_probes = min(max(_PROBE_WORK // n_rows, _LEAST_PROBES), _MOST_PROBES)
+        bits = np.random.default_rng(0).integers(2, size=(n_probes, n_rows), dtype="i1")
+        self.signs, self.floor = 2 * bits - 1, np.diag(prior.deviations**-2.0)
+        self.solved: dict[int, NDArray] = {}
+
+    def slope(self, logs: NDArray) -> _Slope:
+        """Fit at `logs`, and differentiate the log posterior there."""
+        fit, root, k = self.fit, self.prior.root(logs), len(logs)
+        fit.settle(root, self.stop)
+        mean = fit.mean
+        nudges = [self.prior.root(logs + step) for step in _SMALL_STEP * np.eye(k)]
+        for nudge in nudges:
+            nudge.data = (nudge.data - root.data) / _SMALL_STEP
+        prior = SparseMetric(fit.partition.pattern, fit.partition.prior(root))
+        # The derivative of the prior's precision in each log, times the mean.
+        pulls = np.array([x.T @ (root @ mean) + root.T @ (x @ mean) for x in nudges])
+        moves = np.array([self._solve(j, pull) for j, pull in enumerate(pulls)])
+        gradient = (self._traces(root, nudges, prior) - pulls @ mean) / 2
+        gradient -= self.floor @ (logs - self.prior.means)
+        information = pulls @ (prior.solve(pulls) - moves).T / 2
+        return _Slope(gradient, self._floored(information), -moves.T)
+
+    def climb(
+        self, logs: NDArray, slope: _Slope, known: NDArray | None
+    ) -> tuple[NDArray, _Slope, NDArray | None]:
+        """Go uphill with the curvature `known`, or else the average information.
+
+        Last comes the short step that remains, or None if the top was not reached.
+        """
+        secants: list[tuple[NDArray, NDArray]] = []
+        limit, shares = _LONGEST_STEP, np.ones(len(logs))
+        for _ in range(_MAX_STEPS):
+            curvature = slope.curvature * np.sqrt(np.outer(shares, shares))
+            curvature = curvature if known is None else known
+            # Where the shares are far from 1, a secant would mix up the directions.
+            recent = secants[-len(logs) :] if shares.min() > 0.5 else []
+            for step, change in recent:  # The update of BFGS.
+                bent = curvature @ step
+                curvature = curvature - np.outer(bent, bent) / (step @ bent)
+                curvature += np.outer(change, change) / (step @ change)
+            step = np.linalg.solve(
+                self._floored(curvature - self.floor), slope.gradient
+            )
+            length, longest = step @ slope.gradient, abs(step).max()
+            if length < _SEARCH_TOLERANCE and (
+                longest < _LONGEST_LAST or length < 0.01
+            ):
+                return logs, slope, step
+            step *= min(1, limit / longest)
+            old, slope, logs = slope, self.slope(logs + step), logs + step
+            change = old.gradient - slope.gradient
+            if step @ slope.gradient < -(step @ old.gradient):  # Far past the top.
+                limit = abs(step).max() / 2
+            for j in self.prior.refitted:
+                if abs(step[j]) > _NEGLIGIBLE:
+                    mean = (old.curvature[j] + slope.curvature[j]) / 2
+                    share = 1 + (change[j] - mean @ step) / (mean[j] * step[j])
+                    shares[j] = np.clip(share, max(shares[j] / 4, _LEAST_SHARE), 1)
+            if step @ change > 0 and abs(step).max() <= _LONGEST_SECANT:
+                secants.append((step, change))
+        return logs, slope, None
+
+    def measured(self, logs: NDArray, slope: _Slope) -> _Slope:
+        """Correct `slope`, which is that of the present fit, by fitting again."""
+        fit, state = self.fit, dict(vars(self.fit))
+        curvature, shifts = slope.curvature.copy(), slope.shifts.copy()
+        for j in self.prior.refitted:
+            nearby = self.slope(logs + _REFIT_STEP * np.eye(len(logs))[j])
+            change = (slope.gradient - nearby.gradient) / _REFIT_STEP
+            curvature[j] = curvature[:, j] = change
+            shifts[:, j] = (fit.mean - state["mean"]) / _REFIT_STEP
+            vars(fit).update(state)
+        return _Slope(slope.gradient, self._floored(curvature - self.floor), shifts)
+
+    def _traces(
+        self,
+        root: sparse.csr_array,
+        nudges: list[sparse.csr_array],
+        prior: SparseMetric,
+    ) -> NDArray:
+        """Trace each derivative of the prior's precision times the lost covariance.
+
+        That is the prior's covariance less the posterior's. `nudges` are the
+        derivatives of `root`. In a large problem the blocks' own covariances are a
+        control variate: only what the other blocks add to them is estimated.
+        """
+        precision, traces = self.fit.precision, np.zeros(len(nudges))
+        lost, rows = prior.covariances(), SparseRows.of(root)
+        if precision.is_small:
+            columns = precision.covariance_root()
+            rooted = root @ columns
+            traces -= [2 * np.vdot(x @ columns, rooted) for x in nudges]
+        else:
+            lost -= precision.metric.covariances()
+            for slot, signs in enumerate(self.signs, len(nudges)):
+                probe = precision.pull_back(np.sqrt(precision.weights) * signs)
+                left = prior.solve(probe)
+                right = self._solve(slot, probe) - precision.metric.solve(probe)
+                on_left, on_right = root @ left, root @ right
+                traces += [
+                    (x @ left) @ on_right + on_left @ (x @ right) for x in nudges
+                ]
+            traces /= len(self.signs)
+        forms = (prior.pattern.forms(lost, rows, SparseRows.of(x)) for x in nudges)
+        return traces + [2 * x.sum() for x in forms]
+
+    def _solve(self, slot: int, target: NDArray) -> NDArray:
+        start, solve = self.solved.get(slot), self.fit.precision.solve
+        self.solved[slot] = solve(target, _SOLVE_TOLERANCE, self.stop, start)
+        return self.solved[slot]
+
+    def _floored(self, information: NDArray) -> NDArray:
+        """Add the prior's curvature to what is positive in the evidence's."""
+        values, axes = np.linalg.eigh((information + information.T) / 2)
+        return (axes * values.clip(0)) @ axes.T + self.floor

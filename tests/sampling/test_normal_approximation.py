@@ -9,9 +9,14 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
-from skpref._sampling import _evidence, _linear, _metric
-from skpref._sampling._cholesky import Rows, SparseMetric
-from skpref._sampling._propagation import LatentModel, Sites
+from skpref._sampling import _metric
+from skpref._sampling._propagation import (
+    Hyperprior,
+    LatentModel,
+    Sites,
+    fit_approximation,
+)
+from skpref._sampling._sparse import Partition, Precision, SparseMetric, SparseRows
 
 GO = np.zeros(1, dtype=bool)
 
@@ -27,9 +32,11 @@ def test_a_sparse_factor_solves_draws_and_inverts(seed, size, density):
     assert_allclose(metric.solve(z), z @ inverse, atol=1e-10)
     assert_allclose(metric.whiten(metric.colour(z)), z, atol=1e-10)
     assert_allclose(metric.variances(), inverse.diagonal())
-    gram = pattern.lower(pattern.gram(Rows.of(rows), np.ones(2 * size)))
+    gram = pattern.lower(pattern.gram(SparseRows.of(rows), np.ones(2 * size)))
     assert_allclose(gram.toarray(), np.tril(matrix.toarray()), atol=1e-10)
-    forms = pattern.forms(metric.covariances(), Rows.of(rows), Rows.of(rows))
+    forms = pattern.forms(
+        metric.covariances(), SparseRows.of(rows), SparseRows.of(rows)
+    )
     assert_allclose(forms, (rows @ inverse @ rows.T).diagonal(), atol=1e-10)
 
 
@@ -71,8 +78,8 @@ def test_scales_maximise_the_evidence_of_normal_data(
     bends = [
         (loss(best + x) + loss(best - x) - 2 * loss(best)) / 0.05**2 for x in steps
     ]
-    prior = _evidence.Hyperprior(root, np.zeros(2), np.ones(2), refitted)
-    learned = _evidence.learn_prior(model, prior, np.zeros(61), np.array([2.0, -2]), GO)
+    prior = Hyperprior(root, np.zeros(2), np.ones(2), refitted)
+    learned = fit_approximation(model, prior, np.zeros(61), np.array([2.0, -2]), GO)
     assert learned.settled
     assert_allclose((learned.logs - best) * np.sqrt(bends), 0, atol=error)
     assert_allclose((learned.root**2).sum(axis=1) * bends, 1, atol=0.3)
@@ -88,16 +95,16 @@ def test_variances_come_from_an_inverse_or_from_few_draws(
     monkeypatch.setattr(_metric, "MAX_DENSE", max_dense)
     model, root, y = regression()
     root, rng = root(np.zeros(2)), np.random.default_rng(0)
-    parts = _linear.Parts.of(model.design, model.blocks, root)
+    parts = Partition.of(model.design, model.blocks, root)
     weights, none = rng.exponential(size=len(y)), np.empty((0, 0))
-    precision = _linear.Precision(model.design, model.dense, weights, none, root, parts)
-    spread = precision.spread(lambda x: x, np.ones(61), rng, GO)
+    precision = Precision(model.design, model.dense, weights, none, root, parts)
+    covariance = precision.covariance(lambda x: x, np.ones(61), rng, GO)
     whole, each = (
         np.c_[model.design.toarray(), model.dense.T],
         sparse.eye_array(61).tocsr(),
     )
     variances = np.linalg.inv(whole.T * weights @ whole + np.eye(61)).diagonal()
-    assert_allclose(spread.covariances(each, each), variances, rtol=error)
-    assert np.mean(spread.covariances(each, each) / variances) == pytest.approx(
+    assert_allclose(covariance.covariances(each, each), variances, rtol=error)
+    assert np.mean(covariance.covariances(each, each) / variances) == pytest.approx(
         1, error / 5
     )

@@ -11,10 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import as_classes, in_order, read_target
-from skpref._data._units import centre, pull_in_strays, unit_factors
+from skpref._data._columns import as_classes, read_target
+from skpref._data._dates import read_drift
+from skpref._data._units import centre, unit_factors
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
+from skpref._sampling._draws import has_converged
 from skpref._sampling._posterior import Block
 from skpref._validation import (
     all_or_nothing,
@@ -25,18 +27,20 @@ from skpref._validation import (
     warn,
 )
 from skpref.choice._bradley_terry import _inference
-from skpref.choice._bradley_terry._contests import Contests, Tally
-from skpref.choice._bradley_terry._forecast import forecast
-from skpref.choice._bradley_terry._groups import check_groups
-from skpref.choice._bradley_terry._history import check_overlap
-from skpref.choice._bradley_terry._outcomes import check_outcomes, read_outcomes
-from skpref.choice._bradley_terry._replay import corrections
+from skpref.choice._bradley_terry._forecast import Strengths, forecast
+from skpref.choice._bradley_terry._model import Structure
+from skpref.choice._bradley_terry._outcomes import by_winner, check_outcomes
 from skpref.choice._bradley_terry._reports import ReportsMixin
-from skpref.choice._bradley_terry._rows import Layout, Rows
-from skpref.choice._bradley_terry._strengths import Strengths
-from skpref.choice._bradley_terry._structure import Structure
-from skpref.choice._bradley_terry._timeline import periods_of, read_drift
+from skpref.choice._bradley_terry._table import (
+    Coding,
+    Training,
+    read_contests,
+    read_training,
+)
 from skpref.choice._model import ChoiceModel, read_prior_scale
+
+# If this many draws have not converged, the fault is the chain's and not its length.
+_ENOUGH_DRAWS = 1000
 
 
 class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
@@ -54,9 +58,8 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         Maps each label of y to ``"first"``, ``"second"`` or ``"draw"``, or to a signed
         grade such as 2 for a clear win of the first side. Labels of one kind share its
         probability in their training proportions. With ``"margin"``, y holds the grades
-        as whole numbers. With None there must be two labels. Then True or 1 means that
-        the first side won, a side's column name means that side, and otherwise the
-        greater label means the first side, with a warning.
+        as whole numbers. With None there must be two labels that say which side won:
+        True or 1 for the first, or the winning side's column name.
     advantage : bool, default=False
         Whether the first side has an advantage in every contest.
     prior_scale : float or "auto", default="auto"
@@ -75,10 +78,13 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     group : str or int, default=None
         A column such as the prompt, judge or surface. Each player has a strength in
         each group, normal around the overall one with a learned scale.
+    covariates : list, default=None
+        The columns of numbers that favour the first side. Any others without a role are
+        then ignored. None means all such columns, and refuses those that look like ids.
     inference : {"auto", "mcmc", "laplace"}, default="auto"
         Metropolis-Hastings, or a normal approximation that expectation propagation
         moves from the mode to the mean. ``"auto"`` takes the former if the problem is
-        small, or has no teams, margins, time or groups.
+        small, or has no teams, margins, time or groups, unless the chain then fails.
     warm_start : bool, default=False
         Whether a refit starts its search for the scales from those of the last fit. X
         must still hold all the contests.
@@ -178,6 +184,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         time: Any = None,
         drift: Any = "auto",
         group: Any = None,
+        covariates: Any = None,
         inference: str = "auto",
         warm_start: bool = False,
         n_iter: int = 500,
@@ -194,6 +201,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self.time = time
         self.drift = drift
         self.group = group
+        self.covariates = covariates
         self.inference = inference
         self.warm_start = warm_start
         self.n_iter = n_iter
@@ -233,30 +241,22 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         check_option("inference", self.inference, ["auto", "mcmc", "laplace"])
         scale = read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
-        tally, periods, names = self._read_training(X, y, sample_weight)
-        fixed = read_drift(self.drift, periods is not None, self._dated)
+        self._require_target(y)
+        data = read_training(self, X, y, sample_weight)
+        self._layout, self.players_, self.groups_, self._dated = data.coding
+        labels, _, self._grades, self._shares = data.outcomes
+        self.classes_ = as_classes(labels)
+        fixed = read_drift(self.drift, data.periods is not None, self._dated)
         fixed |= {} if scale is None else {"prior_scale": scale}
-
-        # With an advantage, the prior is on the advantage at the mean covariates.
-        x, totals = tally.contests.covariates, tally.totals
-        x = pull_in_strays(x, totals, names)
-        means = centre(x, totals) if self.advantage else np.zeros(len(x))
-        x = x - means[:, None]
-        factors = unit_factors(x, totals, names)
-        x = np.vstack(
-            [x * factors[:, None], np.ones((int(self.advantage), len(totals)))]
-        )
-        tally = tally._replace(contests=tally.contests._replace(covariates=x)).fold()
-        self._record_keys, self._records = tally.records()
-        effects = {
-            "coef": Block((names,), factors) if len(names) else None,
-            "advantage": Block() if self.advantage else None,
-        }
-        model = Structure(
-            tally, len(self.players_), len(self.groups_), periods, effects
-        )
-        check_groups(model)
-        self._infer(model, fixed, means)
+        model, means = self._structure(data)
+        self._record_keys, self._records = model.tally.records()
+        if not self._infer(model, self._starting_scales(model, fixed), means):
+            warn(
+                "The normal approximation, which also learns scales, did not settle. "
+                "Set prior_scale or drift or, if the problem is small, use "
+                "inference='mcmc'.",
+                ConvergenceWarning,
+            )
 
         mean, scales = self._draws.mean, self._scales
         self.strengths_, self.coef_ = mean("strengths"), mean("coef", np.empty(0))
@@ -299,7 +299,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
             The columns ``first``, ``draw`` and ``second``, with the index of X.
         """
         chances = self._chances(X)
-        kinds = np.sign(self._odds().grades)[:, None] == [1, 0, -1]
+        kinds = by_winner(self._odds().grades)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(chances @ kinds, index, ["first", "draw", "second"])
 
@@ -355,103 +355,106 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         return self.classes_[(rng.random((len(bounds), 1)) >= bounds).sum(axis=1)]
 
-    def _infer(self, model: Structure, fixed: dict[str, float], means: NDArray) -> None:
-        """Store the posterior, given the `means` that the covariates have lost."""
-        earlier = getattr(self, "_scales", {}) if self.warm_start else {}
-        scales, n_chains = _inference.Scales.of(model, fixed, earlier), self.n_chains
-        self.inference_ = self.inference
-        if self.inference == "auto":
-            self.inference_ = "mcmc" if _inference.suits_a_chain(model) else "laplace"
-        learned = sample = None
-        if self.inference_ == "mcmc":
-            _inference.check_chain_size(model, n_chains * self.n_iter)
-        if self.inference_ == "laplace" or not model.is_static:
-            learned = run_task(_inference.learn, model, scales)
-        if self.inference_ == "laplace" and learned is not None:
-            rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-            n_iter = _inference.affordable_length(model, n_chains, self.n_iter)
-            arguments = model, scales, learned, n_chains * n_iter, rng
-            estimate = run_task(_inference.by_approximation, *arguments)
-        else:
-            estimate, sample = _inference.by_chain(model, scales, learned, self._sample)
-            rng, n_iter = np.random.default_rng([sample.seed, 1]), self.n_iter
+    def _structure(self, data: Training) -> tuple[Structure, NDArray]:
+        """Return the model in standardised covariates, and the means that they lost."""
+        _, _, tally, periods, names = data
+        # With an advantage, the prior is on the advantage at the mean covariates.
+        x, totals = tally.contests.covariates, tally.totals
+        means = centre(x, totals) if self.advantage else np.zeros(len(x))
+        x = x - means[:, None]
+        factors = unit_factors(x, totals, names)
+        ones = np.ones((int(self.advantage), len(totals)))
+        x = np.vstack([x * factors[:, None], ones])
+        tally = tally._replace(contests=tally.contests._replace(covariates=x)).fold()
+        effects = {
+            "coef": Block((names,), factors) if len(names) else None,
+            "advantage": Block() if self.advantage else None,
+        }
+        n_groups = len(self.groups_)
+        model = Structure(tally, len(self.players_), n_groups, periods, effects)
+        if n_groups == 1 or (n_groups and model.cell_weights.max() <= 1):
+            fault = "No player has two contests in the same group"
+            warn(
+                f"{fault if n_groups > 1 else 'All contests are in one group'}, so "
+                "group_scale_ comes from its prior, and with it the spread of the "
+                "strengths. Leave group at None, or name another column."
+            )
+        return model, means
 
-        draws, self._scales, history, cells = strengths = Strengths.of(
-            model, estimate, rng
+    def _starting_scales(self, model: Structure, fixed: dict) -> _inference.Scales:
+        """Start from the last fit's scales, if `warm_start` says so."""
+        if not (self.warm_start and hasattr(self, "_scales")):
+            return _inference.Scales.of(model, fixed, {})
+        if self._history is not None and model.timeline is not None:
+            earlier = self._history["timeline"]
+            if earlier["starts"][0] < earlier["ends"][-1] < model.timeline.starts[0]:
+                raise ValueError(
+                    "X begins after the last fit ended, but warm_start keeps only the "
+                    "scales. Pass the old contests with the new or, to forget them, "
+                    "set warm_start=False."
+                )
+        return _inference.Scales.of(model, fixed, self._scales)
+
+    def _infer(
+        self, model: Structure, scales: _inference.Scales, means: NDArray
+    ) -> bool:
+        """Store the posterior, and tell whether any approximation settled."""
+        auto, n_draws = self.inference == "auto", self.n_chains * self.n_iter
+        approximation = None
+        if self.inference == "mcmc" or (auto and _inference.suits_a_chain(model)):
+            _inference.check_chain_size(model, n_draws)
+            if not model.is_static:
+                model, approximation = run_task(_inference.approximate, model, scales)
+            arguments = model, scales, approximation, self._sample
+            estimate, sample = _inference.by_chain(*arguments)
+            rng = np.random.default_rng([sample.seed, 1])
+            self._store(model, Strengths.of(model, estimate, rng), means)
+            # Independent proposals are chosen only where they are known to work.
+            in_doubt = (
+                auto and n_draws >= _ENOUGH_DRAWS and sample.chain.proposal == "hmc"
+            )
+            if not in_doubt or has_converged(*self._draws.diagnose()):
+                self.inference_ = "mcmc"
+                self._conclude(sample, self.posterior_)
+                return approximation is None or approximation.settled
+        if approximation is None:
+            model, approximation = run_task(_inference.approximate, model, scales)
+        rng = np.random.default_rng(draw_seeds(self.random_state, 1))
+        shape = self.n_chains, self.n_iter
+        estimate = run_task(
+            _inference.by_approximation, model, scales, approximation, shape, rng
         )
+        self._store(model, Strengths.of(model, estimate, rng), means)
+        self.inference_ = "laplace"
+        self._report_no_chain()
+        return approximation.settled
+
+    def _store(self, model: Structure, strengths: Strengths, means: NDArray) -> None:
+        """Keep `strengths` as plain arrays, with the covariates' `means` restored."""
+        draws, self._scales, history, cells = strengths
         self._corrections = np.empty(0)
         if history is not None:
-            self._corrections = run_task(corrections, model, strengths)
+            self._corrections = run_task(_inference.corrections, model, strengths)
         self._history = None if history is None else history.store()
         self._cells = None if cells is None else cells._asdict()
         if self.advantage and len(means):
             draws["advantage"] -= draws["coef"] @ means
-        shape = n_chains, n_iter
-        posterior = {name: x.reshape(*shape, *x.shape[1:]) for name, x in draws.items()}
-        if sample is None:
-            self.posterior_ = posterior
-            self._report_no_chain()
-        else:
-            self._conclude(sample, posterior)
-        if learned is not None and not learned.settled:
-            warn(
-                "The normal approximation, which also learns scales, did not settle. "
-                "Set prior_scale or drift or, if the problem is small, use "
-                "inference='mcmc'.",
-                ConvergenceWarning,
-            )
+        self.posterior_ = {
+            name: x.reshape(self.n_chains, -1, *x.shape[1:])
+            for name, x in draws.items()
+        }
 
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None
-    ) -> tuple[Tally, tuple[NDArray, NDArray] | None, NDArray]:
-        """Return the tally, the periods' starts and ends, and the covariates' names."""
-        self._require_target(y)
-        rows = Rows.read(self, X, None)
-        target = read_target(y, len(rows.first[0].codes))
-        weights = check_weights(sample_weight, len(target.codes))
-        outcomes = read_outcomes(target, weights, rows, self.outcomes)
-        rows.check_opponents(weights)
-        rows.check_covariates()
-        self.classes_, self._layout = as_classes(outcomes.labels), tuple(rows.layout)
-        self._grades, self._shares = outcomes.grades, outcomes.shares
-        self.players_, self.groups_ = rows.players(weights), rows.group_names(weights)
-        self._dated = rows.times is not None and rows.times.dated
-        used = slice(None) if weights.all() else weights > 0
-        contests = rows.numbered(self.players_, self.groups_).select(used)
-        periods = None
-        if rows.times is not None:
-            rows.times.check_spacing()
-            numbers, starts, ends = periods_of(contests.times)
-            contests, periods = contests._replace(times=numbers), (starts, ends)
-            if self.warm_start and getattr(self, "_history", None):
-                check_overlap(self._strengths().history, starts[0])
-        options = outcomes.options[target.among(outcomes.labels)]
-        tally = Tally.of(contests, options[used], weights[used], outcomes.grades)
-        tally.contests.warn_about_islands(self.players_)
-        return tally, periods, rows.covariate_names
-
-    def _read(self, X: Any) -> Contests:
+    def _chances(self, X: Any) -> NDArray:
+        """Return the probability of each grade, with a draw's last even if it is 0."""
         check_is_fitted(self)
-        rows = Rows.read(self, X, Layout._make(self._layout))
-        rows.check_opponents()
-        if rows.times is not None:
-            rows.times.like(self._dated, "The times")
-        if unseen := rows.unseen(self.players_):
-            warn(
-                f"The players {listing(in_order(unseen))} were not seen in fit, so "
-                "they get the prior. If they should be known, check players_."
-            )
-        contests = rows.numbered(self.players_, self.groups_)
+        coding = Coding(self._layout, self.players_, self.groups_, self._dated)
+        contests = read_contests(self, X, coding)
         uneven = np.flatnonzero(contests.surplus())
         if len(uneven) and "extra_player" not in self.posterior_:
             warn(
                 f"The sides differ in size in rows {listing(uneven)}, but never did in "
                 "fit, so an extra player of average strength is taken to add nothing."
             )
-        return contests
-
-    def _chances(self, X: Any) -> NDArray:
-        """Return the probability of each grade, with a draw's last even if it is 0."""
-        contests, places = self._read(X).distinct()
+        contests, places = contests.distinct()
         chances = forecast(self._strengths(), self._odds(), self._corrections, contests)
         return chances[places]

@@ -1,4 +1,16 @@
-"""The two ways to the posterior of a `Structure`: a chain, or an approximation."""
+"""From a `Structure` to its posterior: by a chain, or by the normal approximation.
+
+With time, two things follow that the model itself does not know.
+
+Results of one day may be no separate trials, as when a row is entered twice or the rows
+are the pairs of one race. A drift can explain that only as huge form on the day. If the
+learned drift is of that kind, such results are discounted, and the model fitted again.
+
+Who gets to play is no accident: a weak player in a later contest has often improved,
+and a newcomer has seldom stayed new. So forecasts of real sport are too sure. The model
+is fitted again to the contests before each of a few recent dates, and the results that
+followed are regressed on the forecasts of those "replays".
+"""
 
 import math
 from collections.abc import Callable
@@ -9,17 +21,26 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri
 
+from skpref._data._rows import group_rows
 from skpref._sampling import _metric
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Sample
-from skpref._sampling._cholesky import SparseMetric
-from skpref._sampling._evidence import Hyperprior, Learned, learn_prior
-from skpref._sampling._linear import Spread, balanced_normals
-from skpref._sampling._posterior import Factor, Posterior, Prior
-from skpref.choice._bradley_terry._design import ContestDesign, DuelDesign
-from skpref.choice._bradley_terry._structure import Structure
-from skpref.choice._logit import Choices, Likelihood
+from skpref._sampling._drift import Timeline
+from skpref._sampling._posterior import Block, Factor, Posterior, Prior
+from skpref._sampling._propagation import (
+    Approximation,
+    Hyperprior,
+    Propagation,
+    fit_approximation,
+)
+from skpref._sampling._sparse import Covariance, SparseMetric
+from skpref.choice._bradley_terry._forecast import Estimate, Strengths, edges_of
+from skpref.choice._bradley_terry._model import Structure
+from skpref.choice._bradley_terry._outcomes import Odds, by_winner
+from skpref.choice._bradley_terry._table import STRANGER, Tally
 
 # A chain takes seconds up to this many parameters, and (contest, grade) pairs.
 _QUICK_SIZE, _QUICK_CELLS = 250, 20_000
@@ -30,20 +51,24 @@ _MAX_STRENGTHS, _LEAST_DRAWS = 2**24, 200
 # A player's cells are many and tiny if the typical one has at most this many contests.
 _TINY_CELL = 8
 
+# A drift is form on the day if it moves a player by the first of these log-odds from
+# one appearance to the next, or by the second and reverts in this share of the span.
+_HUGE_STEP, _LARGE_STEP, _BRIEF = 1.5, 0.5, 1 / 10
 
-class Estimate(NamedTuple):
-    """The posterior: the `mean` of all parameters, and their `spread` once centred.
-
-    `draws` has a row for each draw of the parameters `which`. `scales` has the draws of
-    each scale that varies, and `best` the value of every one.
-    """
-
-    mean: NDArray
-    spread: Spread | None
-    which: NDArray
-    draws: NDArray
-    scales: dict[str, NDArray]
-    best: dict[str, float]
+# Each replay looks ahead by the timeline's memory, or this share of its span if less.
+_LONGEST = 0.1
+# Replays end at this number, or this many contests. Fewer than this are not used.
+_MAX_REPLAYS, _ENOUGH, _TOO_FEW = 4, 5000, 300
+# A replay scores at most this many contests, with this many draws, and fits until a
+# step's mean square, in standard deviations, is below this.
+_MAX_SCORED, _N_DRAWS, _TOLERANCE = 20_000, 32, 0.01
+# The prior deviation of the correction to the edge's slope, and of the others as shares
+# of the effects of being new and absent.
+_SLOPE_DEVIATION, _EFFECT_DEVIATION = 0.15, 0.5
+_QUANTILES = ndtri((np.arange(6) + 0.5) / 6)
+_QUANTILES /= _QUANTILES.std()
+# The number of steps of the regression, and the step of its finite differences.
+_N_STEPS, _NUDGE = 6, 1e-5
 
 
 class Scales(NamedTuple):
@@ -55,13 +80,8 @@ class Scales(NamedTuple):
     @classmethod
     def of(cls, model: Structure, fixed: dict, earlier: dict) -> "Scales":
         """Start from `earlier` values, or else from ones that suit the grades."""
-        counts, grades = model.tally.counts.sum(axis=0), model.tally.grades
-        unit = 1 / max(np.sqrt(np.average(grades**2, weights=counts)), grades[0])
-        guesses = {
-            "prior_scale": unit,
-            "drift_scale": unit / 2,
-            "group_scale": unit / 2,
-        }
+        guesses = dict.fromkeys(["drift_scale", "group_scale"], model.unit / 2)
+        guesses["prior_scale"] = model.unit
         starts = {
             name: float((guesses | earlier).get(name, math.exp(mean)))
             for name, (mean, _) in model.hyperpriors().items()
@@ -74,18 +94,10 @@ class Scales(NamedTuple):
         return self.fixed | dict(zip(self.starts, np.exp(logs).tolist(), strict=True))
 
 
-def is_duel(model: Structure) -> bool:
-    """Tell whether two single strengths meet, with at most a draw besides a win."""
-    grades, n_slots = model.tally.grades, model.tally.contests.lineups.shape[1]
-    return model.is_static and n_slots == 1 and set(grades) <= {1, -1, 0}
-
-
 def suits_a_chain(model: Structure) -> bool:
     """Tell whether ``inference="auto"`` means Metropolis-Hastings."""
     cells = np.prod(model.tally.counts.shape)
-    return is_duel(model) or (
-        model.blocks.size <= _QUICK_SIZE and cells <= _QUICK_CELLS
-    )
+    return model.is_duel or (model.blocks.size <= _QUICK_SIZE and cells <= _QUICK_CELLS)
 
 
 def check_chain_size(model: Structure, n_draws: int) -> None:
@@ -98,13 +110,64 @@ def check_chain_size(model: Structure, n_draws: int) -> None:
         )
 
 
-def affordable_length(model: Structure, n_chains: int, n_iter: int) -> int:
-    """Return `n_iter`, or less if the approximation's draws would take much memory."""
-    n_draws = max(_MAX_STRENGTHS // model.n_players, _LEAST_DRAWS)
-    return min(n_iter, math.ceil(n_draws / n_chains))
+def approximate(
+    model: Structure, scales: Scales, stop: NDArray
+) -> tuple[Structure, Approximation]:
+    """Return the model, with dependent results discounted, and its approximation."""
+    approximation = _learn(model, scales, stop)
+    if (tally := _without_form_on_the_day(model, scales, approximation)) is not None:
+        sizes = model.n_players, model.n_groups
+        model = Structure(tally, *sizes, model.periods, model.effects)
+        approximation = _learn(model, Scales.of(model, scales.fixed, {}), stop)
+    return model, approximation
 
 
-def learn(model: Structure, scales: Scales, stop: NDArray) -> Learned:
+def _without_form_on_the_day(
+    model: Structure, scales: Scales, approximation: Approximation
+) -> Tally | None:
+    """Return discounted results if the learned drift calls for them, and else None."""
+    line, best = model.timeline, scales.at(approximation.logs)
+    if line is None or "drift_scale" in scales.fixed or np.isinf(line.gaps).all():
+        return None
+    gaps, reversion = line.gaps[line.gaps < np.inf], best["drift_time"]
+    renewed = -np.expm1(-2 * gaps / reversion).mean()
+    step = best["drift_scale"] * np.sqrt(renewed) / model.unit
+    if step < (_LARGE_STEP if reversion < _BRIEF * np.ptp(line.ends) else _HUGE_STEP):
+        return None
+    # Separate trials contradict each other: one beats another who beats the first.
+    # Copies and the pairs of a race never do.
+    signs, tally = model.signs[:, model.blocks["drift"]], model.tally
+    won, _, lost = (tally.counts @ by_winner(tally.grades)).T > 0
+    first, second = signs > 0, signs < 0
+    beats = first[won].T @ second[won] + second[lost].T @ first[lost]
+    _, cycles = connected_components(beats, connection="strong")
+    if np.median(np.bincount(cycles)[cycles]) > 1:
+        return None
+    return _discounted(tally, line, abs(signs), min(3 * reversion, gaps.mean() / 2))
+
+
+def _discounted(
+    tally: Tally, line: Timeline, knots: sparse.csr_array, window: float
+) -> Tally:
+    """Weight results by what they tell, if those of one day share their luck.
+
+    A run of contests between the same sides, each within `window` of the last, counts
+    as one. A player's results against n others in a period count as ``3 n / (n + 2)``,
+    which is what n pairs from one ranking tell. `knots` marks those of each contest.
+    """
+    contests, totals = tally.contests, tally.totals
+    _, pairs = group_rows(*contests.lineups.reshape(-1, len(totals)))
+    order = np.lexsort([contests.times, pairs])
+    opens = np.diff(pairs[order], prepend=-1) > 0
+    opens[1:] |= np.diff(line.ends[contests.times[order]]) > window
+    runs = opens.cumsum()[order.argsort()]
+    shares = 1 / np.bincount(runs, totals)[runs].clip(1)
+    opponents = knots @ ((totals * shares) @ knots) / knots.sum(axis=1)
+    shares *= 3 / (opponents.clip(1) + 2)
+    return tally._replace(counts=(tally.counts * shares[:, None]).tocsr())
+
+
+def _learn(model: Structure, scales: Scales, stop: NDArray) -> Approximation:
     """Approximate the posterior, at the scales that the data make most probable."""
     names, priors = list(scales.starts), model.hyperpriors()
     means, deviations = np.reshape([priors[name] for name in names], (-1, 2)).T
@@ -113,49 +176,51 @@ def learn(model: Structure, scales: Scales, stop: NDArray) -> Learned:
         lambda logs: model.root(scales.at(logs)), means, deviations, refitted
     )
     logs = np.log(list(scales.starts.values()))
-    return learn_prior(model.latent_model(), prior, model.start(), logs, stop)
+    return fit_approximation(model.latent_model(), prior, model.start(), logs, stop)
 
 
 def by_approximation(
     model: Structure,
     scales: Scales,
-    learned: Learned,
-    n_draws: int,
+    approximation: Approximation,
+    shape: tuple[int, int],
     rng: Generator,
     stop: NDArray,
 ) -> Estimate:
-    """Draw from the approximation, in which the scales' errors move the mean."""
-    best, mean, which = scales.at(learned.logs), learned.fit.mean, reported(model)
-    centre = partial(model.centre, reversion=best.get("drift_time", 1.0))
-    spread = learned.fit.precision.spread(centre, model.kept(), rng, stop)
-    shifts = centre(learned.shifts.copy()).astype(spread.columns.dtype)
-    spread = spread._replace(columns=np.hstack([shifts, spread.columns]))
-    z = balanced_normals(n_draws, spread.columns.shape[1], rng)
-    # Players' draws are centred once more, which leaves this much of the variance.
-    widening = np.where(
-        which < model.signs.shape[1], 1 - 1 / max(model.n_players, 2), 1
+    """Draw as many as chains of this `shape` would, or fewer if memory forbids."""
+    (n_chains, n_iter), n, best = shape, model.n_players, scales.at(approximation.logs)
+    affordable = max(_MAX_STRENGTHS // n, _LEAST_DRAWS)
+    n_draws, which = (
+        n_chains * min(n_iter, -(-affordable // n_chains)),
+        model.reported(),
     )
-    draws = spread.draw_within(which, n_draws, rng) / np.sqrt(widening)
-    draws += z @ spread.columns[which].T
-    draws += mean[which]
-    logs = learned.logs + z[:, : len(learned.logs)] @ learned.root.T
+    centre = partial(model.centre, reversion=best.get("drift_time", 1.0))
+    # Players' draws are centred once more, which this makes up for.
+    widening = np.where(which < model.signs.shape[1], (1 - 1 / max(n, 2)) ** -0.5, 1)
+    draws, logs, covariance = approximation.draw(
+        which, n_draws, centre, model.kept(), widening, rng, stop
+    )
     varying = dict(zip(scales.starts, np.exp(logs.T), strict=True))
-    return Estimate(mean, spread, which, draws, varying, best)
+    return Estimate(approximation.fit.mean, covariance, draws, varying, best)
 
 
 def by_chain(
     model: Structure,
     scales: Scales,
-    learned: Learned | None,
+    approximation: Approximation | None,
     sample_with: Callable[..., Sample],
 ) -> tuple[Estimate, Sample]:
     """Sample the posterior, with the scale that matters most if that can be done.
 
-    Any other scales stay as `learned`, which a static model does not need.
+    Any other scales stay as in `approximation`, which a static model does not need.
     """
     size, line, where = model.blocks.size, model.timeline, model.scaled()
-    best = scales.fixed | scales.starts if learned is None else scales.at(learned.logs)
-    start = model.start() if learned is None else learned.fit.mean.copy()
+    best = (
+        scales.fixed | scales.starts
+        if approximation is None
+        else scales.at(approximation.logs)
+    )
+    start = model.start() if approximation is None else approximation.fit.mean.copy()
     # The chain samples a scale only with a dense or a diagonal metric.
     in_blocks = size > _metric.MAX_DENSE and not model.is_static
     if in_blocks and line is None:
@@ -166,62 +231,137 @@ def by_chain(
         name: Factor(where[name], best[name], "sample" if name == sampled else None)
         for name in where
     }
-    signs, drift, colouring = model.signs, model.blocks["drift"], None
+    signs, drift, from_steps = model.signs, model.blocks["drift"], None
     if line is not None:
-        root = line.root(best["drift_time"])
+        root = line.root(best["drift_time"], np.ones(drift.stop))
         if in_blocks:
             structure = (root.T @ root).tocsr()
-            factors["drift_scale"] = factors["drift_scale"]._replace(
-                structure=structure
-            )
+            factors["drift_scale"] = Factor(drift, best["drift_scale"], None, structure)
         else:  # The chain moves the drift's innovations, which are independent.
-            colouring = linalg.solve_triangular(
+            from_steps = linalg.solve_triangular(
                 root.toarray(), np.eye(drift.stop), lower=True
             )
-            moved = signs[:, drift] @ sparse.csr_array(colouring)
+            moved = signs[:, drift] @ sparse.csr_array(from_steps)
             signs = sparse.hstack([moved, signs[:, drift.stop :]], format="csr")
             start[drift] = root @ start[drift]
     deviations, rest = model.deviations(best), range(where["prior_scale"].stop, size)
     others = [Factor(slice(i, i + 1), deviations[i]) for i in rest]
     metric = None
-    if in_blocks and learned is not None:
-        metric = partial(_given, learned.fit.precision.metric)
+    if in_blocks and approximation is not None:
+        metric = partial(_given, approximation.fit.precision.metric)
     prior = Prior(size, [*factors.values(), *others])
-    density = Posterior([_likelihood(model, signs)], prior, metric)
+    density = Posterior([model.likelihood(signs)], prior, metric)
     sample = sample_with(build_chain, density, start, "auto", model.blocks["levels"])
 
     pooled = sample.draws.reshape(-1, sample.draws.shape[2])
-    draws, varying = (
-        pooled[:, :size],
-        {} if sampled is None else {sampled: pooled[:, -1].copy()},
-    )
+    draws = pooled[:, :size]
+    varying = {} if sampled is None else {sampled: pooled[:, -1].copy()}
     best |= {name: float(x.mean()) for name, x in varying.items()}
-    if colouring is not None:
-        draws[:, drift] = draws[:, drift] @ colouring.T
-    mean, which, spread = draws.mean(axis=0), reported(model), None
+    if from_steps is not None:
+        draws[:, drift] = draws[:, drift] @ from_steps.T
+    mean, which, covariance = draws.mean(axis=0), model.reported(), None
     if not model.is_static:
         columns = model.centre((draws - mean).T, best.get("drift_time", 1.0))
         draws = mean[which] + columns[which].T
         columns /= np.sqrt(len(draws))
-        spread = Spread(columns)
-    return Estimate(mean, spread, which, draws, varying, best), sample
+        covariance = Covariance(columns)
+    return Estimate(mean, covariance, draws, varying, best), sample
 
 
 def _given(metric: SparseMetric, *_: object) -> SparseMetric:
     return metric
 
 
-def _likelihood(model: Structure, signs: sparse.csr_array) -> Likelihood:
-    contests, counts, grades = model.tally
-    design = ContestDesign(signs, model.dense, grades)
-    if is_duel(model):
-        design = DuelDesign(signs, model.dense, grades, contests.lineups[:, 0])
-    return Likelihood(Choices(counts.T.toarray(order="C")), design)
+def corrections(model: Structure, strengths: Strengths, stop: NDArray) -> NDArray:
+    """Return the coefficients of the `Edges.terms` that would have forecast best."""
+    odds = Odds.of(model.tally.grades, strengths.draws).averaged()
+    sizes = _EFFECT_DEVIATION * np.sqrt((strengths.effects**2).mean(axis=0))
+    deviations = np.r_[_SLOPE_DEVIATION, sizes, sizes]
+    windows = _windows(model)
+    replays = [_replay(model, strengths.scales, *window, stop) for window in windows]
+    if not replays:
+        return np.zeros(len(deviations))
+    edges, terms, results = (np.concatenate(x) for x in zip(*replays, strict=True))
+    terms, kinds = terms * deviations, by_winner(odds.grades)
+    z = np.zeros(len(deviations))
+    for _ in range(_N_STEPS):  # Fisher scoring, for who won or whether it was a draw.
+        chances, nudged = (
+            odds.chances(edges + (terms @ z + x)[:, None]) @ kinds + np.finfo(float).eps
+            for x in (0, _NUDGE)
+        )
+        slopes = np.log(nudged / chances) / _NUDGE
+        weights = results.sum(axis=1) * (chances * slopes**2).sum(axis=1)
+        gradient = (results * slopes).sum(axis=1) @ terms - z
+        step = np.linalg.solve(terms.T * weights @ terms + np.eye(len(z)), gradient)
+        z += step / max(1, abs(step).max())
+    return z * deviations
 
 
-def reported(model: Structure) -> NDArray:
-    """Return the parameters whose draws are kept: last knots, levels and the rest."""
-    last = np.empty(0, np.int64)
-    if model.timeline is not None:
-        last = np.flatnonzero(np.diff(model.timeline.players, append=-1))
-    return np.r_[last, model.blocks["levels"].start : model.blocks.size]
+def _windows(model: Structure) -> list[tuple[int, int]]:
+    """Return each replay's first period and the one past its last, latest first."""
+    line = model.timeline
+    assert line is not None
+    length = min(line.memory, _LONGEST * np.ptp(line.ends))
+    sizes = np.bincount(model.tally.contests.times, model.tally.totals)
+    left = sizes[::-1].cumsum()[::-1]
+    windows: list[tuple[int, int]] = []
+    end, n_scored = len(line.ends), 0.0
+    while len(windows) < _MAX_REPLAYS and n_scored < _ENOUGH:
+        first = int(line.ends.searchsorted(line.ends[end - 1] - length, "right"))
+        first = min(first, end - 1)
+        # A fit to less than half of the contests says little of the whole fit.
+        if 2 * left[first] > left[0]:
+            break
+        windows.append((first, end))
+        end, n_scored = first, left[first]
+    return windows if n_scored >= _TOO_FEW else []
+
+
+def _replay(
+    model: Structure, scales: dict[str, float], first: int, end: int, stop: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Forecast some periods from those before: edges' quantiles, terms and results."""
+    line, (contests, counts, grades) = model.timeline, model.tally
+    assert line is not None
+    past = np.flatnonzero(contests.times < first)
+    ahead = np.flatnonzero((contests.times >= first) & (contests.times < end))
+    ahead = ahead[:: 1 + len(ahead) // _MAX_SCORED]
+    players, groups = (
+        _renumbering(x[..., past], x.max() + 1)
+        for x in (contests.lineups, contests.groups)
+    )
+    lineups = np.where(
+        contests.lineups < 0, contests.lineups, players[contests.lineups]
+    )
+    contests = contests._replace(lineups=lineups, groups=groups[contests.groups])
+    earlier = Structure(
+        Tally(contests.select(past), counts[past], grades),
+        players.max() + 1,
+        groups.max() + 1 if model.n_groups else 0,
+        (line.starts[:first], line.ends[:first]),
+        {"coef": Block((range(len(contests.covariates)),))},
+    )
+    later = contests.select(ahead)
+    later = later._replace(times=line.ends[later.times])
+    draws, variances, terms = edges_of(_rough_fit(earlier, scales, stop), later)
+    deviations = np.sqrt(draws.var(axis=1) + variances.mean(axis=1))
+    edges = draws.mean(axis=1, keepdims=True) + deviations[:, None] * _QUANTILES
+    return edges, terms, counts[ahead] @ by_winner(grades)
+
+
+def _renumbering(used: NDArray, size: int) -> NDArray:
+    """Return new numbers from 0 for those in `used`; any other is a stranger."""
+    present = np.bincount(used[used >= 0], minlength=size) > 0
+    return np.where(present, present.cumsum() - 1, STRANGER)
+
+
+def _rough_fit(model: Structure, scales: dict[str, float], stop: NDArray) -> Strengths:
+    """Fit roughly at known scales, with only the uncertainty within each block."""
+    root, rng = model.root(scales), np.random.default_rng(0)
+    fit = Propagation(model.latent_model(), model.start(), root)
+    fit.settle(root, stop, _TOLERANCE * model.blocks.size)
+    metric, which = fit.precision.metric, model.reported()
+    no_columns = np.empty((model.blocks.size, 0))
+    covariance = Covariance(no_columns, metric.pattern, metric.covariances())
+    draws = fit.mean[which] + covariance.draw_within(which, _N_DRAWS, rng)
+    return Strengths.of(model, Estimate(fit.mean, covariance, draws, {}, scales), rng)

@@ -1,4 +1,9 @@
-"""What the labels in y say about a contest: each stands for a signed grade."""
+"""What the labels in y say about a contest, and the odds of each result.
+
+Each label stands for a signed grade: 1, -1 and 0 for a win, a loss and a draw, or a
+margin. A model's `grades` list the first side's wins from the narrowest, its losses
+likewise, and last 0 if there were draws.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,18 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._data._columns import Labels, in_order
+from skpref._data._units import FEW_STRAYS, find_strays
 from skpref._validation import check_option, listing, warn
-from skpref.choice._bradley_terry._callers import (
-    is_renumbered,
-    is_searched,
-    original_labels,
-)
-from skpref.choice._bradley_terry._rows import Rows
+from skpref.choice._model import SAFE_EXPONENT
 
 _GRADES = {"first": 1.0, "second": -1.0, "draw": 0.0}
 # Each size of margin is a parameter, and costs time in every contest.
 _MAX_SIZES = 100
-_RENUMBERS = "An ensemble or cross_val_predict renumbers y"
+# A margin can be a stray from this many times the median size. The likelihood is
+# exponential in the margin, so this is less than for a covariate.
+_FAR = 5.0
+_RENUMBERING = (
+    "scikit-learn's cross_val_predict, voting, stacking, bagging and one-vs-rest "
+    "number the sorted labels from 0"
+)
 _RECIPE = (
     "If y is the share of a win, such as a judge's 0.7, give each contest two rows: "
     "fit(pd.concat([X, X]), [True] * len(X) + [False] * len(X), "
@@ -31,14 +38,63 @@ _RECIPE = (
 class Outcomes(NamedTuple):
     """The `labels` in order, and each one's place among the `grades`.
 
-    The grades are laid out as in `Tally`. `shares`, by (grade, label), says how a
-    grade's probability is shared among the labels.
+    `shares`, by (grade, label), says how a grade's probability is shared among labels.
     """
 
     labels: NDArray
     options: NDArray
     grades: NDArray
     shares: NDArray
+
+
+class Odds(NamedTuple):
+    """The `sizes` of a win, and their nu by (size, draw) followed by that of a draw."""
+
+    sizes: NDArray
+    nu: NDArray
+
+    @classmethod
+    def of(cls, grades: NDArray, draws: dict[str, NDArray]) -> "Odds":
+        """Gather them from the pooled draws."""
+        ones = np.ones(len(draws["strengths"]))
+        wider = draws["margins"].T if "margins" in draws else np.empty(0)
+        return cls(
+            grades[grades > 0], np.vstack([ones, *wider, draws.get("draw", 0 * ones)])
+        )
+
+    @property
+    def grades(self) -> NDArray:
+        """The grades of `chances`: wins, losses and a draw."""
+        return np.r_[self.sizes, -self.sizes, 0]
+
+    def averaged(self) -> "Odds":
+        """Return the odds with one typical value of each nu."""
+        return Odds(self.sizes, self.nu.mean(axis=1, keepdims=True))
+
+    def chances(self, edges: NDArray) -> NDArray:
+        """Return each grade's mean probability, for each row of draws of an edge."""
+        reach, k = SAFE_EXPONENT / self.sizes[-1], len(self.sizes)
+        odds = np.empty((2 * k + 1, *edges.shape))
+        np.exp(self.sizes[:, None, None] / 2 * edges.clip(-reach, reach), out=odds[:k])
+        np.divide(self.nu[:k, None], odds[:k], out=odds[k:-1])
+        odds[:k] *= self.nu[:k, None]
+        odds[-1] = self.nu[-1]
+        return np.einsum("gij,ij->ig", odds, 1 / odds.sum(axis=0)) / edges.shape[1]
+
+
+def by_winner(grades: NDArray) -> NDArray:
+    """Return the matrix that adds grades up to a first win, a draw and a second win."""
+    return (np.sign(grades)[:, None] == [1, 0, -1]).astype(float)
+
+
+def shape_members(grades: NDArray) -> NDArray:
+    """Say, by (shape, grade), whose odds each shape multiplies.
+
+    The shapes are ``log(nu)`` for each size of win but the narrowest, whose nu is 1,
+    and last for a draw.
+    """
+    sizes = np.r_[grades[grades > 0][1:], grades[grades == 0]]
+    return (sizes[:, None] == abs(grades)).astype(float)
 
 
 def check_outcomes(outcomes: Any) -> None:
@@ -67,23 +123,25 @@ def check_outcomes(outcomes: Any) -> None:
         )
 
 
-def read_outcomes(y: Labels, weights: NDArray, rows: Rows, outcomes: Any) -> Outcomes:
-    """Interpret the labels. A result whose mirror image occurred also gets one."""
+def read_outcomes(
+    y: Labels, weights: NDArray, outcomes: Any, sides: list[Labels], names: list
+) -> Outcomes:
+    """Interpret the labels. A result whose mirror image occurred also gets one.
+
+    `sides` are all columns of players, and `names` those of each side's first.
+    """
     labels = in_order(y.used(weights))
     if outcomes is None:
-        named = _graded(_guess(labels, y, rows))
-    elif is_renumbered():
-        named = _renumbered(outcomes, labels)
+        named = _graded(_two_labels(labels, y, sides, names))
+    elif isinstance(outcomes, str):
+        named = _margins(labels, y, weights)
     else:
-        named = _named(outcomes, labels)
+        named = _graded(outcomes)
     if unmapped := [label for label in labels if label not in named]:
-        _refuse_unmapped(unmapped, labels, y, rows)
-    if _fractions(labels) and is_searched():
-        warn(
-            f"scikit-learn's metrics refuse labels such as {listing(labels, 3)}, so "
-            "scoring='neg_log_loss' gives NaN. Use whole numbers or text, such as "
-            "2 * y with outcomes={2: 'first', 1: 'draw', 0: 'second'}."
-        )
+        if not (_are_counts(labels) and labels[-1] < len(outcomes)):
+            _refuse_names(y, sides, names, 0.5)
+        _refuse_unmapped(unmapped, labels, outcomes)
+    _refuse_renumbered(labels, named, outcomes)
     seen = {named[label] for label in labels}
     sizes = sorted({abs(x) for x in seen if x}) or [
         min(x for x in named.values() if x > 0)
@@ -112,11 +170,18 @@ def read_outcomes(y: Labels, weights: NDArray, rows: Rows, outcomes: Any) -> Out
 
 
 def _graded(outcomes: Mapping) -> dict:
-    return {label: float(_GRADES.get(kind, kind)) for label, kind in outcomes.items()}
+    """Return each label's grade. If the winner is always first, -x is x's mirror."""
+    named = {label: float(_GRADES.get(kind, kind)) for label, kind in outcomes.items()}
+    if _are_counts(named) and not named.get(0) and min(named.values(), default=0) >= 0:
+        named |= {-label: -grade for label, grade in named.items() if grade}
+    return named
 
 
-def _named(outcomes: Mapping | str, labels: Any) -> dict:
-    return _margins(labels) if isinstance(outcomes, str) else _graded(outcomes)
+def _are_counts(labels: Any) -> bool:
+    return all(
+        isinstance(x, Real) and not isinstance(x, bool) and x % 1 == 0 and not x < 0
+        for x in labels
+    )
 
 
 def _fractions(labels: Any) -> bool:
@@ -136,74 +201,79 @@ def _unused(labels: Any) -> object:
     return next(x for x in range(-1, -len(labels) - 2, -1) if x not in labels)
 
 
-def _margins(labels: NDArray) -> dict:
-    """Let whole numbers, and their negatives, stand for themselves."""
+def _margins(labels: NDArray, y: Labels, weights: NDArray) -> dict:
+    """Let whole numbers, and their negatives, stand for themselves.
+
+    A few stray margins count as the widest ordinary one.
+    """
     odd = [x for x in labels if isinstance(x, bool) or not isinstance(x, Real) or x % 1]
     if odd:
         raise ValueError(
             "With outcomes='margin', y must hold whole numbers: the first side's score "
             f"less the second's. It has {listing(odd, 3)}. "
-            + (
-                _RECIPE
-                if _are_shares(labels)
-                else "Round them, or map them in outcomes."
-            )
+            + (_RECIPE if _are_shares(labels) else "Round them, or map them by a dict.")
         )
-    if set(labels) == {0, 1}:
-        warn(
-            "y holds only 0 and 1, which as margins are a draw and a win. If 0 is a "
-            "loss, leave outcomes at None. If not, pass outcomes={1: 1, 0: 0, "
-            "-1: -1}."
-        )
-    return {x: float(x) for label in [*labels, 1] for x in (label, -label)}
-
-
-def _renumbered(outcomes: Mapping | str, codes: NDArray) -> dict:
-    """Map the numbers that scikit-learn's tools give the sorted labels of y."""
-    if (originals := original_labels()) is not None:
-        named = _named(outcomes, originals)
-        found = {code: named[x] for code, x in enumerate(originals) if x in named}
-        if len(found) == len(originals) and {1, -1} <= set(np.sign([*found.values()])):
-            return found
-    if isinstance(outcomes, str):
+    sizes, places = abs(labels.astype(float)), y.among(labels)
+    totals = np.bincount(places + 1, weights)[1:]
+    strays = find_strays(sizes, totals, _FAR)
+    if totals[strays].sum() > FEW_STRAYS:
+        rows = np.flatnonzero(strays[places] & (weights > 0))
         raise ValueError(
-            f"{_RENUMBERS} as 0, 1, 2, ..., which loses the margins. Spell them out: "
-            "outcomes={g: g for g in np.unique(y)}."
+            f"The margins {listing(labels[strays], 3)} in rows {listing(rows)} are far "
+            "wider than all others, and would decide the board. If they are codes, as "
+            "for a forfeit, mend or drop those rows. If they are real, cap them by "
+            "np.clip, or pass outcomes={g: g for g in np.unique(y)}."
         )
-    named = _graded(outcomes)
-    labels = in_order(named)
-    if codes[-1] == len(labels) - 1:
-        return {code: named[label] for code, label in enumerate(labels)}
-    # Labels such as 0 and 1 keep their numbers, if only later ones were left out.
-    kept = list(codes) == list(labels[: len(codes)]) == list(range(len(codes)))
-    if kept and {1, -1} <= {np.sign(named[code]) for code in codes}:
-        return named
+    widest = max(sizes[~strays].max(), 1)
+    margins = sorted([*labels, 1], key=abs)
+    return {x: float(np.clip(x, -widest, widest)) for g in margins for x in (g, -g)}
+
+
+def _refuse_renumbered(labels: NDArray, named: dict, outcomes: Any) -> None:
+    """Refuse the labels 0, 1, 2, ... if they say that one side never wins.
+
+    That is what renumbering makes of signed labels. A dict with just one side's labels
+    shows that it is meant.
+    """
+    # A fold may lack some of the numbers.
+    numbered = (
+        _are_counts(labels) and labels[0] == 0 < labels[-1] < 1.5 * len(labels) - 1
+    )
+    if not numbered or {1, -1} <= {np.sign(named[label]) for label in labels}:
+        return
+    if isinstance(outcomes, Mapping) and len(named) > len(outcomes):
+        return
     raise ValueError(
-        f"{_RENUMBERS}, here as {listing(codes)}, but outcomes has the {len(labels)} "
-        f"labels {listing(labels)}, so it is not known which is which. Keep in "
-        "outcomes just the labels that y holds, and use folds that have them all."
+        f"y has the labels {listing(labels)}, by which one side never wins. If the "
+        "winner is always listed first, with 0 for a draw, say so by outcomes={g: g "
+        "for g in np.unique(y)}. If 0 is a loss and 1 a win, leave outcomes at None. "
+        f"Mind that {_RENUMBERING}; there, pass outcomes=dict(enumerate(np.unique(y))) "
+        "for margins, or otherwise map those numbers."
     )
 
 
-def _refuse_unmapped(unmapped: list, labels: NDArray, y: Labels, rows: Rows) -> None:
-    _refuse_names(y, rows, 0.5)
+def _refuse_unmapped(unmapped: list, labels: NDArray, outcomes: Mapping) -> None:
     advice = (
         f"Add each as 'first', 'second' or 'draw', as in {{{unmapped[0]!r}: 'draw'}}, "
         "or drop those rows."
     )
     if _are_shares(labels) and unmapped != [0.5]:
         advice = _RECIPE
-    elif list(labels) == list(range(len(labels))):
-        advice += " If another tool has renumbered y, let outcomes map its numbers."
+    elif _are_counts(labels) and labels[-1] < len(outcomes):
+        numbered = dict(enumerate(outcomes[label] for label in in_order(outcomes)))
+        advice += (
+            f" Mind that {_RENUMBERING}. If y had just the labels "
+            f"{listing(in_order(outcomes))}, pass outcomes={numbered!r} there."
+        )
     raise ValueError(
         f"y has the labels {listing(unmapped)}, which outcomes does not map. {advice}"
     )
 
 
-def _guess(labels: NDArray, y: Labels, rows: Rows) -> dict:
+def _two_labels(labels: NDArray, y: Labels, sides: list[Labels], names: list) -> dict:
     """Tell which of two labels means that the first side won."""
     if len(labels) > 2 or _are_shares(labels):
-        _refuse_names(y, rows, 0.5, "Only binary classification is supported. ")
+        _refuse_names(y, sides, names, 0.5, "Only binary classification is supported. ")
         advice = (
             "Say what each means, as in outcomes={'H': 'first', 'A': 'second', 'D': "
             "'draw'}, or pass outcomes='margin' for differences in score."
@@ -217,7 +287,7 @@ def _guess(labels: NDArray, y: Labels, rows: Rows) -> dict:
             + f" {_RECIPE}" * _are_shares(labels)
         )
     if not set(labels) <= {0, 1}:
-        _refuse_names(y, rows, 1)
+        _refuse_names(y, sides, names, 1)
     if len(labels) == 1:
         raise ValueError(
             f"y has only one class, {labels[0]!r}. If the winner is always listed "
@@ -226,27 +296,31 @@ def _guess(labels: NDArray, y: Labels, rows: Rows) -> dict:
         )
     low, high = labels
     # A column's position is not its name: a list must read as a frame does.
-    left, right = (x if isinstance(x, str) else None for x in rows.side_names)
-    lesser_first = low == 1 or (high != 1 and (low == left or high == right))
-    first, second = (low, high) if lesser_first else (high, low)
-    outcomes = {first: "first", second: "second"}
-    clear = (first == 1 and second in (0, -1, 2)) or (first, second) == (left, right)
-    if not clear:
-        warn(
-            f"y does not say which side won, so {first!r} is taken for the first and "
-            f"{second!r} for the second. If that is wrong, the leaderboard is upside "
-            f"down. Pass outcomes={outcomes!r}, or the reverse. If one label is a "
-            f"draw, map it to 'draw', and {_unused(labels)!r} to the side that never "
-            "won."
-        )
+    left, right = (x if isinstance(x, str) else None for x in names)
+    clear = [(1, 0), (1, -1), (1, 2), ("first", "second"), (left, right)]
+    for first, second in (low, high), (high, low):
+        if (first, second) in clear:
+            return {first: "first", second: "second"}
+    outcomes = {high: "first", low: "second"}
+    message = (
+        f"y does not say which side won. If {high!r} means the first and {low!r} the "
+        f"second, pass outcomes={outcomes!r}, and else the reverse. If one label is a "
+        f"draw, map it to 'draw', and {_unused(labels)!r} to the side that never won."
+    )
+    # scikit-learn requires that a classifier take any labels with a matrix of floats.
+    if not _fractions(sides[0].values):
+        raise ValueError(message)
+    warn(f"{message} Here {high!r} is taken for the first side.")
     return outcomes
 
 
-def _refuse_names(y: Labels, rows: Rows, share: float, opening: str = "") -> None:
+def _refuse_names(
+    y: Labels, sides: list[Labels], names: list, share: float, opening: str = ""
+) -> None:
     """Refuse a y that names one of the players in at least this share of rows."""
-    named = sum(x.among(y.values) == y.codes for x in rows.first + rows.second)
+    named = sum(x.among(y.values) == y.codes for x in sides)
     if np.mean(named > 0) >= share:
-        first, second = (f"X[{name!r}]" for name in rows.side_names)
+        first, second = (f"X[{name!r}]" for name in names)
         raise ValueError(
             f"{opening}y holds the winners' names, but must say which side won. If it "
             f"has draws, pass np.select([y == {first}, y == {second}], ['H', 'A'], "

@@ -1,30 +1,41 @@
 """What a fitted leaderboard tells: its tables, its history and what to play next."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.optimize import brentq
+from scipy.special import expit, ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import label_index
+from skpref._data._dates import as_given, read_times
 from skpref._sampling._draws import (
     Draws,
     pairwise_probabilities,
     rank_probabilities,
     ranks_by,
+    summarise,
 )
-from skpref._validation import check_integer, check_real, listing
-from skpref.choice._bradley_terry._contests import Contests
-from skpref.choice._bradley_terry._dates import Moments, as_given
-from skpref.choice._bradley_terry._forecast import Odds, forecast
-from skpref.choice._bradley_terry._groups import Cells
-from skpref.choice._bradley_terry._history import History
-from skpref.choice._bradley_terry._pairs import MAX_PLAYERS, best_pairs
-from skpref.choice._bradley_terry._strengths import Strengths
-from skpref.choice._bradley_terry._table import leaderboard, origin_and_unit
+from skpref._sampling._drift import History
+from skpref._validation import check_integer, check_option, check_real, listing
+from skpref.choice._bradley_terry._forecast import Cells, Strengths, forecast
+from skpref.choice._bradley_terry._outcomes import Odds
+from skpref.choice._bradley_terry._table import Contests, places_among
+
+# The origin and the unit of Elo's scale, on which 400 points are odds of ten to one.
+_ELO = 1000.0, 400 / math.log(10)
+# Expected scores are matched among at most this many players, from across the board.
+_MAX_MATCHED = 100
+# Pairs are suggested among at most this many players.
+_MAX_PLAYERS = 3000
+# A contest's information is tabulated at this many edges.
+_N_EDGES = 257
+_NODES, _WEIGHTS = hermegauss(7)
 
 
 class ReportsMixin:
@@ -58,9 +69,9 @@ class ReportsMixin:
         interval : float, default=0.9
             The probability inside each central interval.
         scale : {"log", "elo", "elo_score"}, default="log"
-            ``"elo"`` gives strengths as ``1000 + 400 * s / log(10)``. With draws or
-            margins, Elo's formula does not turn those into the expected score.
-            ``"elo_score"`` rescales them so that it does, as nearly as it can.
+            ``"elo"`` gives ratings around 1000, on which a gap of 400 points means an
+            expected score of 10 to 1, a draw counting half. With draws or margins that
+            holds as nearly as one factor allows. ``"elo_score"`` is the same.
         at : date or number, default=None
             With `time`, the board of those who had played by then, in the light of all
             the data. None means the last date, and a later one is a forecast.
@@ -76,8 +87,14 @@ class ReportsMixin:
             and ``losses``.
         """
         index, draws, records = self._board(at, group)
-        units = origin_and_unit(scale, self.strengths_, self._odds())
-        columns = leaderboard(draws, records, interval, *units)
+        origin, unit = self._origin_and_unit(scale)
+        strengths = summarise("strength", draws, interval)
+        ranks = ranks_by(strengths["strength"])
+        columns = {name: origin + unit * values for name, values in strengths.items()}
+        columns |= summarise("rank", ranks_by(draws), interval, ranks)
+        records = records if (records % 1).any() else records.astype(np.int64)
+        columns["contests"] = records.sum(axis=0)
+        columns |= dict(zip(["wins", "draws", "losses"], records, strict=True))
         return pd.DataFrame(columns, index).sort_values("rank")
 
     def history(
@@ -104,7 +121,7 @@ class ReportsMixin:
         if (history := strengths.history) is None:
             raise ValueError(_needs("history", "time"))
         share = check_real("interval", interval, 0, 1, ends="()")
-        origin, unit = origin_and_unit(scale, self.strengths_, self._odds())
+        origin, unit = self._origin_and_unit(scale)
         line, wanted = history.timeline, self._numbers(players)
         turns = np.full(len(self.players_), -1)
         turns[wanted] = np.arange(len(wanted))
@@ -180,13 +197,13 @@ class ReportsMixin:
         """
         draws, wanted = self._strengths().draws["strengths"], self._numbers(players)
         check_integer("n", n, 1)
-        if not 2 <= len(wanted) <= MAX_PLAYERS:
+        if not 2 <= len(wanted) <= _MAX_PLAYERS:
             raise ValueError(
-                f"Pairs are chosen among 2 to {MAX_PLAYERS:,} players, but there are "
+                f"Pairs are chosen among 2 to {_MAX_PLAYERS:,} players, but there are "
                 f"{len(wanted):,}. Pass some as players, such as summary().index[:100]."
             )
         noise = 2 * self._scales.get("group_scale", 0) ** 2
-        pairs = wanted[best_pairs(draws[:, wanted], self._odds(), noise, n)]
+        pairs = wanted[_best_pairs(draws[:, wanted], self._odds(), noise, n)]
         names = label_index(self.players_, "player")
         return pd.DataFrame({"first": names[pairs[:, 0]], "second": names[pairs[:, 1]]})
 
@@ -203,25 +220,26 @@ class ReportsMixin:
     def _odds(self) -> Odds:
         return Odds.of(self._grades, self._strengths().draws)
 
+    def _origin_and_unit(self, scale: str) -> tuple[float, float]:
+        """Return what turns a strength into a rating on `scale`."""
+        check_option("scale", scale, ["log", "elo", "elo_score"])
+        if scale == "log":
+            return 0.0, 1.0
+        return _ELO[0], _ELO[1] * _score_slope(self.strengths_, self._odds())
+
     def _win_chances(self, players: Any) -> NDArray:
         """Return the chance that one beats another if not drawn, by strength alone."""
-        strengths, odds, numbers = (
-            self._strengths(),
-            self._odds(),
-            self._numbers(players),
-        )
+        strengths, odds = self._strengths(), self._odds()
+        numbers = self._numbers(players)
         odds.nu[-1], m = 0, len(numbers)
-        bare = {
-            k: x for k, x in strengths.draws.items() if k not in ("advantage", "coef")
-        }
+        for effect in "advantage", "coef":
+            strengths.draws.pop(effect, None)
         end = 0.0 if strengths.history is None else strengths.history.timeline.ends[-1]
         lineups = numbers[np.indices((m, m)).reshape(2, 1, -1)]
         contests = Contests(
             lineups, np.empty((0, m * m)), np.full(m * m, end), np.full(m * m, -1)
         )
-        chances = forecast(
-            strengths._replace(draws=bare), odds, self._corrections, contests
-        )
+        chances = forecast(strengths, odds, self._corrections, contests)
         return (chances @ (odds.grades > 0)).reshape(m, m)
 
     def _board(self, at: Any, group: Any) -> tuple[pd.Index, NDArray, NDArray]:
@@ -234,7 +252,7 @@ class ReportsMixin:
             if strengths.history is None:
                 raise ValueError(_needs("at", "time"))
             line = strengths.history.timeline
-            times = Moments.read([at], "at").like(self._dated, "at")
+            times, _ = read_times([at], "at", self._dated)
             time, counted = times[0], periods < line.n_begun(times)
             if not counted.any():
                 first = as_given(line.starts[:1], self._dated)[0]
@@ -259,20 +277,84 @@ class ReportsMixin:
         is_one = isinstance(players, str) or not isinstance(players, Iterable)
         if is_one or (isinstance(players, tuple) and players in set(self.players_)):
             players = [players]
-        return _places(dict.fromkeys(players), self.players_, "players", "players_")
+        return pd.unique(_places(list(players), self.players_, "players", "players_"))
 
 
-def _places(names: Iterable, known: NDArray, what: str, attribute: str) -> NDArray:
-    places = {name: place for place, name in enumerate(known)}
-    if unknown := [name for name in names if name not in places]:
+def _places(names: list, known: NDArray, what: str, attribute: str) -> NDArray:
+    places = places_among(names, known)
+    if unknown := [names[i] for i in np.flatnonzero(places < 0)]:
         raise ValueError(
             f"{what} names {listing(unknown)}, not seen in fit. Choose from "
             f"{attribute}: {listing(known, 5)}."
         )
-    return np.array([places[name] for name in names], np.int64)
+    return places
 
 
 def _needs(what: str, parameter: str) -> str:
     return (
         f"{what} needs a model that was fitted with {parameter} set to a column of X."
     )
+
+
+def _score_slope(strengths: NDArray, odds: Odds) -> float:
+    """Fit ``expit(slope * edge)`` to the expected scores of a round robin."""
+    some = np.sort(strengths)[:: 1 + (len(strengths) - 1) // _MAX_MATCHED]
+    edges = some[:, None] - some
+    if not len(edges := edges[edges > 0]):
+        return 1.0
+    scores = odds.averaged().chances(edges[:, None]) @ (np.sign(odds.grades) + 1) / 2
+    steepest = 2 * odds.sizes[-1]
+
+    def excess(slope: float) -> float:
+        return edges @ (scores - expit(slope * edges))
+
+    return brentq(excess, 0, steepest) if excess(0) > 0 > excess(steepest) else 1.0
+
+
+def _best_pairs(draws: NDArray, odds: Odds, noise: float, n: int) -> NDArray:
+    """Return n pairs of columns of `draws`, for edges with this variance of `noise`.
+
+    The chance that two players are shown in the wrong order falls with the variance of
+    their difference, and most where a tie is plausible. So the aim is the sum of those
+    variances, each weighted by the posterior density of a tie. Under a normal
+    approximation a contest lowers it by an amount that does not depend on its result,
+    so a batch is built greedily, each choice allowing for those before it.
+    """
+    means, covariance = draws.mean(axis=0), np.cov(draws.T, bias=True)
+    gaps, variances = means[:, None] - means, _of_differences(covariance)
+    deviations = np.sqrt(variances + np.finfo(float).tiny)
+    errors = 1 / _information(gaps, np.sqrt(variances + noise), odds) + noise
+    # Relative to the closest call, so that the weights cannot all underflow.
+    logs = -((gaps / deviations).clip(-1e6, 1e6) ** 2) / 2 - np.log(deviations)
+    np.fill_diagonal(logs, -np.inf)
+    weights = np.exp(logs - logs.max())
+    laplacian = np.diag(weights.sum(axis=1)) - weights
+    reach, pairs = covariance @ laplacian @ covariance, np.empty((n, 2), np.int64)
+    for pair in pairs:
+        totals = errors + _of_differences(covariance)
+        gains = _of_differences(reach) / totals
+        np.fill_diagonal(gains, -1)
+        a, b = pair[:] = np.unravel_index(gains.argmax(), gains.shape)
+        moved = (covariance[a] - covariance[b]) / np.sqrt(totals[a, b])
+        pulled = (reach[a] - reach[b]) / np.sqrt(totals[a, b]) - gains[a, b] * moved / 2
+        covariance -= np.outer(moved, moved)
+        reach -= np.outer(moved, pulled) + np.outer(pulled, moved)
+    # The sides take turns, lest an advantage of going first favour some players.
+    pairs.sort(axis=1)
+    pairs[1::2] = pairs[1::2, ::-1]
+    return pairs
+
+
+def _of_differences(matrix: NDArray) -> NDArray:
+    return (matrix.diagonal()[:, None] + matrix.diagonal() - 2 * matrix).clip(0)
+
+
+def _information(gaps: NDArray, deviations: NDArray, odds: Odds) -> NDArray:
+    """Return the expected Fisher information of a contest about a normal edge."""
+    edges = np.linspace(0, (abs(gaps) + _NODES[-1] * deviations).max(), _N_EDGES)
+    chances, halves = odds.averaged().chances(edges[:, None]), odds.grades / 2
+    table = (chances * (halves - (chances @ halves)[:, None]) ** 2).sum(axis=1)
+    out = np.zeros(gaps.shape)
+    for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
+        out += weight * np.interp(abs(gaps + node * deviations), edges, table)
+    return out

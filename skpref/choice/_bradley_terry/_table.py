@@ -1,60 +1,434 @@
-"""The columns of a leaderboard, and the scales on which it can be shown."""
+"""From the user's table to numbered contests: roles of columns, names, and merging.
 
-import math
+`read_training` and `read_contests` are the only ways in. What follows sees just arrays.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import date
+from itertools import combinations
+from numbers import Integral, Number, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
-from scipy.special import expit
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from skpref._sampling._draws import ranks_by, summarise
-from skpref._validation import check_option
-from skpref.choice._bradley_terry._forecast import Odds
+from skpref._data._columns import (
+    Labels,
+    in_order,
+    plain,
+    read_numbers,
+    read_table,
+    read_target,
+)
+from skpref._data._dates import read_drift, read_times, refuse_stray_times
+from skpref._data._rows import group_rows
+from skpref._data._units import pull_in_strays
+from skpref._sampling._drift import periods_of
+from skpref._validation import check_weights, listing, warn
+from skpref.choice._bradley_terry._outcomes import Outcomes, by_winner, read_outcomes
 
-# The origin and the unit of Elo's scale, on which 400 points are odds of ten to one.
-_ELO = 1000.0, 400 / math.log(10)
-# Expected scores are matched among at most this many players, from across the board.
-_MAX_MATCHED = 100
-
-
-def origin_and_unit(scale: str, strengths: NDArray, odds: Odds) -> tuple[float, float]:
-    """Return what turns a strength into a rating on `scale`."""
-    check_option("scale", scale, ["log", "elo", "elo_score"])
-    if scale == "log":
-        return 0.0, 1.0
-    return _ELO[0], _ELO[1] * (1 if scale == "elo" else _score_slope(strengths, odds))
-
-
-def _score_slope(strengths: NDArray, odds: Odds) -> float:
-    """Fit ``expit(slope * edge)`` to the expected scores of a round robin."""
-    some = np.sort(strengths)[:: 1 + (len(strengths) - 1) // _MAX_MATCHED]
-    edges = some[:, None] - some
-    if not len(edges := edges[edges > 0]):
-        return 1.0
-    scores = odds.averaged().chances(edges[:, None]) @ (np.sign(odds.grades) + 1) / 2
-    steepest = 2 * odds.sizes[-1]
-
-    def excess(slope: float) -> float:
-        return edges @ (scores - expit(slope * edges))
-
-    return brentq(excess, 0, steepest) if excess(0) > 0 > excess(steepest) else 1.0
+# The numbers of a player who was not seen in `fit`, and of an empty place in a team.
+STRANGER, ABSENT = -1, -2
+# What turning a whole number or a date into text may add to it.
+_AS_TEXT = re.compile(r"([-\d]+)(?:\.0| 00:00:00)")
+# A covariate with 0 among at most this many values is a flag or a count. One that looks
+# like an id is judged from this many contests, and must have a trend of this t value.
+_FEW_VALUES, _LEAST_CONTESTS, _CLEAR_TREND = 5, 20, 4.0
 
 
-def leaderboard(
-    draws: NDArray, records: NDArray, interval: float, origin: float, unit: float
-) -> dict[str, NDArray]:
-    """Describe each player, from draws of the strengths and wins, draws and losses."""
-    strengths = summarise("strength", draws, interval)
-    ranks = summarise(
-        "rank", ranks_by(draws), interval, ranks_by(strengths["strength"])
-    )
-    whole = (records % 1 == 0).all()
-    wins, drawn, losses = records.astype(np.int64 if whole else float)
-    return {
-        **{name: origin + unit * values for name, values in strengths.items()},
-        **ranks,
-        "contests": wins + drawn + losses,
-        "wins": wins,
-        "draws": drawn,
-        "losses": losses,
+class Contests(NamedTuple):
+    """Contests along the last axis of each field.
+
+    `lineups` has the axes (side, slot, contest), and `covariates` a row for each
+    feature. Without times or groups, those are all 0.
+    """
+
+    lineups: NDArray
+    covariates: NDArray
+    times: NDArray
+    groups: NDArray
+
+    def select(self, rows: Any) -> "Contests":
+        """Return some of the contests."""
+        return Contests(*(field[..., rows] for field in self))
+
+    def distinct(self) -> tuple["Contests", NDArray]:
+        """Return the distinct contests, and each original's place among them."""
+        first, second = self.lineups
+        pairs = first * (second.max() + 1 - ABSENT) + second
+        context = [x for x in (self.times, self.groups) if x.any()]
+        examples, places = group_rows(*pairs, *context, *self.covariates)
+        return self.select(examples), places
+
+    def appearances(self) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the contest, the player and the side's sign, of all who took part."""
+        by_contest = self.lineups.transpose(2, 0, 1)
+        contests, sides, _ = present = np.nonzero(by_contest != ABSENT)
+        return contests, by_contest[present], 1.0 - 2 * sides
+
+    def surplus(self) -> NDArray:
+        """Return how many more players the first side has."""
+        sizes = (self.lineups != ABSENT).sum(axis=1)
+        return sizes[0] - sizes[1]
+
+
+class Tally(NamedTuple):
+    """Distinct contests, and the weight of each (contest, grade) in `counts`."""
+
+    contests: Contests
+    counts: sparse.csr_array
+    grades: NDArray
+
+    @property
+    def totals(self) -> NDArray:
+        """The weight of each contest."""
+        return self.counts @ np.ones(len(self.grades))
+
+    def fold(self) -> "Tally":
+        """Merge contests with their mirror images, in which the sides are swapped."""
+        lineups, covariates, *context = self.contests
+        swap = lineups[0, 0] > lineups[1, 0]
+        contests, places = Contests(
+            np.where(swap, lineups[::-1], lineups),
+            np.where(swap, -covariates, covariates),
+            *context,
+        ).distinct()
+        mirrors = (self.grades == -self.grades[:, None]).argmax(axis=1)
+        old = self.counts.tocoo()
+        ends = places[old.row], np.where(swap[old.row], mirrors[old.col], old.col)
+        shape = len(contests.times), len(self.grades)
+        return Tally(contests, sparse.csr_array((old.data, ends), shape), self.grades)
+
+    def records(self) -> tuple[NDArray, NDArray]:
+        """Return the distinct (player, period, group), and its (wins, draws, losses).
+
+        Both have a row for each of the three.
+        """
+        rows, players, signs = self.contests.appearances()
+        _, _, periods, groups = self.contests
+        keys = np.array([players, periods[rows], groups[rows]])
+        examples, places = group_rows(*keys)
+        results = (self.counts @ by_winner(self.grades))[rows].T
+        results = np.where(signs > 0, results, results[::-1])
+        sums = np.array([np.bincount(places, x) for x in results])
+        return keys[:, examples].astype(np.int32), sums
+
+
+class Coding(NamedTuple):
+    """How X becomes numbers, as `fit` found it.
+
+    `layout` has the positions of the columns in each role: ``first``, ``second``,
+    ``time``, ``group`` and ``covariates``. `dated` says whether the times are dates.
+    """
+
+    layout: dict[str, list[int]]
+    players: NDArray
+    groups: NDArray
+    dated: bool
+
+
+class Training(NamedTuple):
+    """The training data, whose times are `periods` with these first and last times."""
+
+    coding: Coding
+    outcomes: Outcomes
+    tally: Tally
+    periods: tuple[NDArray, NDArray] | None
+    covariate_names: NDArray
+
+
+def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training:
+    """Check, number and merge the arguments of `fit`."""
+    columns, names = read_table(estimator, X, True, min_columns=2)
+    layout = _find_layout(estimator, names)
+    labels = _read_names(columns, names, layout)
+    target = read_target(y, len(columns[0]))
+    weights = check_weights(sample_weight, len(target.codes))
+    sides = [labels[i] for i in layout["first"] + layout["second"]]
+    side_names = [names[layout[side][0]] for side in ("first", "second")]
+    outcomes = read_outcomes(target, weights, estimator.outcomes, sides, side_names)
+    players = _distinct_names(sides, weights, "players")
+    for i in layout["group"]:
+        if len(gaps := np.flatnonzero(labels[i].codes < 0)):
+            raise ValueError(
+                f"Column {names[i]!r} of X lacks a group in rows {listing(gaps)}. Fill "
+                "them in, or drop those rows."
+            )
+    groups = _distinct_names([labels[i] for i in layout["group"]], weights, "groups")
+
+    used, coding = weights > 0, Coding(layout, players, groups, False)
+    contests, _ = _numbered(columns, names, labels, coding, used)
+    periods = None
+    for i in layout["time"]:
+        times, dated = read_times(columns[i], f"Column {names[i]!r} of X")
+        if "drift_time" not in read_drift(estimator.drift, True, dated):
+            refuse_stray_times(times, dated, used)
+        numbers, starts, ends = periods_of(times[used])
+        contests = contests._replace(times=np.zeros(len(used), np.int64))
+        contests.times[used] = numbers
+        periods, coding = (starts, ends), coding._replace(dated=dated)
+
+    rows = slice(None) if used.all() else used
+    contests, places = contests.select(rows).distinct()
+    options = outcomes.options[target.among(outcomes.labels)[rows]]
+    shape = len(contests.times), len(outcomes.grades)
+    counts = sparse.csr_array((weights[rows], (places, options)), shape)
+    tally, names = Tally(contests, counts, outcomes.grades), names[layout["covariates"]]
+    if len(names):
+        if estimator.covariates is None:
+            _refuse_ids(tally, names)
+        of_rows = np.full(len(used), -1)
+        of_rows[rows] = places
+        x = pull_in_strays(contests.covariates, tally.totals, names, of_rows)
+        tally = tally._replace(contests=contests._replace(covariates=x))
+    _warn_about_islands(contests, players)
+    return Training(coding, outcomes, tally, periods, names)
+
+
+def read_contests(estimator: Any, X: Any, coding: Coding) -> Contests:
+    """Check and number the contests to be predicted."""
+    columns, names = read_table(estimator, X, False, min_columns=2)
+    labels = _read_names(columns, names, coding.layout)
+    contests, unseen = _numbered(columns, names, labels, coding, True)
+    for i in coding.layout["time"]:
+        times, _ = read_times(columns[i], f"Column {names[i]!r} of X", coding.dated)
+        contests = contests._replace(times=times)
+    if len(unseen):
+        warn(
+            f"The players {listing(unseen)} were not seen in fit, so they get the "
+            "prior. If they should be known, check players_."
+        )
+    return contests
+
+
+def places_among(names: Iterable, known: NDArray) -> NDArray:
+    """Return each name's place in `known`, or -1.
+
+    A name that is not there is sought by its `_spelling`, and then in any capitals.
+    """
+    names = plain(names)
+    places = np.full(len(names), -1)
+    for key in (lambda name: name), _spelling, _caseless:
+        if (lost := places < 0).any():
+            index = {key(name): place for place, name in enumerate(known)}
+            places[lost] = [index.get(key(name), -1) for name in names[lost]]
+    return places
+
+
+def _find_layout(estimator: Any, names: NDArray) -> dict[str, list[int]]:
+    """Find the columns that the estimator's parameters name, and place the rest."""
+    layout = {
+        role: [] if key is None else [_position(role, key, names)]
+        for role, key in [("time", estimator.time), ("group", estimator.group)]
     }
+    layout["covariates"] = _positions("covariates", estimator.covariates, names)
+    taken = [i for places in layout.values() for i in places]
+    if (sides := estimator.sides) is None:
+        teams = [[i] for i in range(len(names)) if i not in taken][:2]
+        if len(teams) < 2:
+            raise ValueError(
+                "X needs two columns of players besides those of time, group and "
+                f"covariates, but has only the columns {listing(names)}."
+            )
+    else:
+        pair = sides if isinstance(sides, list | tuple) else []
+        teams = [_positions("sides", keys, names) for keys in pair]
+        if len(teams) != 2 or not all(teams):
+            raise ValueError(
+                "sides must name the columns of each of two sides, as in "
+                f"(['a1', 'a2'], ['b1', 'b2']); got {sides!r}."
+            )
+    layout["first"], layout["second"] = teams
+    taken += teams[0] + teams[1]
+    if twice := {i for i in taken if taken.count(i) > 1}:
+        raise ValueError(
+            f"sides, time, group and covariates name {listing(names[sorted(twice)])} "
+            "more than once. Each column has one role; copy it if it needs two."
+        )
+    if estimator.covariates is None:
+        layout["covariates"] = [i for i in range(len(names)) if i not in taken]
+    return layout
+
+
+def _positions(role: str, keys: Any, names: NDArray) -> list[int]:
+    keys = [] if keys is None else [keys] if np.ndim(keys) == 0 else keys
+    return [_position(role, key, names) for key in keys]
+
+
+def _position(role: str, key: Any, names: NDArray) -> int:
+    if not isinstance(key, bool | np.bool_) and np.ndim(key) == 0:
+        if key in list(names):
+            return list(names).index(key)
+        if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
+            return int(key) % len(names)
+    given = repr(key) if np.ndim(key) == 0 else f"a whole {type(key).__name__}"
+    raise ValueError(
+        f"{role} must give the label or position of a column of X, but has {given}. "
+        f"The columns are {listing(names)}."
+    )
+
+
+def _read_names(columns: list, names: NDArray, layout: dict) -> dict[int, Labels]:
+    """Read the columns of players and groups, by position. An empty cell is -1."""
+    labels = {}
+    for i in layout["first"] + layout["second"] + layout["group"]:
+        try:
+            labels[i] = Labels.read(columns[i])
+        except TypeError as error:
+            raise TypeError(
+                f"Each name in column {names[i]!r} of the X argument must be a string, "
+                f"a number or another hashable value ({error}). For teams, give each "
+                "player a column, and name the columns in sides."
+            ) from error
+        labels[i].codes[labels[i].missing()] = -1
+    for side in layout["first"], layout["second"]:
+        if len(rows := np.flatnonzero(np.all([labels[i].codes < 0 for i in side], 0))):
+            raise ValueError(
+                f"{'Column' if len(side) == 1 else 'The side'} {listing(names[side])} "
+                f"of X lacks a name (it is NaN, infinite or blank) in rows "
+                f"{listing(rows)}. Fill them in, or drop those rows. If a player is "
+                "called 'NA' or 'None', read the file with keep_default_na=False."
+            )
+    return labels
+
+
+def _distinct_names(columns: list[Labels], weights: NDArray, what: str) -> NDArray:
+    """Return, in order, one name for each `_spelling` that has some weight."""
+    used = (x.values[np.bincount(x.codes + 1, weights)[1:].nonzero()] for x in columns)
+    names = in_order(name for values in used for name in values)
+    names = in_order({_spelling(name): name for name in names[::-1]}.values())
+    alike: dict[Any, list] = {}
+    for name in names:
+        alike.setdefault(_caseless(name), []).append(name)
+    if doubles := [some for some in alike.values() if len(some) > 1]:
+        warn(
+            f"Some names differ only in capitals, and count as different {what}: "
+            f"{listing(doubles, 5)}. To join them, use .str.casefold() on each column."
+        )
+    return names
+
+
+def _spelling(name: Any) -> Any:
+    """Return what is left of a name without its type, Unicode form and extra spaces."""
+    if not isinstance(name, str | Number | date):
+        return name
+    text = " ".join(unicodedata.normalize("NFC", str(name)).split())
+    return match[1] if (match := _AS_TEXT.fullmatch(text)) else text
+
+
+def _caseless(name: Any) -> Any:
+    return text.casefold() if isinstance(text := _spelling(name), str) else text
+
+
+def _numbered(
+    columns: list, names: NDArray, labels: dict[int, Labels], coding: Coding, used: Any
+) -> tuple[Contests, NDArray]:
+    """Return the contests without their times, and the names of any strangers."""
+    layout, n_rows, n_players = coding.layout, len(columns[0]), len(coding.players)
+    sides = layout["first"], layout["second"]
+    # Strangers are numbered after the players, until they are known not to meet twice.
+    met = in_order(name for i in sides[0] + sides[1] for name in labels[i].values)
+    unseen = met[places_among(met, coding.players) < 0]
+    everyone, slots = np.r_[coding.players, unseen], {}
+    lineups = np.full((2, max(map(len, sides)), n_rows), ABSENT)
+    for lineup, side in zip(lineups, sides, strict=True):
+        for slot, i in zip(lineup, side, strict=False):
+            places = places_among(labels[i].values, everyone)
+            slot[:], slots[i] = np.r_[places, ABSENT][labels[i].codes], slot
+    _refuse_doubles(slots, names, everyone, used)
+    if len(unseen):
+        lineups[lineups >= n_players] = STRANGER
+    if lineups.shape[1] > 1:  # The order within a side means nothing.
+        lineups = -np.sort(-lineups, axis=1)
+    groups = none = np.zeros(n_rows, np.int8)
+    for i in layout["group"]:
+        places = places_among(labels[i].values, coding.groups)
+        groups = np.r_[places, -1][labels[i].codes]
+    rest = layout["covariates"]
+    remedy = (
+        "A column that names no player is taken for a number that favours the first "
+        "side. Drop the column, encode it, or name it as sides, time or group."
+    )
+    covariates = read_numbers([columns[i] for i in rest], names[rest], n_rows, remedy)
+    return Contests(lineups, covariates, none, groups), unseen
+
+
+def _refuse_doubles(
+    slots: dict[int, NDArray], names: NDArray, players: NDArray, used: Any
+) -> None:
+    """Refuse a player who is in a contest twice.
+
+    In two columns of numbers that only gets a warning, since scikit-learn requires that
+    every classifier take any matrix of integers. Such a row moves no strength.
+    """
+    for (i, one), (j, other) in combinations(slots.items(), 2):
+        if not len(rows := np.flatnonzero((one == other) & (one >= 0) & used)):
+            continue
+        twice = players[np.unique(one[rows])]
+        fault = "meets itself" if len(slots) == 2 else "is listed twice"
+        message = (
+            f"A player {fault} in rows {listing(rows)} ({listing(twice)}), which says "
+            f"nothing of its strength. Keep the rows where X[{names[i]!r}] != "
+            f"X[{names[j]!r}]."
+        )
+        if len(slots) > 2:
+            raise ValueError(f"{message} For an absent player, leave the cell empty.")
+        if not all(isinstance(player, Real) for player in twice):
+            raise ValueError(message)
+        warn(message)
+
+
+def _refuse_ids(tally: Tally, names: NDArray) -> None:
+    """Refuse covariates that number or date the rows, and favour no side."""
+    columns = zip(tally.contests.covariates, names, strict=True)
+    if ids := [name for values, name in columns if _is_id(values, tally)]:
+        raise ValueError(
+            f"The columns {listing(ids)} of X look like ids or dates: whole numbers "
+            "that never favour the second side, and do not follow the results. Drop "
+            "them, or name them as group or time. For a measurement, pass the "
+            "difference between the sides. If they do favour the first side, list all "
+            f"such columns, as in covariates={names.tolist()!r}."
+        )
+
+
+def _is_id(values: NDArray, tally: Tally) -> bool:
+    totals = tally.totals
+    # An id may be -1 for unknown.
+    if values.min() < -1 or (values % 1).any() or totals.sum() < _LEAST_CONTESTS:
+        return False
+    levels, places = np.unique(values, return_inverse=True)
+    sizes = np.bincount(places, totals)
+    zeros = sizes[levels == 0].sum()
+    is_count = 2 * zeros > sizes.sum() or (zeros and len(levels) <= _FEW_VALUES)
+    if is_count or len(levels) == 1 or not levels.sum():
+        return False
+    # Regress who won on the value. Ids may differ in their results without a trend, so
+    # the error variance is at least that of the levels around the line.
+    signs, counts = np.sign(tally.grades), tally.counts.sum(axis=0)
+    signs = signs - np.average(signs, weights=counts)
+    means = np.bincount(places, tally.counts @ signs) / sizes
+    levels = levels - np.average(levels, weights=sizes)
+    explained = (sizes * levels @ means) ** 2 / (sizes @ levels**2)
+    between = (sizes @ means**2 - explained) / max(len(levels) - 2, 1)
+    variance = max(np.average(signs**2, weights=counts), between)
+    return explained <= _CLEAR_TREND**2 * variance
+
+
+def _warn_about_islands(contests: Contests, players: NDArray) -> None:
+    """Name the groups of players between which there was no contest."""
+    n, (rows, others, _) = len(players), contests.appearances()
+    ends = contests.lineups[0, 0, rows], others
+    links = sparse.coo_array((np.ones(len(others), bool), ends), (n, n))
+    n_groups, labels = connected_components(links, directed=False)
+    if n_groups > 1:
+        smallest = np.bincount(labels).argsort(kind="stable")[:10]
+        shown = "; ".join(f"[{listing(players[labels == g], 5)}]" for g in smallest)
+        warn(
+            f"The players fall into {n_groups:,} groups that never met: {shown}. "
+            "Only the prior places one group against another. Fit them apart, or "
+            "add contests that link them."
+        )

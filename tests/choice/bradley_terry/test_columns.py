@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from skpref import BradleyTerryClassifier
-from skpref.choice._bradley_terry import _inference
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-01", "2024-02-01", "2024-03-01"] * 2))
 X = pd.DataFrame({"when": DAYS, "a": [*"xxyyzz"], "b": [*"yyzzxx"]})
@@ -32,6 +31,9 @@ def fit(X=X, y=WON, weights=WEIGHTS, **parameters):
         DAYS.dt.to_period("M"),
         DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
         DAYS - DAYS[0],
+        DAYS.dt.strftime("%Y%m%d").astype(int),
+        DAYS.dt.strftime("%Y%m%d"),
+        DAYS.dt.strftime("%Y%m").astype(int),
         DAYS.dt.day_of_year,
         DAYS.dt.day_of_year.astype(str),
         DAYS.dt.day_of_year * 86400.0 + 1.7e9,
@@ -113,42 +115,133 @@ def test_so_are_questions_that_the_fit_cannot_answer(call, message):
         call()
 
 
-LONG = X.iloc[np.arange(30) % 6]
+LONG, RESULTS = X.iloc[np.arange(30) % 6], np.arange(30) % 4 > 0
 
 
 @pytest.mark.parametrize(
     ("table", "parameters", "message"),
     [
         (LONG.replace({"b": {"x": "X"}}), {}, r"capitals.*\['X', 'x'\]"),
-        (LONG.replace({"a": {"x": "é"}, "b": {"x": "e\u0301"}}), {}, "Unicode form"),
         (LONG.assign(g=["Clay", "clay"] * 15), {"group": "g"}, "different groups"),
-        (LONG.assign(n=np.arange(30) * 7 % 30), {}, "'n' look like ids or dates"),
-        (LONG.assign(n=2020 + np.arange(30) % 3), {}, "'n' look like ids or dates"),
-        (LONG.assign(matchId=np.arange(30) % 4), {}, "'matchId' look like ids"),
-        (LONG.assign(when=[20231231, 20240101] * 15), {}, "dates written as numbers"),
-        (LONG.assign(when=[*range(1990, 2019), 9999]), {}, "9999.* very far"),
         (LONG.assign(g=1), {"group": "g"}, "in one group"),
         (LONG.assign(g=np.arange(30)), {"group": "g"}, "No player has two contests"),
     ],
 )
-def test_doubtful_columns_get_a_warning(table, parameters, message):
+def test_weak_columns_get_a_warning(table, parameters, message):
     with pytest.warns(UserWarning, match=message):
-        fit(table, np.arange(30) % 4 > 0, None, **parameters)
+        fit(table, RESULTS, None, **parameters)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [("é", "e\u0301"), ("x y", " x  y"), (1, "1"), (1, "1.0")]
+)
+@pytest.mark.filterwarnings("error")
+def test_spellings_of_one_name_are_one_player(left, right):
+    table = X.astype({"a": object, "b": object})
+    model = fit(table.replace({"a": {"x": left}, "b": {"x": right}}))
+    assert sorted(model.strengths_) == pytest.approx(sorted(fit().strengths_), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "asked"),
+    [
+        ([0, 1], ["0", "1"]),
+        (["0", "1"], [0, 1]),
+        ([0.0, 1.0], ["0.0", "1.0"]),
+        (["0", "1"], [0.0, 1.0]),
+        (["clay", "grass"], ["Clay", "grass "]),
+        (list(DAYS[:2]), ["2024-01-01", "2024-02-01"]),
+    ],
+)
+def test_groups_are_known_in_another_type_or_spelling(fitted, asked):
+    model = fit(X.assign(when=fitted * 3), time=None, group="when")
+    known, other, new = (
+        model.predict_proba(X.assign(when=x * 3)) for x in (fitted, asked, [7, 8])
+    )
+    assert_array_equal(other, known)
+    assert abs(new - known).max() > 0.1
+    assert model.summary(group=asked[1]).equals(model.summary(group=fitted[1]))
 
 
 @pytest.mark.filterwarnings("error")
-def test_true_covariates_get_none():
-    table = LONG.assign(home=1, lead=np.arange(30) - 9, rest=np.arange(30) % 5)
-    assert len(fit(table, np.arange(30) % 4 > 0, None).coef_) == 3
+def test_so_are_players():
+    table = X.replace({"x": "1", "y": "2", "z": "3"})
+    model, numbers = fit(table), table.astype({"a": int, "b": float})
+    assert_array_equal(model.predict_proba(numbers), model.predict_proba(table))
 
 
-def test_a_warm_start_warns_if_it_gets_only_the_new_contests():
-    model = fit(warm_start=True)
-    with pytest.warns(UserWarning, match="earlier contests are forgotten"):
-        model.fit(X.assign(when=DAYS + pd.Timedelta(days=90)), WON)
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(30),
+        np.arange(30) * 7 % 11,
+        np.arange(30) * 7 % 11 - 1,
+        np.arange(30) % 3 + 1,
+        np.arange(30) % 2 + 2020,
+    ],
+)
+def test_ids_are_no_covariates_unless_they_are_listed(values):
+    table = LONG.assign(n=values)
+    with pytest.raises(ValueError, match=r"'n' of X look like ids.*covariates=\['n'\]"):
+        fit(table, RESULTS, None)
+    assert len(fit(table, RESULTS, None, covariates=["n"]).coef_) == 1
+    without, ignoring = (
+        fit(LONG, RESULTS, None),
+        fit(table, RESULTS, None, covariates=[]),
+    )
+    assert_array_equal(ignoring.predict_proba(table), without.predict_proba(LONG))
 
 
-def test_very_many_players_get_fewer_draws(monkeypatch):
-    monkeypatch.setattr(_inference, "_MAX_STRENGTHS", 3 * 400)
-    model = BradleyTerryClassifier(time="when", inference="laplace").fit(X, WON)
-    assert model.posterior_["strengths"].shape == (4, 100, 3)
+def test_real_workers_and_prompts_are_no_covariates(cached):
+    data = pd.read_csv(cached("paired/llmfao-workers.csv"))
+    outcomes = {"left": "first", "right": "second", "tie": "draw"}
+    for column in "worker", "prompt", "comparison":
+        with pytest.raises(ValueError, match="look like ids"):
+            table = data[["left", "right", column]]
+            fit(table, data["winner"], None, time=None, outcomes=outcomes)
+
+
+@pytest.mark.filterwarnings("error")
+def test_true_covariates_pass_whatever_their_names():
+    rng, table = np.random.default_rng(0), X.iloc[np.arange(600) % 6]
+    table = table.assign(
+        home=1,
+        prompt=rng.integers(-9, 10, 600),
+        round=rng.integers(5, size=600),
+        cards=rng.geometric(0.6, 600) - 1,
+        share=rng.random(600),
+        miles=rng.integers(100, 900, 600),
+    )
+    model = fit(table, rng.logistic(table["miles"] / 200 - 2.5) > 0, None)
+    assert model.coef_[-1] == pytest.approx(1 / 200, abs=0.0015)  # 3 standard errors.
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2204-01-01"])
+def test_a_stray_time_is_refused_unless_the_time_to_revert_is_given(stray):
+    dates = pd.date_range("2024-01-01", periods=29, freq="W").astype(str)
+    table = LONG.assign(when=[*dates, stray])
+    with pytest.raises(ValueError, match=f"{stray}.* in rows 29 lie very far.*drift="):
+        fit(table, RESULTS, None)
+    assert fit(table, RESULTS, None, drift=("auto", 365)).drift_time_ == 365
+
+
+def test_the_first_day_of_the_next_season_is_no_stray():
+    hours = pd.date_range("2024-01-01", periods=29, freq="h")
+    model = fit(LONG.assign(when=[*hours, pd.Timestamp("2025")]), RESULTS, None)
+    assert model.history()["time"].max() == pd.Timestamp("2025")
+
+
+def test_a_warm_start_refuses_only_the_new_contests():
+    model, later = fit(warm_start=True), X.assign(when=DAYS + pd.Timedelta(days=90))
+    with pytest.raises(
+        ValueError, match=r"old contests with the new.*warm_start=False"
+    ):
+        model.fit(later, WON)
+    assert len(model.set_params(warm_start=False).fit(later, WON).history()) == 6
+
+
+def test_very_many_draws_of_strengths_are_cut():
+    ring = np.c_[np.arange(2**11), np.roll(np.arange(2**11), 1)]
+    model = BradleyTerryClassifier(inference="laplace", prior_scale=1, n_iter=10**9)
+    model.fit(ring, ring[:, 0] % 2)
+    assert model.posterior_["strengths"].shape == (4, 2**11, 2**11)

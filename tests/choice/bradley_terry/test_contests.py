@@ -43,7 +43,9 @@ def test_names_of_any_type_give_the_same_fit(table):
     assert list(model.summary().index) == list(model.players_)
 
 
-@pytest.mark.parametrize(("first", "second"), [(1, 0), (1, -1), (1, 2), ("a", "b")])
+@pytest.mark.parametrize(
+    ("first", "second"), [(1, 0), (1, -1), (1, 2), ("a", "b"), ("first", "second")]
+)
 @pytest.mark.filterwarnings("error")
 def test_clear_labels_need_no_outcomes(first, second):
     model = fit(y=pd.Series(np.where(WON, first, second)))
@@ -51,9 +53,13 @@ def test_clear_labels_need_no_outcomes(first, second):
     assert model.predict(X)[0] == first
 
 
-def test_otherwise_the_greater_label_is_first_with_a_warning():
-    with pytest.warns(UserWarning, match="'win' is taken for the first"):
-        model = fit(y=np.where(WON, "win", "loss"))
+@pytest.mark.parametrize("table", [X, X.map(ord), X.map(ord).to_numpy().tolist()])
+@pytest.mark.parametrize(("first", "second"), [("A", "B"), ("a", "draw"), (2, 0)])
+def test_other_labels_do(table, first, second):
+    y = np.where(WON, first, second)
+    with pytest.raises(ValueError, match="does not say which side won.*outcomes="):
+        fit(table, y)
+    model = fit(table, y, outcomes={first: "first", second: "second"})
     assert_array_equal(model.strengths_, fit().strengths_)
 
 
@@ -91,6 +97,7 @@ def test_weights_equal_repeats_in_any_order_and_zero_leaves_a_row_out():
         (X.assign(b=[*"yyzyxx"]), WON, None, r"itself in rows 3 \('y'\).*!= X\['b'\]"),
         (X.assign(b=[*"yyzzx", None]), WON, None, "'b' of X lacks a name.*rows 5"),
         (X.assign(a=[" ", *"xyyzz"]), WON, None, "'a' of X lacks a name.*rows 0"),
+        (X.assign(b=[*"yyzzx", "z "]), WON, None, "itself in rows 5"),
         (X.assign(note="rain"), WON, None, "'note' of X must hold numbers"),
         (X.assign(day=pd.Timestamp(0)), WON, None, "'day' of X must hold numbers"),
         (X.assign(rest=np.nan), WON, None, "'rest' of X is NaN"),
@@ -116,7 +123,6 @@ def test_mistakes_are_refused_with_the_fix(table, y, outcomes, message):
     ("table", "message"),
     [
         (X.assign(a=[*"xxyypp"], b=[*"yyzzqq"]), r"never met: \['p', 'q'\]; \['x'"),
-        (X.assign(b=[*"yyzz", "x ", "x "]), "differ only in type or in spaces"),
         (X.assign(b=[*"yyzzzz"]).map(ord), "meets itself in rows 4, 5"),
         (X.assign(home=0), "'home' never differ"),
     ],

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 
 from skpref import BradleyTerryClassifier
-from skpref.choice._bradley_terry import _callers
 
 GRADES, TRUTH = np.arange(-3, 4), np.array([-0.6, -0.1, 0.2, 0.5])
 NU = np.array([0.1, 0.5, 1, 0.8, 1, 0.5, 0.1])
@@ -81,44 +81,95 @@ def test_a_share_of_a_win_gets_a_recipe_that_works(outcomes):
     assert fitted.predict_proba(table)[0, 1] == pytest.approx(0.8, abs=0.01)
 
 
+@pytest.mark.parametrize("stray", [15, -99, 999])
+@pytest.mark.filterwarnings("error")
+def test_a_stray_margin_counts_as_the_widest_ordinary_one(stray):
+    y = np.r_[stray, MARGINS[1:600]]
+    found, capped = (model("margin").fit(X[:600], x) for x in (y, y.clip(-3, 3)))
+    assert_allclose(found.outcome_probabilities(X), capped.outcome_probabilities(X))
+    assert list(found.classes_) == sorted({*y})
+
+
+def test_a_recurring_one_is_refused_unless_it_is_spelt_out():
+    y = np.r_[MARGINS[:590], [99] * 10]
+    with pytest.raises(ValueError, match=r"margins 99 in rows 590, 591.*outcomes="):
+        model("margin").fit(X[:600], y)
+    assert 99 in model({g: g for g in np.unique(y)}).fit(X[:600], y).classes_
+
+
+def test_real_margins_need_no_cap_in_any_year(cached):
+    data = pd.read_csv(cached("paired/football.csv"))
+    for _, year in data.groupby(data["date"].str[:4]):
+        y = year["home_score"] - year["away_score"]
+        fitted = model("margin", prior_scale=0.5, n_iter=2).fit(X[: len(y)], y)
+        assert {*y} <= {*fitted.classes_}
+
+
+def held_out(outcomes, y, n_jobs=1):
+    with parallel_config("threading", n_jobs=n_jobs):
+        board = model(outcomes)
+        return cross_val_predict(board, X, y, cv=KFold(2), method="predict_proba")
+
+
+LETTERS = np.array([*"DHA"])[np.sign(MARGINS)]
+RENUMBERED = [
+    (SIGNS, np.sign(MARGINS)),
+    (SIGNS, np.where(MARGINS > 0, 1, -1)),
+    ({1: "first", -1: "second"}, np.where(MARGINS > 0, 1, -1)),
+    ({1: "first", 2: "second", 3: "draw"}, np.array([3, 1, 2])[np.sign(MARGINS)]),
+    ({"H": 1, "A": -1, "D": 0}, LETTERS),
+    ({1: "first", 0.5: "draw", 0: "second"}, np.sign(MARGINS) / 2 + 0.5),
+    ({g: g for g in GRADES}, MARGINS),
+    ({g: g for g in range(-9, 10)}, MARGINS),
+    ("margin", MARGINS),
+]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(("outcomes", "y"), RENUMBERED)
+def test_renumbered_labels_are_refused_if_their_meaning_may_be_lost(
+    outcomes, y, n_jobs
+):
+    with pytest.raises(ValueError, match="number the sorted labels from 0"):
+        held_out(outcomes, y, n_jobs)
+
+
+@pytest.mark.parametrize(("outcomes", "y"), RENUMBERED)
+def test_and_keep_it_if_outcomes_maps_the_numbers(outcomes, y):
+    kinds = [x if outcomes == "margin" else outcomes[x] for x in np.unique(y)]
+    expected = model(outcomes).fit(X[1500:], y[1500:]).predict_proba(X[:1500])
+    assert_allclose(held_out(dict(enumerate(kinds)), y)[:1500], expected)
+
+
 @pytest.mark.parametrize(
     ("outcomes", "y"),
     [
-        (SIGNS, np.sign(MARGINS)),
-        ({1: "first", -1: "second"}, np.where(MARGINS > 0, 1, -1)),
-        ({1: "first", 2: "second", 3: "draw"}, np.array([3, 1, 2])[np.sign(MARGINS)]),
-        ({"H": 1, "A": -1, "D": 0}, np.array([*"DHA"])[np.sign(MARGINS)]),
-        ({1: "first", 0.5: "draw", 0: "second"}, np.sign(MARGINS) / 2 + 0.5),
+        (None, np.where(MARGINS > 0, 1, -1)),
+        (None, np.where(MARGINS > 0, 1, 2)),
         ({0: "first", 1: "second", 2: "draw"}, (MARGINS < 0) * 1),
-        ({g: g for g in GRADES}, MARGINS),
-        ("margin", MARGINS),
-        (SIGNS, np.where(MARGINS > 0, 1, -1)),
     ],
 )
-def test_cross_val_predict_keeps_the_labels_meaning(outcomes, y):
-    found = cross_val_predict(
-        model(outcomes), X, y, cv=KFold(2), method="predict_proba"
-    )
+def test_wins_and_losses_survive_renumbering(outcomes, y):
     expected = model(outcomes).fit(X[1500:], y[1500:]).predict_proba(X[:1500])
-    assert_allclose(found[:1500], expected)
+    assert_allclose(held_out(outcomes, y)[:1500], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("outcomes", "y"), [(SIGNS, np.where(MARGINS > 0, 1, -1)), ("margin", MARGINS)]
-)
-def test_or_refuses_if_it_is_lost(outcomes, y):
-    with (
-        pytest.raises(ValueError, match="cross_val_predict renumbers y"),
-        parallel_config("threading", n_jobs=2),
-    ):
-        cross_val_predict(model(outcomes), X, y, cv=2, method="predict_proba")
-    with pytest.raises(ValueError, match="An ensemble or"):
-        VotingClassifier([("board", model(outcomes))]).fit(X, y)
-    assert set(cross_val_predict(model(outcomes), X, y, cv=2)) <= set(y)
+def test_a_misspelt_key_is_not_matched_by_position():
+    with pytest.raises(ValueError, match=r"does not map.*{0: 'draw', 1: 'first', 2"):
+        held_out({"H": "first", "a": "second", "D": "draw"}, LETTERS)
 
 
-def test_ensembles_keep_the_labels_meaning():
-    y, board = np.sign(MARGINS), model(SIGNS)
+@pytest.mark.parametrize("outcomes", [SIGNS, "margin"])
+def test_ensembles_are_refused_signed_labels(outcomes):
+    board, y = model(outcomes), np.sign(MARGINS)
+    for ensemble in OneVsRestClassifier(board), VotingClassifier([("board", board)]):
+        with pytest.raises(ValueError, match="number the sorted labels from 0"):
+            ensemble.fit(X, y)
+    assert set(cross_val_predict(board, X, y, cv=2)) <= set(y)
+
+
+def test_ensembles_take_labels_that_count_from_0():
+    y, board = np.sign(MARGINS) + 1, model({0: "second", 1: "draw", 2: "first"})
     expected = clone(board).fit(X, y).predict_proba(X)
     for ensemble in (
         VotingClassifier([("board", board)], voting="soft"),
@@ -128,54 +179,50 @@ def test_ensembles_keep_the_labels_meaning():
         assert_allclose(ensemble.fit(X, y).predict_proba(X), expected, atol=0.05)
 
 
-def test_if_the_caller_cannot_be_told_renumbered_labels_are_refused(monkeypatch):
-    monkeypatch.setattr(_callers, "_FUNCTION", "renamed")
-    with pytest.raises(ValueError, match="has renumbered y"):
-        cross_val_predict(
-            model(SIGNS), X + 10, np.sign(MARGINS), method="predict_proba"
-        )
-
-
 @pytest.mark.parametrize("ensemble", [True, False])
 def test_string_labels_can_be_calibrated(ensemble):
     table, y = (
         pd.DataFrame(X).astype(str),
         pd.Series(np.array([*"DHA"])[np.sign(MARGINS)]),
     )
-    inner = model({"H": "first", "A": "second", "D": "draw"})
+    # Without an ensemble, it fits the labels' numbers and then the labels.
+    inner = model({"H": 1, "A": -1, "D": 0} | ({} if ensemble else {0: -1, 1: 0, 2: 1}))
     outer = CalibratedClassifierCV(inner, cv=2, ensemble=ensemble).fit(table, y)
     expected = clone(inner).fit(table, y).predict_proba(table)
     assert_allclose(outer.predict_proba(table), expected, atol=0.06)
 
 
-@pytest.mark.filterwarnings("ignore:Scoring failed")
-def test_chess_scores_get_the_recipe_for_a_log_loss():
-    y, scoring = np.sign(MARGINS) / 2 + 0.5, {"cv": 2, "scoring": "neg_log_loss"}
-    with pytest.warns(UserWarning, match=r"gives NaN.*2 \* y"):
-        cross_val_score(model({1: "first", 0.5: "draw", 0: "second"}), X, y, **scoring)
-    doubled = model({2: "first", 1: "draw", 0: "second"})
-    assert (cross_val_score(doubled, X, 2 * y, **scoring) > -1).all()
+def test_doubled_chess_scores_have_a_log_loss():
+    doubled, y = model({2: "first", 1: "draw", 0: "second"}), np.sign(MARGINS) + 1.0
+    assert (cross_val_score(doubled, X, y, cv=2, scoring="neg_log_loss") > -1).all()
 
 
-def test_a_list_and_a_frame_read_labels_alike():
-    y = np.where(MARGINS > 0, 2, 0)
-    for table in X.tolist(), pd.DataFrame(X), pd.DataFrame(X, columns=["a", "b"]):
-        with pytest.warns(UserWarning, match="2 is taken for the first"):
-            assert model().fit(table, y).strengths_.argmax() == 3
+@pytest.mark.parametrize("widest", [1, 3])
+def test_winners_listed_first_with_0_for_a_draw_need_their_own_labels(widest):
+    margins = MARGINS.clip(-widest, widest)
+    rows, y = np.where(MARGINS[:, None] > 0, X, X[:, ::-1]), abs(margins)
+    with pytest.raises(ValueError, match="one side never wins"):
+        model("margin").fit(rows, y)
+    found = model({g: g for g in np.unique(y)}).fit(rows, y)
+    expected = model("margin").fit(X, margins)
+    assert_allclose(found.predict_proba(X), expected.predict_proba(X))
 
 
-def test_advice_never_makes_losses_of_draws_coded_0():
-    rows, y = np.where(MARGINS[:, None] > 0, X, X[:, ::-1]), (MARGINS != 0) * 1
-    for outcomes, labels in (None, y * 0 + 1), ({1: "first", 0: "draw"}, y):
-        with pytest.raises(ValueError, match="-1: 'second'"):
-            model(outcomes).fit(rows, labels)
-    expected = model(SIGNS).fit(X, np.sign(MARGINS)).strengths_
-    assert_allclose(model(SIGNS).fit(rows, y).strengths_, expected)
-
-
-def test_elo_score_gives_the_expected_score():
+@pytest.mark.parametrize("scale", ["elo", "elo_score"])
+def test_elo_gives_the_expected_score(scale):
     fitted = model(SIGNS).fit([["a", "b"]] * 3, [1, 0, -1], [5e4, 4e4, 1e4])
-    a, b = fitted.summary(scale="elo_score")["strength"]
+    a, b = fitted.summary(scale=scale)["strength"]
     assert (1 / (1 + 10 ** ((b - a) / 400)), a + b) == pytest.approx((0.7, 2000), 1e-3)
-    a, b = fitted.summary(scale="elo")["strength"]
-    assert 10 ** ((a - b) / 400) == pytest.approx(5, 0.01)
+    assert np.exp(fitted.strengths_ @ [1, -1]) == pytest.approx(5, 0.01)
+
+
+def test_elo_on_real_judgements_is_that_of_draws_as_half_wins(cached):
+    data = pd.read_csv(cached("paired/llmfao.csv"))
+    table, y = data[["left", "right"]], data["winner"]
+    share = y.map({"left": 1, "tie": 0.5, "right": 0})
+    board = model({"left": 1, "tie": 0, "right": -1}).fit(table, y).summary(scale="elo")
+    halves = model().fit(
+        pd.concat([table] * 2), np.repeat([1, 0], len(y)), np.r_[share, 1 - share]
+    )
+    assert board["strength"]["GPT 4"] == pytest.approx(1172, abs=15)
+    assert (board - halves.summary(scale="elo"))["strength"].abs().mean() < 8

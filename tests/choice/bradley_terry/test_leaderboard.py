@@ -18,7 +18,7 @@ from skpref import BradleyTerryClassifier
 from skpref._sampling._density import curvature
 from skpref._sampling._metric import metric_at
 from skpref._sampling._posterior import Factor, Posterior, Prior
-from skpref.choice._bradley_terry import _design
+from skpref.choice._bradley_terry import _model
 from skpref.choice._logit import Choices, Likelihood
 from skpref.datasets import load_sample_contests
 
@@ -63,9 +63,9 @@ def test_the_likelihood_is_davidsons_with_grades(seed, grades, n_covariates, siz
     counts, sizes = rng.exponential(size=(len(grades), 9)), [*grades[grades >= 0]]
     point = size * rng.normal(size=3 + n_covariates + len(sizes))
     arguments = signs_of(*ends, 4), covariates, grades
-    design = _design.ContestDesign(*arguments)
+    design = _model.ContestDesign(*arguments)
     if grades.max() == 1:
-        design = _design.DuelDesign(*arguments, ends)
+        design = _model.DuelDesign(*arguments, ends)
     density = Likelihood(Choices(counts), design)
 
     def literal(x):
@@ -103,6 +103,26 @@ def test_an_unbeaten_player_has_the_integrated_posterior():
     assert model.rhat_ < 1.03
 
 
+@pytest.mark.filterwarnings("error")
+def test_challengers_who_meet_one_house_player_once_have_the_integrated_posterior():
+    X, y = [["house", f"c{i}"] for i in range(300)], (np.arange(300) >= 210) * 1
+    model = fit(X, y)
+    assert not model.rhat_ > 1.05
+    scales = np.exp(np.linspace(-4, 4, 81))[:, None, None]
+    house, z = np.linspace(-3, 3, 601)[:, None], norm.ppf(np.arange(0.5, 200) / 200)
+    wins = expit(scales * (house - z))
+    chance = wins.mean(axis=2, keepdims=True)
+    mass = norm.pdf(np.log(scales)) * norm.pdf(house) * chance**210 * (1 - chance) ** 90
+    again = (wins**2).mean(axis=2, keepdims=True) / chance
+    # The data hardly tell the scale, so a rematch's chance has a deviation of 0.07.
+    assert model.predict_proba(X[:1])[0, 0] == pytest.approx(
+        np.average(again, weights=mass), abs=0.035
+    )
+    with pytest.warns(UserWarning, match="not seen"):
+        stranger = model.predict_proba([["house", "new"]])[0, 0]
+    assert stranger == pytest.approx(0.7, abs=0.03)
+
+
 def test_intervals_cover_the_truth():
     rng, inside, ranks_inside = np.random.default_rng(0), [], []
     for _ in range(30):
@@ -135,7 +155,7 @@ def test_many_players_need_no_dense_hessian(monkeypatch):
 def test_paths_lengthen_only_where_players_meet_their_neighbours():
     def stretch(first, second):
         signs, grades = signs_of(first, second, 1500), np.array([1.0, -1.0])
-        design = _design.ContestDesign(signs, np.empty((0, 9000)), grades)
+        design = _model.ContestDesign(signs, np.empty((0, 9000)), grades)
         likelihood = Likelihood(Choices(np.full((2, 9000), 50.0)), design)
         density = Posterior([likelihood], Prior(1500, [Factor(slice(None), 1.0)]))
         return metric_at(density, np.zeros(1500), GO).widest(slice(None))
@@ -184,7 +204,8 @@ def test_the_summary_counts_and_rescales(league):
     assert (table["contests"] == 210).all()
     assert table["rank"].tolist() == [*range(1, 9)]
     assert table["strength"].is_monotonic_decreasing
-    assert_allclose(10 ** ((elo.iloc[:, :3] - 1000) / 400), np.exp(table.iloc[:, :3]))
+    units = (elo.iloc[:, :3] - 1000) / table.iloc[:, :3]
+    assert_allclose(units, units.iloc[0, 0])
     assert elo["strength"].mean() == pytest.approx(1000)
 
 
@@ -213,7 +234,6 @@ def test_an_unseen_player_gets_the_prior():
     assert_allclose(chances, [expected, 1 - expected, 0.5], atol=0.003)
 
 
-@pytest.mark.filterwarnings("ignore:The columns 2 look like")
 def test_covariates_agree_with_logistic_regression_in_any_units():
     rng = np.random.default_rng(0)
     x, first = rng.integers(5, size=20_000), rng.integers(3, size=20_000)

@@ -1,6 +1,7 @@
 """Groups, time and teams: against the chain, dense formulas and known truth."""
 
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from skpref import BradleyTerryClassifier
-from skpref._sampling import _evidence, _metric
-from skpref.choice._bradley_terry._timeline import Timeline, periods_of
+from skpref._sampling import _metric, _propagation
+from skpref._sampling._drift import Timeline, periods_of
 
 START = pd.Timestamp("2020-01-01")
 
@@ -131,7 +133,7 @@ def test_the_drift_is_an_ornstein_uhlenbeck_process(seed):
     line = Timeline.of(starts, ends, np.arange(9) % 3, periods, np.ones(9))[0]
     players, times = np.r_[line.players, 1], np.r_[ends[line.periods], rng.normal(0.5)]
     kernel = np.exp(-abs(times[:, None] - times) / 0.3) * (players[:, None] == players)
-    root = line.root(0.3).toarray()
+    root = line.root(0.3, np.ones(9)).toarray()
     assert_allclose(root @ kernel[:9, :9] @ root.T, np.eye(9), atol=1e-8)
     weights, found = np.linalg.solve(kernel[:9, :9], kernel[9, :9]), np.zeros(10)
     near = line.neighbours(players[9:], times[9:], line.n_begun(times[9:]), 0.3)
@@ -179,13 +181,17 @@ def test_a_forecast_widens_and_reverts(seasons):
     best, worst = model.summary().index[[0, -1]]
     chances = model.predict_proba(pd.DataFrame({"a": best, "b": worst, "day": dates}))
     assert chances[0, 1] > chances[2, 1] > 0.5
-    assert abs(model._corrections[0]) < 0.1  # The model is true, so replays agree.
+    # The model is true, so replays find little to correct in the next moment's odds.
+    moments = dates[0] + pd.to_timedelta([0, 1], "s")
+    chances = model.predict_proba(pd.DataFrame({"a": best, "b": worst, "day": moments}))
+    now, next_moment = np.log(chances[:, 1] / chances[:, 0])
+    assert next_moment / now == pytest.approx(1, abs=0.1)
 
 
 def test_a_warm_start_takes_fewer_steps_to_the_same_answer(seasons, monkeypatch):
-    (model, X, y, _), steps, slope = seasons, [], _evidence._Search.slope
+    (model, X, y, _), steps, slope = seasons, [], _propagation._Search.slope
     monkeypatch.setattr(
-        _evidence._Search, "slope", lambda *x: steps.append(0) or slope(*x)
+        _propagation._Search, "slope", lambda *x: steps.append(0) or slope(*x)
     )
     warm = fit(X[:-100], y[:-100], time="day", warm_start=True)
     n_cold = len(steps)
@@ -197,7 +203,7 @@ def test_estimated_traces_give_the_scales_of_exact_ones(monkeypatch):
     X, y, *_ = league(6000, 30, n_days=30)
     exact = fit(X, y, time="day", inference="laplace").posterior_
     monkeypatch.setattr(_metric, "MAX_DENSE", 0)
-    monkeypatch.setattr(_evidence, "_MOST_PROBES", 2)
+    monkeypatch.setattr(_propagation, "_MOST_PROBES", 2)
     rough = fit(X, y, time="day", inference="laplace").posterior_
     for name in "prior_scale", "drift_scale", "drift_time":
         logs = np.log(exact[name])
@@ -239,6 +245,51 @@ def test_replays_correct_forecasts_that_are_too_sure():
     best, worst = model.summary().index[[0, -1]]
     now, next_day = model.predict_proba([[best, worst, 99], [best, worst, 100]])[:, 1]
     assert next_day < now - 0.05
+
+
+STEADY = np.linspace(-1.5, 1.5, 10)
+
+
+def steady_league(rng):
+    pairs = np.argsort(rng.random((600, 10)))[:, :2]
+    won = rng.logistic(STEADY[pairs] @ [1, -1]) > 0
+    return np.c_[pairs, rng.integers(700, size=600)], won
+
+
+@pytest.mark.parametrize("kind", ["tenth", "all", "swapped", "next day"])
+def test_copies_and_rematches_are_not_taken_for_form_on_the_day(kind):
+    X, y = steady_league(np.random.default_rng(1))
+    again, results = {
+        "tenth": (X[::10], y[::10]),
+        "all": (np.tile(X, (20, 1)), np.tile(y, 20)),
+        "swapped": (X[::4, [1, 0, 2]], ~y[::4]),
+        "next day": (X[::3] + np.array([0, 0, 1]), y[::3]),
+    }[kind]
+    plain, repeated = (
+        fit(*data, time=2, advantage=kind == "swapped").summary().sort_index()
+        for data in [(X, y), (np.r_[X, again], np.r_[y, results])]
+    )
+    assert (abs(repeated["strength"] - plain["strength"]) < widths(plain) / 3).all()
+    assert repeated["contests"].sum() == 2 * (len(X) + len(again))
+
+
+@pytest.mark.parametrize(("size", "n_races"), [(4, 100), (10, 13)])
+def test_nor_are_the_pairs_of_a_race(size, n_races):
+    rng, X, y = np.random.default_rng(0), [], []
+    for day in range(n_races):
+        merits = STEADY + rng.gumbel(size=10)
+        for a, b in combinations(rng.permutation(10)[:size], 2):
+            X.append([a, b, day])
+            y.append(merits[a] > merits[b])
+    board = fit(X, y, time=2).summary().sort_index()
+    assert inside(board, STEADY) >= 0.7 and widths(board).max() < 3
+
+
+def test_a_real_drift_as_fast_keeps_all_its_contests():
+    rng, days = np.random.default_rng(0), np.arange(3000) // 60
+    truth, pairs = rng.normal(size=(50, 20)), np.argsort(rng.random((3000, 20)))[:, :2]
+    y = rng.logistic(truth[days[:, None], pairs] @ [1, -1]) > 0
+    assert fit(np.c_[pairs, days], y, time=2).drift_scale_ == pytest.approx(1, abs=0.2)
 
 
 def test_uneven_teams_add_up_their_players():
@@ -294,7 +345,8 @@ def test_all_options_combine_and_weights_equal_repeats(everything):
 def test_they_work_in_pipelines_and_searches(everything):
     X, y, parameters = everything
     model = BradleyTerryClassifier(inference="laplace", random_state=0, **parameters)
-    chances = cross_val_predict(model, X, y, cv=2, method="predict_proba")
+    numbered = clone(model).set_params(outcomes=dict(enumerate(range(-2, 3))))
+    chances = cross_val_predict(numbered, X, y, cv=2, method="predict_proba")
     assert np.log(chances[np.arange(500), y + 2]).mean() > -1.3
     model.set_params(sides=([0, 1], [2, 3]), time=-2, group=-1)
     steps = make_pipeline(make_column_transformer(("passthrough", list(X))), model)

@@ -1,0 +1,125 @@
+"""Dates and other times, as numbers. Dates count days since 1970, in UTC."""
+
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from skpref._validation import check_real, listing
+
+_MILLISECONDS_A_DAY = 86_400_000
+_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
+_DATES = "datetime64", "datetime", "date", "string", "mixed"
+# Whole numbers are dates if all of them spell one, such as 20240131, in these years.
+_YEARS = 1800, 2200
+# Among at least this many distinct times, one is a stray if it lies beyond the middle
+# four fifths by this many times their span and, if it is a date, by this many days.
+_LEAST_TIMES, _STRAY, _STRAY_DAYS = 12, 20.0, 3650
+# A smaller drift, such as 0, counts as this, and a larger one is refused.
+_LEAST_DRIFT, _LARGEST_DRIFT = 1e-6, 1e3
+
+
+def read_times(
+    column: Any, what: str, as_dates: bool | None = None
+) -> tuple[NDArray, bool]:
+    """Read numbers, dates or text that can mean only one date, and say if dates.
+
+    After `fit`, `as_dates` says which of the two they must be.
+    """
+    codes, distinct = pd.factorize(pd.Series(column))
+    if len(rows := np.flatnonzero(codes < 0)):
+        raise ValueError(
+            f"{what} lacks a time in rows {listing(rows)}. Fill them in, or drop "
+            "those rows."
+        )
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = pd.Index(distinct.tolist())
+    if isinstance(distinct, pd.PeriodIndex):
+        distinct = distinct.to_timestamp()
+    if isinstance(distinct, pd.TimedeltaIndex):
+        distinct = distinct / pd.Timedelta(days=1)
+    kind = pd.api.types.infer_dtype(distinct)
+    values, dated = np.full(len(distinct), np.nan), False
+    if kind in (*_NUMBERS, "string"):
+        values = np.asarray(pd.to_numeric(distinct, errors="coerce"), float)
+    dates = None if as_dates is False else _spelt_in_digits(values)
+    if kind in _DATES and np.isnan(values).any():
+        dates = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
+    if dates is not None:
+        ticks = dates.tz_localize(None).as_unit("ms").to_numpy()
+        days = ticks.astype(np.int64) / _MILLISECONDS_A_DAY
+        values, dated = np.where(dates.isna(), np.nan, days), True
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"{what} must hold finite numbers, dates, or text like '2024-01-31', "
+            f"but has {listing(distinct[~np.isfinite(values)], 3)}. Convert it by "
+            "pd.to_datetime(..., format=...)."
+        )
+    if as_dates not in (None, dated):
+        kinds = "dates, such as '2024-01-31'" if as_dates else "numbers"
+        raise ValueError(f"{what} must be given as in fit: as {kinds}.")
+    return values[codes], dated
+
+
+def _spelt_in_digits(values: NDArray) -> pd.DatetimeIndex | None:
+    """Return dates, if all numbers are days like 20240131 or months like 202401."""
+    for unit, form in (10_000, "%Y%m%d"), (100, "%Y%m"):
+        in_range = (values >= _YEARS[0] * unit) & (values < _YEARS[1] * unit)
+        if in_range.all() and not (values % 1).any():
+            texts = values.astype(np.int64).astype(str)
+            dates = pd.to_datetime(texts, format=form, errors="coerce")
+            return None if dates.hasnans else dates
+    return None
+
+
+def refuse_stray_times(times: NDArray, dated: bool, used: NDArray) -> None:
+    """Refuse a time, among the rows that are `used`, that is far from all the rest."""
+    distinct = pd.unique(times[used])
+    if len(distinct) >= _LEAST_TIMES:
+        low, high = np.quantile(distinct, [0.1, 0.9])
+        reach = max(_STRAY * (high - low), _STRAY_DAYS * dated)
+        if (far := used & (abs(times - times.clip(low, high)) > reach)).any():
+            shown = as_given(np.unique(times[far]), dated).astype(str)
+            raise ValueError(
+                f"The times {listing(shown, 3)} in rows {listing(np.flatnonzero(far))} "
+                "lie very far from the rest, and would decide the drift. If they are "
+                "slips or codes for missing, mend or drop them. If they are real, give "
+                "the time in which strengths revert, as in drift=('auto', 365)."
+            )
+
+
+def as_given(values: NDArray, dated: bool) -> NDArray:
+    """Turn numbers back into dates, if they came from dates."""
+    if not dated:
+        return values
+    return np.round(values * _MILLISECONDS_A_DAY).astype(np.int64).astype("M8[ms]")
+
+
+def read_drift(drift: Any, timed: bool, dated: bool) -> dict[str, float]:
+    """Return whichever of the drift's scale and time the parameter `drift` fixes."""
+    pair = tuple(drift) if isinstance(drift, tuple | list) else (drift, "auto")
+    if len(pair) != 2 or any(isinstance(x, str) and x != "auto" for x in pair):
+        raise ValueError(
+            "drift must be 'auto', a standard deviation, or that and a time to revert, "
+            f"as in (0.5, 365); got {drift!r}."
+        )
+    fixed = {}
+    if not isinstance(pair[0], str):
+        scale = check_real("drift", pair[0], 0, _LARGEST_DRIFT)
+        fixed["drift_scale"] = max(scale, _LEAST_DRIFT)
+    if not isinstance(pair[1], str) and timed:
+        fixed["drift_time"] = _read_duration("drift's time to revert", pair[1], dated)
+    return fixed if timed else {}
+
+
+def _read_duration(name: str, value: Any, dated: bool) -> float:
+    """Return a positive duration in the units of the times."""
+    if dated and isinstance(value, timedelta | np.timedelta64):
+        value = pd.Timedelta(value) / pd.Timedelta(days=1)
+    elif isinstance(value, np.timedelta64) or not isinstance(value, Real):
+        kind = "a number of days or a Timedelta" if dated else "a number, as time is"
+        raise TypeError(f"{name} must be {kind}; got {value!r}.")
+    return check_real(name, value, 0, np.inf, ends="()")

@@ -1,0 +1,446 @@
+"""The model: its parameters, their prior, and the likelihood in the two forms needed.
+
+A player's strength in a contest is a lasting level, plus a drift at that time, plus a
+deviation in that group (a "cell"), plus the effects of being new or long absent.
+
+A chain sees a contest as a choice between its grades. Expectation propagation sees it
+as a normal site: its likelihood times its cavity is integrated by Gauss-Hermite
+quadrature around the mode. The site is the regression of the log-likelihood's slope on
+the edge, which by Stein's lemma matches the mean and the variance, and subtracts no
+large numbers.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from numpy.typing import NDArray
+from scipy import sparse
+
+from skpref._compile import kernel
+from skpref._data._rows import group_rows
+from skpref._sampling._drift import Timeline
+from skpref._sampling._posterior import Block, Blocks
+from skpref._sampling._propagation import LatentModel, Sites
+from skpref.choice._bradley_terry._outcomes import shape_members
+from skpref.choice._bradley_terry._table import Tally
+from skpref.choice._logit import Choices, Design, Likelihood
+from skpref.choice._model import EFFECT_SCALE, SAFE_EXPONENT
+
+# With time, a cell joins its player's block if it holds this share of their contests.
+# Each one that does adds an entry to the factor for every knot.
+_LARGE_CELL = 1 / 32
+# The cavities of a group with at most this many cells and contests are found jointly.
+_TINY_CELLS, _TINY_CONTESTS = 16, 64
+_NODES, _WEIGHTS = hermegauss(7)
+# The weights of a rule for integrands that include their normal factor.
+_LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
+# The mode is sought to this many standard deviations, in at most this many steps.
+_CLOSE, _MAX_STEPS = 0.05, 60
+# A site's least curvature, for each unit of weight.
+_FLAT = 1e-10
+
+
+class Structure:
+    """The edges ``[signs, dense.T] @ x`` of a `tally`, whose times are periods.
+
+    `effects` are the blocks of its covariates. `periods` holds their first and last
+    times, or is None for strengths that stand still.
+    """
+
+    def __init__(
+        self,
+        tally: Tally,
+        n_players: int,
+        n_groups: int,
+        periods: tuple[NDArray, NDArray] | None,
+        effects: dict[str, Block | None],
+    ) -> None:
+        self.tally, self.n_players, self.n_groups = tally, n_players, n_groups
+        self.periods, self.effects = periods, effects
+        contests, totals = tally.contests, tally.totals
+        rows, players, signs = contests.appearances()
+        columns, dense, width = [], [], 0
+        self.timeline, self.cells = None, np.empty(0, np.int64)
+        if periods is not None:
+            when = contests.times[rows]
+            line, knots = Timeline.of(*periods, players, when, totals[rows])
+            before = line.standing(line.players, line.ends[line.periods], line.periods)
+            dense += [np.bincount(rows, signs * x[knots]) for x in before]
+            self.timeline, width = line, len(line.keys)
+            columns.append(knots)
+        if n_groups:
+            keys = players * n_groups + contests.groups[rows]
+            examples, cells = group_rows(keys)
+            self.cells = keys[examples]
+            self.cell_weights = np.bincount(cells, totals[rows])
+            columns.append(width + cells)
+        if (surplus := contests.surplus()).any():
+            dense.append(surplus)
+        self.blocks = Blocks(
+            drift=Block((range(width),)),
+            cells=Block((self.cells,)),
+            levels=Block((range(n_players),)),
+            newcomer=None if periods is None else Block(),
+            absence=None if periods is None else Block(),
+            extra_player=Block() if surplus.any() else None,
+            **effects,
+            shapes=Block((shape_members(tally.grades),)),
+        )
+        columns.append(self.blocks["levels"].start + players)
+        starts = np.r_[0, np.bincount(rows).cumsum()] * len(columns)
+        entries = signs.repeat(len(columns)), np.transpose(columns).ravel(), starts
+        shape = len(totals), self.blocks["levels"].stop
+        self.signs = sparse.csr_array(entries, shape)
+        self.signs.sum_duplicates()
+        self.dense = np.vstack([*dense, contests.covariates])
+
+    @property
+    def is_static(self) -> bool:
+        """Whether each player has one strength."""
+        return self.timeline is None and not self.n_groups
+
+    @property
+    def is_duel(self) -> bool:
+        """Whether two single strengths meet, with at most a draw besides a win."""
+        alone = self.tally.contests.lineups.shape[1] == 1
+        return self.is_static and alone and set(self.tally.grades) <= {1, -1, 0}
+
+    @property
+    def unit(self) -> float:
+        """The edge that does for these grades what an edge of 1 does for plain wins."""
+        counts, grades = self.tally.counts.sum(axis=0), self.tally.grades
+        return 1 / max(np.sqrt(np.average(grades**2, weights=counts)), grades[0])
+
+    def reported(self) -> NDArray:
+        """Return the parameters whose draws are kept: last knots, levels and after."""
+        rest = np.arange(self.blocks["levels"].start, self.blocks.size)
+        return rest if self.timeline is None else np.r_[self.timeline.last_knots, rest]
+
+    def scaled(self) -> dict[str, slice]:
+        """Return the parameters whose prior has each scale."""
+        blocks, line = self.blocks, self.timeline
+        end = blocks["levels" if line is None else "absence"].stop
+        out = {"prior_scale": slice(blocks["levels"].start, end)}
+        out |= {} if line is None else {"drift_scale": blocks["drift"]}
+        return out | ({"group_scale": blocks["cells"]} if self.n_groups else {})
+
+    def hyperpriors(self) -> dict[str, tuple[float, float]]:
+        """Return the mean and deviation of the log of each scale, and of the time."""
+        out = dict.fromkeys(self.scaled(), (0.0, 1.0))
+        if self.timeline is not None:
+            out["drift_time"] = self.timeline.reversion_prior()
+        return out
+
+    def deviations(self, scales: dict[str, float]) -> NDArray:
+        """Return each parameter's standard deviation under the prior."""
+        out = np.full(self.blocks.size, EFFECT_SCALE)
+        for name, where in self.scaled().items():
+            out[where] = scales[name]
+        # The odds of wide margins fall steeply, so their prior widens with them.
+        grades = self.tally.grades
+        steps = abs(grades) / grades[0] - 1
+        out[self.blocks["shapes"]] *= (shape_members(grades) * steps).max(1).clip(1)
+        return out
+
+    def root(self, scales: dict[str, float]) -> sparse.csr_array:
+        """Return the matrix that turns draws from the prior into standard normals."""
+        if self.timeline is None:
+            return sparse.diags_array(1 / self.deviations(scales), format="csr")
+        return self.timeline.root(scales["drift_time"], self.deviations(scales))
+
+    def start(self) -> NDArray:
+        """Return equal strengths, with the odds of the grades as they occurred."""
+        point, grades = np.zeros(self.blocks.size), self.tally.grades
+        counts = self.tally.counts.sum(axis=0)
+        narrowest = counts[abs(grades) == grades[0]].mean()
+        members = shape_members(grades)
+        ratios = (members @ counts / members.sum(axis=1) + 0.5) / (narrowest + 0.5)
+        point[self.blocks["shapes"]] = np.log(ratios)
+        return point
+
+    def likelihood(self, signs: sparse.csr_array) -> Likelihood:
+        """Describe the model for a chain, whose coordinates have these `signs`."""
+        contests, counts, grades = self.tally
+        design = ContestDesign(signs, self.dense, grades)
+        if self.is_duel:
+            design = DuelDesign(signs, self.dense, grades, contests.lineups[:, 0])
+        return Likelihood(Choices(counts.T.toarray(order="C")), design)
+
+    def latent_model(self) -> LatentModel:
+        """Describe the model for expectation propagation. Each player is a block."""
+        n, line, (contests, counts, grades) = self.n_players, self.timeline, self.tally
+        owners, groups = np.divmod(self.cells, max(self.n_groups, 1))
+        cells = joint = owners
+        totals = self.tally.totals
+        if self.n_groups:
+            if line is not None:
+                played = np.bincount(owners, self.cell_weights)[owners]
+                small = self.cell_weights / played < _LARGE_CELL
+                cells = np.where(small, n + np.arange(len(owners)), owners)
+            tiny = np.bincount(groups) <= _TINY_CELLS
+            tiny &= np.bincount(contests.groups, totals) <= _TINY_CONTESTS
+            joint = np.where(tiny[groups], n + len(owners) + groups, cells)
+        knots = np.empty(0, np.int64) if line is None else line.players
+        blocks = (np.r_[knots, x, :n] for x in (cells, joint))
+        shapes = shape_members(grades) @ counts.sum(axis=0)
+        halves = grades[grades >= 0] / 2
+        match = partial(_sites, totals, counts @ grades / 2, halves, shapes)
+        return LatentModel(self.signs, self.dense, match, grades.max(), *blocks)
+
+    def centre(self, deviations: NDArray, reversion: float) -> NDArray:
+        """Remove from each column, in place, the shifts that no contest can show.
+
+        Those are of all levels, of all players' drift at a time, and within a group.
+        """
+        blocks, line = self.blocks, self.timeline
+        shifts = deviations[blocks["levels"]].mean(axis=0)
+        deviations[blocks["levels"]] -= shifts
+        if "extra_player" in blocks.slices:
+            deviations[blocks["extra_player"]] += shifts
+        if line is not None:
+            drifts = deviations[blocks["drift"]]
+            drifts -= line.total_drift(drifts, reversion)[line.periods] / self.n_players
+        if self.n_groups:
+            cells, groups = deviations[blocks["cells"]], self.cells % self.n_groups
+            shares = 1 / np.bincount(groups)[groups]
+            means = sparse.csc_array((shares, groups, np.arange(len(groups) + 1)))
+            cells -= (means @ cells)[groups]
+        return deviations
+
+    def kept(self) -> NDArray:
+        """Return the share of each parameter that `centre` leaves it."""
+        out, groups = np.ones(self.blocks.size), self.cells % max(self.n_groups, 1)
+        out[: self.signs.shape[1]] -= 1 / self.n_players
+        out[self.blocks["cells"]] = 1 - 1 / np.bincount(groups)[groups]
+        return out
+
+
+class ContestDesign(Design):
+    """The utility ``g * e / 2 + log(nu[|g|])`` of each grade g.
+
+    A constant is added to all grades, so that the lowest is 0, which changes nothing.
+    The first side's edge e is ``[signs, covariates.T] @ x``. A point holds x and then
+    the shapes.
+    """
+
+    def __init__(
+        self, signs: sparse.csr_array, covariates: NDArray, grades: NDArray
+    ) -> None:
+        self.signs, self.by_column = signs, signs.T.tocsr()
+        self.covariates = np.ascontiguousarray(covariates)
+        self.steps, self.members = (grades - grades.min()) / 2, shape_members(grades)
+        self.n_sparse, self.n_linear = signs.shape[1], signs.shape[1] + len(covariates)
+
+    def utilities(self, points: NDArray) -> NDArray:
+        """Map rows of parameters to an array (point, outcome, contest)."""
+        edges = (self.signs @ points[:, : self.n_sparse].T).T
+        edges += points[:, self.n_sparse : self.n_linear] @ self.covariates
+        out = edges[:, None] * self.steps[:, None]
+        out += (points[:, self.n_linear :] @ self.members)[..., None]
+        return out
+
+    def pull_back(self, slopes: NDArray) -> NDArray:
+        """Apply the transpose of `utilities`."""
+        return self._pull(self.steps @ slopes, slopes.sum(axis=2) @ self.members.T)
+
+    def information(
+        self, totals: NDArray, shares: NDArray, stop: NDArray
+    ) -> sparse.csr_array:
+        """Return the information matrix."""
+        gaps = self.steps[:, None] - self.steps @ shares
+        variances = totals * (shares * gaps**2).sum(axis=0)
+        cross, sizes = self.members @ (shares * gaps) * totals, self.members @ shares
+        weighted = np.vstack([self.covariates * variances, cross])
+        top = weighted @ self.covariates.T
+        among_shapes = np.diag(sizes @ totals) - (sizes * totals) @ sizes.T
+        side = np.vstack([top[len(self.covariates) :].T, among_shapes])
+        dense = np.hstack([top, side])
+        matrix = self.by_column @ (self.signs * variances[:, None])
+        if len(dense):
+            border = sparse.csr_array(self.by_column @ weighted.T)
+            matrix = sparse.block_array([[matrix, border], [border.T, dense]])
+        return matrix.tocsr()
+
+    def _pull(self, edges: NDArray, shapes: NDArray) -> NDArray:
+        return np.hstack(
+            [(self.by_column @ edges.T).T, edges @ self.covariates.T, shapes]
+        )
+
+
+class DuelDesign(ContestDesign):
+    """The same, where two strengths meet with the grades 1, -1 and 0.
+
+    It more than halves the time of two million battles (``contests.py --only speed``).
+    """
+
+    def __init__(
+        self,
+        signs: sparse.csr_array,
+        covariates: NDArray,
+        grades: NDArray,
+        ends: NDArray,
+    ) -> None:
+        super().__init__(signs, covariates, grades)
+        self.first, self.second = np.ascontiguousarray(ends)
+        self.draws = len(grades) > 2
+
+    def log_sums(self, points: NDArray, available: NDArray | None) -> NDArray:
+        """Return the log of each contest's total odds."""
+        if (odds := self._odds(points)) is None:
+            return super().log_sums(points, available)
+        return np.log(odds[2], out=odds[2])
+
+    def log_sums_and_gradients(
+        self, points: NDArray, available: NDArray | None, totals: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return `log_sums`, and the gradient of their product with `totals`."""
+        if (odds := self._odds(points)) is None:
+            return super().log_sums_and_gradients(points, available, totals)
+        wins, draws, sums = odds
+        weights, shapes = totals / sums, points[:, :0]
+        wins *= weights
+        if draws is not None:
+            draws *= weights
+            wins += draws / 2
+            shapes = draws.sum(axis=1, keepdims=True)
+        return np.log(sums, out=sums), self._pull(wins, shapes)
+
+    def _odds(self, points: NDArray) -> tuple[NDArray, NDArray | None, NDArray] | None:
+        """Return the odds of a win and of a draw against a loss, and all three's sum.
+
+        It takes an exponential for each player, and none for a plain contest. None
+        means that they might overflow.
+        """
+        if not np.abs(points).max() < SAFE_EXPONENT / 4:
+            return None
+        n, scaled = self.n_sparse, points / 2 if self.draws else points
+        powers = np.exp(scaled[:, :n])
+        odds = powers.take(self.first, 1, mode="wrap")
+        odds *= (1 / powers).take(self.second, 1, mode="wrap")
+        if len(self.covariates):
+            effects = scaled[:, n : self.n_linear].dot(self.covariates)
+            if max(effects.max(), -effects.min()) > SAFE_EXPONENT / 2:
+                return None
+            odds *= np.exp(effects, out=effects)
+        if not self.draws:
+            return odds, None, odds + 1
+        draws = odds * np.exp(points[:, -1:])
+        odds *= odds
+        sums = odds + draws
+        sums += 1
+        return odds, draws, sums
+
+
+def _sites(
+    totals: NDArray,
+    sums: NDArray,
+    halves: NDArray,
+    counts: NDArray,
+    means: NDArray,
+    variances: NDArray,
+    guesses: NDArray,
+    shapes: NDArray,
+) -> Sites:
+    """Return the sites for cavities with these `means` and `variances`.
+
+    The data are each contest's weight and sum of half grades, half of each size of
+    grade, and how often each shape occurred.
+    """
+    out, shares = np.empty((3, len(means))), np.empty((2, len(shapes), len(means)))
+    logs = np.r_[0, shapes]
+    _match(totals, sums, halves, logs, means, variances, guesses, out, shares)
+    (centres, slopes, weights), (chances, loadings) = out, shares
+    expected = chances @ totals
+    curvature = np.diag(expected) - (chances * totals) @ chances.T
+    values, axes = np.linalg.eigh(curvature - (loadings * weights) @ loadings.T)
+    curvature = (axes * values.clip(0)) @ axes.T
+    return Sites(centres, slopes, weights, loadings, counts - expected, curvature)
+
+
+@kernel
+def _moments(
+    halves: NDArray, logs: NDArray, edge: float, chances: NDArray
+) -> tuple[float, float, float]:
+    """Return the log of the total odds, and the half grade's mean and variance.
+
+    `chances` gets the probability of each size of grade.
+    """
+    peak, total, first, second = -np.inf, 0.0, 0.0, 0.0
+    for k in range(len(halves)):
+        peak = max(peak, logs[k] + halves[k] * abs(edge))
+    for k in range(len(halves)):
+        expected = math.exp(logs[k] + halves[k] * abs(edge) - peak)
+        upset = expected * math.exp(-2 * halves[k] * abs(edge)) if halves[k] else 0.0
+        chances[k] = expected + upset
+        total += chances[k]
+        first += halves[k] * (expected - upset)
+        second += halves[k] ** 2 * chances[k]
+    for k in range(len(halves)):
+        chances[k] /= total
+    mean = first / total if edge > 0 else -first / total
+    return peak + math.log(total), mean, max(second / total - mean**2, 0.0)
+
+
+@kernel
+def _match(
+    totals: NDArray,
+    sums: NDArray,
+    halves: NDArray,
+    logs: NDArray,
+    means: NDArray,
+    variances: NDArray,
+    guesses: NDArray,
+    out: NDArray,
+    shares: NDArray,
+) -> None:
+    """Fill `out` with centres, slopes and weights; `shares` with chances, loadings."""
+    n_nodes = len(_NODES)
+    chances = np.empty((n_nodes, len(halves)))
+    masses, slopes = np.empty(n_nodes), np.empty(n_nodes)
+    for i in range(len(means)):
+        count, total, precision = totals[i], sums[i], 1 / variances[i]
+        # Newton's method, which bisects when it would leave the known bracket.
+        mode, low, high, width = guesses[i], -np.inf, np.inf, 0.0
+        for _ in range(_MAX_STEPS):
+            _, mean, variance = _moments(halves, logs, mode, chances[0])
+            width = 1 / math.sqrt(count * variance + precision)
+            step = (total - count * mean - precision * (mode - means[i])) * width**2
+            if step > 0:
+                low = mode
+            else:
+                high = mode
+            mode += step
+            if abs(step) < _CLOSE * width:
+                break
+            if not low < mode < high:
+                mode = (low + high) / 2
+        peak, mass, centre, spread = -np.inf, 0.0, 0.0, 0.0
+        for node in range(n_nodes):
+            edge = mode + width * _NODES[node]
+            log_sum, mean, _ = _moments(halves, logs, edge, chances[node])
+            slopes[node] = total - count * mean
+            masses[node] = _LOG_WEIGHTS[node] + total * edge - count * log_sum
+            masses[node] -= precision * (edge - means[i]) ** 2 / 2
+            peak = max(peak, masses[node])
+        for node in range(n_nodes):
+            masses[node] = math.exp(masses[node] - peak) + _FLAT
+            mass += masses[node]
+        slope, bend = 0.0, 0.0
+        for node in range(n_nodes):
+            masses[node] /= mass
+            centre += masses[node] * _NODES[node]
+            slope += masses[node] * slopes[node]
+        for node in range(n_nodes):
+            spread += masses[node] * (_NODES[node] - centre) ** 2 * width
+            bend -= masses[node] * (_NODES[node] - centre) * (slopes[node] - slope)
+        weight = max(bend / spread, _FLAT * count)
+        out[0, i], out[1, i], out[2, i] = mode + width * centre, slope, weight
+        for k in range(1, len(halves)):
+            chance, rise = 0.0, 0.0
+            for node in range(n_nodes):
+                chance += masses[node] * chances[node, k]
+                rise += masses[node] * (_NODES[node] - centre) * chances[node, k]
+            shares[0, k - 1, i] = chance
+            shares[1, k - 1, i] = count * rise / (spread * weight)
