@@ -24,6 +24,8 @@ _MAX_SIZES = 100
 # A margin can be a stray from this many times the median size. The likelihood is
 # exponential in the margin, so this is less than for a covariate.
 _FAR = 5.0
+# In so few contests, one side often fails to win by chance.
+_HANDFUL = 5
 _RENUMBERING = (
     "scikit-learn's cross_val_predict, voting, stacking, bagging and one-vs-rest "
     "number the sorted labels from 0"
@@ -141,7 +143,8 @@ def read_outcomes(
         if not (_are_counts(labels) and labels[-1] < len(outcomes)):
             _refuse_names(y, sides, names, 0.5)
         _refuse_unmapped(unmapped, labels, outcomes)
-    _refuse_renumbered(labels, named, outcomes)
+    if weights.sum() > _HANDFUL:
+        _refuse_renumbered(labels, named, outcomes)
     seen = {named[label] for label in labels}
     sizes = sorted({abs(x) for x in seen if x}) or [
         min(x for x in named.values() if x > 0)

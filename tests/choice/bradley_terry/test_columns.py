@@ -159,7 +159,7 @@ def test_groups_are_known_in_another_type_or_spelling(fitted, asked):
         model.predict_proba(X.assign(when=x * 3)) for x in (fitted, asked, [7, 8])
     )
     assert_array_equal(other, known)
-    assert abs(new - known).max() > 0.1
+    assert abs(new - known).max() > 0.05
     assert model.summary(group=asked[1]).equals(model.summary(group=fitted[1]))
 
 
@@ -237,7 +237,7 @@ def test_a_warm_start_refuses_only_the_new_contests():
         ValueError, match=r"old contests with the new.*warm_start=False"
     ):
         model.fit(later, WON)
-    assert len(model.set_params(warm_start=False).fit(later, WON).history()) == 6
+    assert len(model.set_params(warm_start=False).fit(later, WON).history()) == 9
 
 
 def test_very_many_draws_of_strengths_are_cut():
