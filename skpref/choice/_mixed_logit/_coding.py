@@ -11,28 +11,31 @@ from skpref._data._columns import Labels, in_order, plain, read_numbers
 from skpref._data._rows import group_rows
 from skpref._memory import require_memory
 from skpref._validation import listing, warn
-from skpref.choice._mixed_logit._tasks import Tasks
+from skpref.choice._mixed_logit._table import INTERCEPT, LEAST_TASKS, NONE, Tasks
 
-NONE, INTERCEPT = "(none)", "(intercept)"
 _CONVERT = "Drop it, or convert it to numbers or to text."
-# Columns that number something, as survey tools name them.
-_ID_NAME = re.compile(
-    r"(.*[\W_])?(id|idx|index)|unnamed: \d+|(alt|alternative|option|concept|position|"
-    r"item|row|obs|task|set|question|version|person|respondent|resp|chid)"
-    r"[\W_]?(id|no|num|number)?"
-)
+# Text that holds a number, and cells that say that an attribute does not apply.
 _NUMBER = re.compile(r"\W{0,2}\d[\d.,]*\W{0,2}")
-# Fewer tasks than this may all count their options by chance.
-_LEAST_TASKS = 10
+_NOTHING = re.compile(r"0(\.0)?|false|none\b.*", re.IGNORECASE)
+# Text with so few values is fitted well as levels, even if they are amounts.
+_FEW_LEVELS = 10
+# A row of zeros in this share of the tasks is an option of its own, and no chance.
+_NEARLY_ALL = 0.9
+# A value's utility is trusted to within this many standard errors, plus this much.
+_ERRORS, _SLACK = 3.0, 0.05
 
 
 class Attribute(NamedTuple):
-    """A column of X, as ``values[codes]``. A blank cell has the code -1."""
+    """A column of X, as ``values[codes]``. A blank cell has the code -1.
+
+    `may_be_whole` is False for floats, unless a blank can have made them floats.
+    """
 
     name: Any
     codes: NDArray
     values: NDArray
     is_text: bool
+    may_be_whole: bool = False
 
     @classmethod
     def read(cls, column: Any, name: Any, as_text: bool = False) -> "Attribute":
@@ -46,11 +49,13 @@ class Attribute(NamedTuple):
             values = in_order(found)
             codes = Labels(codes, found).among(values)
             if not as_text:
-                _warn_if_numeric(name, values)
+                _refuse_amounts_as_text(name, values)
         else:
             numbers = read_numbers([column], [name], len(column), _CONVERT, gaps=True)
             codes, values = pd.factorize(numbers[0], sort=True)
-            return cls(name, codes, values, False)
+            return cls(
+                name, codes, values, False, column.dtype.kind != "f" or -1 in codes
+            )
         codes = codes.astype(np.int64)
         codes[Labels(codes, values).missing()] = -1
         return cls(name, codes, values, True)
@@ -70,6 +75,16 @@ class Attribute(NamedTuple):
     def holds(self, value: Any) -> NDArray:
         """Mark the rows that hold `value`."""
         return np.r_[[x == value for x in self.values.tolist()], False][self.codes] > 0
+
+    def is_empty(self) -> NDArray:
+        """Mark the rows that are blank, 0 or "none"."""
+        words = [_NOTHING.fullmatch(str(x)) for x in self.values if self.is_text]
+        return np.array([*(words or self.values == 0), True], bool)[self.codes]
+
+    def counts_up(self) -> bool:
+        """Tell whether the values are three or more consecutive numbers."""
+        steps = [] if self.is_text else np.diff(self.values)
+        return len(steps) > 1 and all(steps == 1)
 
 
 class Options(NamedTuple):
@@ -98,7 +113,7 @@ class Coding(NamedTuple):
 
     @classmethod
     def of(cls, attributes: list[Attribute], tasks: Tasks) -> "Coding":
-        """Learn the coding from training data, and warn of doubtful columns."""
+        """Learn the coding from training data."""
         names, grouped = plain(a.name for a in attributes), tasks.task is not None
         active = [not grouped or bool(tasks.varies(a.codes).any()) for a in attributes]
         varying = [a for a, on in zip(attributes, active, strict=True) if on]
@@ -114,15 +129,20 @@ class Coding(NamedTuple):
                 "task, so they cannot affect a choice, and their coefficients are set "
                 "to 0. Drop them, or multiply a person's trait by an attribute."
             )
-        _warn_about_ids(varying, tasks)
-        is_none = _find_none(varying, tasks)
+        for a in varying if grouped and len(tasks.examples) >= LEAST_TASKS else ():
+            if a.may_be_whole and len(a.values) == len(a.codes) and a.counts_up():
+                raise ValueError(
+                    f"Column {a.name!r} of X numbers the rows. Drop it or, if it is an "
+                    "amount, convert it with .astype(float)."
+                )
+        is_none = _find_none(varying, tasks) & grouped
         levels = [
             a.used(~is_none) if a.is_text and on else None
             for a, on in zip(attributes, active, strict=True)
         ]
         none, constant = None, None
         if is_none.any():
-            none = [[*a.values.tolist(), None][a.codes[is_none][0]] for a in attributes]
+            none = [[*a.used(is_none).tolist(), None][0] for a in attributes]
             constant = None if _is_implied(is_none, varying, True) else NONE
         elif not grouped and any(a.is_text for a in attributes):
             constant = None if _is_implied(~is_none, varying, False) else INTERCEPT
@@ -139,10 +159,6 @@ class Coding(NamedTuple):
         for name, levels in zip(self.names, self.levels, strict=True):
             names += [name] if levels is None else [f"{name}={x}" for x in levels]
         return plain(names + [self.constant] * (self.constant is not None))
-
-    def longest(self) -> Any:
-        """Name the attribute with the most levels, if any has levels."""
-        return self.names[np.argmax(self.widths)] if max(self.widths) > 1 else None
 
     def can_differ(self, random: list[bool]) -> list[bool]:
         """Keep the marks of the attributes, and of a constant, that have effects."""
@@ -172,11 +188,18 @@ class Coding(NamedTuple):
         require_memory(8.0 * shape[0] * shape[1], work, "Pass fewer rows at a time.")
         features, is_none = np.zeros(shape), np.full(len(rows), self.none is not None)
         distinct = {i: attributes[i].select(rows) for i in used}
-        for i, attribute in distinct.items() if self.none else ():
-            is_none &= (attribute.codes < 0) | attribute.holds(self.none[i])  # type: ignore[index]
+        if self.none:
+            for i, attribute in distinct.items():
+                is_none &= (attribute.codes < 0) | attribute.holds(self.none[i])
         for i, attribute in distinct.items():
             if (blank := (attribute.codes < 0) & ~is_none).any():
-                raise _blank_error(attribute.name, np.flatnonzero(blank[kinds]))
+                raise ValueError(
+                    f"Column {attribute.name!r} of X is NaN or blank in rows "
+                    f"{listing(np.flatnonzero(blank[kinds]))}. Fill in those cells: "
+                    "with 0, or a level of its own, where the attribute does not "
+                    "apply. Only a 'none' option may have blanks, and its rows must be "
+                    "alike in fit: each cell blank, 0, or a value that no other has."
+                )
             if (levels := self.levels[i]) is None:
                 features[:-1, starts[i]] = attribute.numbers()
                 if self.none:
@@ -194,36 +217,56 @@ class Coding(NamedTuple):
             features[:-1, -1] = is_none if self.constant == NONE else 1
         return Options(np.r_[kinds, len(rows)], features)
 
-
-def _blank_error(name: Any, rows: NDArray) -> ValueError:
-    return ValueError(
-        f"Column {name!r} of X is NaN or blank in rows {listing(rows)}. Fill in those "
-        "cells: with 0, or a level of its own, where the attribute does not apply. "
-        "Only a 'none' option may have blanks, and its rows must be alike in fit: "
-        "each cell blank, 0, or a value that no other option has."
-    )
+    def possible_codes(self, attributes: list[Attribute]) -> dict[int, Attribute]:
+        """Return the columns of 1, 2, 3 and so on, by feature, without "none"."""
+        found = {}
+        for i, a in enumerate(attributes):
+            if a.may_be_whole and self.active[i]:
+                products = ~a.holds(self.none and self.none[i]) & (a.codes >= 0)
+                values = np.where(products, a.numbers(), np.nan)
+                found[sum(self.widths[:i])] = Attribute.read(values, a.name)
+        return {place: a for place, a in found.items() if a.counts_up()}
 
 
 def _find_none(attributes: list[Attribute], tasks: Tasks) -> NDArray:
     """Mark the rows of an option to which the attributes do not apply.
 
-    They have blanks, or one word such as "none" in all of several text columns. An
-    option that has merely zeros needs no special treatment.
+    They have blanks, or one word in all of several text columns, or nothing but zeros.
+    No task has two, and they are alike: each cell is empty, or is theirs alone.
     """
-    rows = np.any([a.codes < 0 for a in attributes], axis=0)
+    blank = np.any([a.codes < 0 for a in attributes], axis=0)
     texts = [a for a in attributes if a.is_text]
-    if not rows.any() and len(texts) > 1:
+    if not blank.any() and len(texts) > 1:
         for word in set.intersection(*({*a.values} for a in texts)):
-            marked = np.all([a.holds(word) for a in texts], axis=0)
-            rows |= marked & (marked == texts[0].holds(word)).all()
-    if tasks.task is None or np.bincount(tasks.numbers, rows).max() != 1:
-        return np.zeros_like(rows)
-    for a in attributes:
-        code = a.codes[rows][0]
-        free = code < 0 or (not a.is_text and a.values[code] == 0)
-        if (a.codes[rows] != code).any() or (not free and code in a.codes[~rows]):
-            return np.zeros_like(rows)
-    return rows
+            holders = np.array([a.holds(word) for a in texts])
+            blank |= holders[0] & (holders == holders[0]).all()
+
+    def alike(a: Attribute, rows: NDArray) -> bool:
+        cells = np.unique(a.codes[rows & (a.codes >= 0)])
+        shared = np.isin(cells, a.codes[~rows]).any() and not a.is_empty()[rows].all()
+        return len(cells) < 2 and not shared
+
+    for rows in blank | _recurring_zeros(attributes, tasks), blank:
+        once = np.bincount(tasks.numbers, rows).max() == 1
+        if once and all(alike(a, rows) for a in attributes):
+            return rows
+    return np.zeros_like(blank)
+
+
+def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
+    """Mark the rows of zeros, unless they may be products at their lowest levels.
+
+    They are not if nearly every task has one, or if an attribute such as the price is
+    0 nowhere else. A column that numbers the options has no say.
+    """
+    size = np.bincount(tasks.numbers).max()
+    described = [a for a in attributes if len(a.values) != size or not a.counts_up()]
+    empty = np.array([a.is_empty() for a in described or attributes])
+    rows = empty.all(axis=0)
+    telling = len(empty) > 1 and (empty == rows).all(axis=1).any()
+    least = min(_NEARLY_ALL * len(tasks.examples), LEAST_TASKS if telling else np.inf)
+    products_differ = any(len(a.used(~rows)) > 1 for a in attributes)
+    return rows & (rows.sum() >= least and products_differ)
 
 
 def _is_implied(marks: NDArray, attributes: list[Attribute], centred: bool) -> bool:
@@ -237,44 +280,35 @@ def _is_implied(marks: NDArray, attributes: list[Attribute], centred: bool) -> b
     return np.allclose(fitted, marks, 0, 1e-8)
 
 
-def _warn_if_numeric(name: Any, values: NDArray) -> None:
-    """Notice amounts that a decimal comma or one stray word has turned into text."""
-    n_numbers = sum(bool(_NUMBER.fullmatch(str(x).strip())) for x in values)
-    if n_numbers > max(2, len(values) / 2):
-        warn(
-            f"Column {name!r} of X holds text, so each of {listing(values, 5)} is a "
-            "level with its own coefficient. For one coefficient, convert it to "
-            "numbers; to keep the levels, convert it with .astype('category')."
+def _refuse_amounts_as_text(name: Any, values: NDArray) -> None:
+    """Refuse amounts that a decimal comma or one stray word has turned into text."""
+    numbers = [x for x in map(str, values) if _NUMBER.fullmatch(x.strip())]
+    are_codes = all(x.isdecimal() and int(x) < 2 * len(numbers) for x in numbers)
+    if len(numbers) > max(_FEW_LEVELS, len(values) / 2) and not are_codes:
+        raise ValueError(
+            f"Column {name!r} of X is text, but holds numbers: {listing(values, 5)}. "
+            "For one coefficient, convert it to numbers; for one for each value, "
+            "convert it with .astype('category')."
         )
 
 
-def _warn_about_ids(attributes: list[Attribute], tasks: Tasks) -> None:
-    """Warn of labels that would be taken for amounts."""
-    ids = [a.name for a in attributes if _is_id(a, tasks, len(attributes) == 1)]
-    if ids:
-        warn(
-            f"The features {listing(ids)} look like ids, but get coefficients. Drop "
-            "them, or name them in task or person. If they are labels that matter, "
-            "such as items, convert them with .astype('category')."
-        )
+def refuse_codes(a: Attribute, slope: float, chosen: NDArray, fitted: NDArray) -> None:
+    """Refuse whole numbers whose utility surely rises and then falls, or the reverse.
 
-
-def _is_id(attribute: Attribute, tasks: Tasks, alone: bool) -> bool:
-    n_rows, n_tasks = len(tasks.numbers), len(tasks.examples)
-    values = attribute.used(np.ones(n_rows, bool))
-    if attribute.is_text:
-        return len(values) > max(n_rows / 2, _LEAST_TASKS)
-    if len(values) < 2 or (values % 1).any():
-        return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(attribute.name))
-    if _ID_NAME.fullmatch(words.casefold()):
-        return True
-    counts = len(values) > 2 and (np.diff(values) == 1).all()
-    if not counts or n_tasks < _LEAST_TASKS:
-        return False
-    if len(values) == n_rows or tasks.task is None:
-        return len(values) == n_rows
-    if len(group_rows(tasks.numbers, attribute.codes)[0]) < n_rows:
-        return False  # Some task shows a value twice.
-    places = attribute.numbers() - values[0]
-    return alone or bool((places < np.bincount(tasks.numbers)[tasks.numbers]).all())
+    No slope describes such a column. `chosen` and `fitted` say how often each row was
+    chosen, and how often the model expects that. Their ratio corrects the utility that
+    the slope gives to a value, as in iterative proportional fitting.
+    """
+    seen, expected = (np.bincount(a.codes + 1, x)[1:] + 1 for x in (chosen, fitted))
+    utilities = slope * a.values[: len(seen)] + np.log(seen / expected)
+    margins = _ERRORS / np.sqrt(seen) + _SLACK
+    for curve in utilities, -utilities:
+        lower, upper = curve - margins, curve + margins
+        left, right = (np.minimum.accumulate(x) for x in (upper, upper[::-1]))
+        if (lower > np.maximum(left, right[::-1])).any():
+            raise ValueError(
+                f"Column {a.name!r} of X would get one slope, but choices rise and "
+                f"fall along its values {listing(a.values.astype(int))}. If they are "
+                "codes, convert it with .astype('category'). To fit the slope anyway, "
+                "pass it as floats, with no blanks."
+            )

@@ -1,44 +1,39 @@
-"""The mixed logit."""
+"""The mixed logit: fitting it, and its answers to tasks."""
 
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import (
-    as_classes,
-    in_order,
-    label_index,
-    read_table,
-)
+from skpref._data._columns import as_classes, read_table, read_target
 from skpref._data._units import pull_in_strays
 from skpref._parallel import n_workers
 from skpref._sampling._chain import draw_seeds
-from skpref._sampling._draws import Draws, summarise
-from skpref._validation import all_or_nothing, check_weights, listing, warn
-from skpref.choice._mixed_logit._basis import Basis
-from skpref.choice._mixed_logit._coding import Attribute, Coding, Options
-from skpref.choice._mixed_logit._posterior import Estimates, Plan
-from skpref.choice._mixed_logit._situations import Situations
+from skpref._sampling._draws import Draws
+from skpref._validation import all_or_nothing, check_weights
+from skpref.choice._mixed_logit._coding import Attribute, Coding, Options, refuse_codes
+from skpref.choice._mixed_logit._panel import Situations
+from skpref.choice._mixed_logit._posterior import Basis, Plan, name_draws
+from skpref.choice._mixed_logit._reports import SurveyReports, Tastes
 from skpref.choice._mixed_logit._table import (
+    BEST,
+    PASSED,
+    WORST,
+    Answers,
     Roles,
-    find_column,
-    warn_about_strangers,
-    warn_about_survey_weights,
+    Tasks,
+    find_long_table,
 )
-from skpref.choice._mixed_logit._tasks import BEST, WORST, Answers, Tasks
-from skpref.choice._mixed_logit._tastes import Tastes, mark_extremes
-from skpref.choice._model import ChoiceModel, check_prior_scale
+from skpref.choice._model import check_prior_scale
 
-# Willingness to pay gets a warning unless price lowers utility in this share of draws.
-_SURE = 0.975
+# The fit to the training data is checked with about this many draws.
+_CHECK_DRAWS = 16
 
 
-class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
+class MixedLogitClassifier(ClassifierMixin, SurveyReports):
     """Choices in a survey, with coefficients for each person: the mixed logit.
 
     X is a long table, with a row for each option shown, in any order. A person picks
@@ -47,8 +42,8 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
     Bayes. With ``person=None`` it is the conditional logit.
 
     Every column but `task` and `person` is a feature. One of text or categories gets a
-    coefficient for each level, and those sum to zero. An option of choosing nothing is
-    a row of zeros or of blanks.
+    coefficient for each level, and those sum to zero. An option whose features are all
+    zero or blank, in task after task, is "none", and gets a constant of its own.
 
     Parameters
     ----------
@@ -59,8 +54,9 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
     person : str or int, default=None
         The column that says who chose. None means one set of coefficients for all.
     random : "all" or list, default="all"
-        The columns whose coefficients differ among people. The constant that a blank
-        option gets is listed as ``"(none)"``.
+        The columns whose coefficients differ among people. The constant of "none" is
+        listed as ``"(none)"``. If any is left out, the intervals are widened to allow
+        for people's differences in it.
     prior_scale : float, default=2.5
         The standard deviation of the normal prior on the means, for standardised and
         decorrelated features, and the scale of the half-t prior on their spreads.
@@ -130,10 +126,7 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
     (array([-0.7]), np.float64(0.67))
     """
 
-    # `Roles`, `Coding` and `Answers`, as plain tuples, so that pickles name none.
-    _roles: tuple
-    _coding: tuple
-    _answers: tuple
+    _answers: tuple  # `Answers`, as a plain tuple, so that pickles do not name it.
 
     def __init__(
         self,
@@ -193,50 +186,48 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
         random = roles.random(self.random)
         weights = check_weights(sample_weight, len(columns[0]))
         answers = Answers.of(y, weights, has_tasks=roles.task is not None)
-        tasks, marks, rows = _answered(roles.tasks(columns), answers, y, weights)
+        if roles.task is None:
+            _refuse_long_table(columns, names, y)
+        tasks, marks, rows = roles.tasks(columns).answered(answers, y, weights)
+        weights = weights[rows]
+        people = tasks.people(weights)
         attributes = [
             Attribute.read(columns[i], names[i]).select(rows) for i in roles.attributes
         ]
-        coding, weights = Coding.of(attributes, tasks), weights[rows]
-        people = in_order(tasks.person.used(weights) if tasks.person else ())
-        random = coding.can_differ(random)
-        features = coding.feature_names()
+        coding = Coding.of(attributes, tasks)
+        random, features = coding.can_differ(random), coding.feature_names()
         n_people = len(people) if any(random) else 0
         plan = Plan(len(rows), len(features), n_people, self.n_chains, self.n_iter)
-        plan.check(coding.longest(), min(n_workers(self.n_jobs), self.n_chains))
+        plan.check(coding, min(n_workers(self.n_jobs), self.n_chains))
 
-        owners = tasks.owners(people) if n_people else np.zeros_like(tasks.examples)
-        if n_people:
-            warn_about_survey_weights(owners, weights[tasks.examples])
-        options = coding.code(attributes)
+        options, owners = coding.code(attributes), np.maximum(tasks.owners(people), 0)
         shown = np.bincount(options.kinds[:-1], weights, len(options.features))
         options.features[:] = pull_in_strays(options.features.T, shown, features).T
-        basis, situations = Basis.standardise(
-            coding, random, Situations.merge(tasks, options, marks, weights, owners)
-        )
+        situations = own = Situations.merge(tasks, options, marks, weights, owners)
+        if n_people:
+            _refuse_survey_weights(owners, weights[tasks.examples])
+        elif len(people):
+            situations = Situations.merge(tasks, options, marks, weights, 0 * owners)
+        basis = Basis.of(coding, random, situations)
         sample = self._sample(plan.build, situations, basis, scale)
-        self.posterior_, self.covariance_, individual, self._population = Estimates.of(
-            sample, basis
-        )
+
+        estimates = name_draws(sample, basis, own if len(people) else None)
+        self.posterior_, self.covariance_, individual, self._population = estimates
         self.coef_ = self._draws.mean("coef")
-        self._individual = (
-            np.tile(self.coef_, (len(people), 1)) if individual is None else individual
-        )
+        self._individual = individual + np.zeros((len(people), 1))
         self.features_, self.people_ = features, as_classes(people)
         self.classes_ = as_classes(answers.labels)
         self._roles, self._coding, self._answers = map(tuple, (roles, coding, answers))
+        if tasks.task and (suspects := coding.possible_codes(attributes)):
+            few = (x[:: 1 + len(x) // _CHECK_DRAWS] for x in self._tastes[:2])
+            fitted = Tastes(*few, self.people_).chances(tasks, options, False)[:, BEST]
+            counts = weights * (marks == BEST), weights * fitted
+            for feature, attribute in suspects.items():
+                refuse_codes(attribute, self.coef_[feature], *counts)
         monitored = Draws({name: self.posterior_[name] for name in ("coef", "spread")})
-        self._report(
-            sample, monitored, "Raise n_iter, or list fewer columns in random."
-        )
+        remedy = "Raise n_iter, or list fewer columns in random."
+        self._report(sample, monitored, remedy)
         return self
-
-    @property
-    def individual_coef_(self) -> pd.DataFrame:
-        """Each person's posterior means, by person and feature."""
-        check_is_fitted(self)
-        index = label_index(self.people_, "person")
-        return pd.DataFrame(self._individual.copy(), index, self._feature_index)
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return each row's probability of each label, averaged over the posterior.
@@ -296,7 +287,7 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
         """
         tasks, (kinds, features) = self._read(X)
         weights = check_weights(sample_weight, len(tasks.numbers))
-        tasks, marks, rows = _answered(tasks, Answers(*self._answers), y, weights)
+        tasks, marks, rows = tasks.answered(Answers(*self._answers), y, weights)
         options = Options(kinds[np.r_[rows, -1]], features)
         scores = self._tastes.log_likelihoods(tasks, options, marks)
         return float(np.average(scores, weights=weights[rows][tasks.examples]))
@@ -325,179 +316,46 @@ class MixedLogitClassifier(ClassifierMixin, ChoiceModel):
         liking = np.r_[utilities + noise(size=len(utilities)), 0]
         return self._label(tasks, liking, rng.gumbel(size=len(utilities)) - utilities)
 
-    def summary(self, interval: float = 0.9, *, person: Any = None) -> pd.DataFrame:
-        """Tabulate the population's means and spreads, with posterior intervals.
-
-        Parameters
-        ----------
-        interval : float, default=0.9
-            The probability inside each central interval.
-        person : label, default=None
-            One of `people_`, whose own coefficients are then given instead.
-
-        Returns
-        -------
-        DataFrame
-            ``coef`` and, for the population, ``spread``, the standard deviation among
-            people, each with its ``_lower`` and ``_upper``. It is indexed by feature.
-        """
-        means, draws = self._coefficients(person)
-        columns = summarise("coef", draws, interval, means)
-        if person is None:
-            columns |= summarise("spread", self._draws.pooled("spread"), interval)
-        return pd.DataFrame(columns, self._feature_index)
-
-    def shares(
-        self, X: Any, interval: float | None = None, *, weights: Any = None
-    ) -> pd.Series | pd.DataFrame:
-        """Return the share of the people who would choose each product of a market.
-
-        Each person's probabilities are averaged over their draws, and then over people.
-
-        Parameters
-        ----------
-        X : DataFrame or array-like of shape (n_products, n_attributes)
-            A row for each product on offer, and one for "none" if people may decline.
-            With the column `task`, each of its values is a market of its own.
-        interval : float, default=None
-            If given, the probability inside a central interval for each share in the
-            population that the people are from.
-        weights : Series or dict, default=None
-            How much each person counts, by label: survey weights, or 1 for the members
-            of a segment. Those left out count 0. None means that all count equally.
-
-        Returns
-        -------
-        Series or DataFrame
-            ``share``, indexed as X. With `interval`, a frame that also has
-            ``share_lower`` and ``share_upper``.
-        """
-        check_is_fitted(self)
-        market = Roles(*self._roles).as_market(X, Coding(*self._coding))
-        tasks, options = self._read(market, market=True)
-        means, draws = self._tastes.shares(tasks, options, self._weigh(weights))
-        if interval is None:
-            return pd.Series(means, market.index, name="share")
-        return pd.DataFrame(summarise("share", draws, interval, means), market.index)
-
-    def willingness_to_pay(
-        self, price: Any, interval: float = 0.9, *, person: Any = None
-    ) -> pd.DataFrame:
-        """Tabulate what a unit of each feature is worth, in the units of the price.
-
-        This is minus the ratio of its mean coefficient to that of price: the surcharge
-        at which half of all people prefer to have it. A ratio's mean is unstable, so
-        the estimate is the posterior median. A level is compared with the average one.
-
-        Parameters
-        ----------
-        price : str or int
-            The numeric column of X that holds the price, by label or position.
-        interval : float, default=0.9
-            The probability inside each central interval.
-        person : label, default=None
-            One of `people_`, whose own coefficients are then used.
-
-        Returns
-        -------
-        DataFrame
-            ``wtp``, ``wtp_lower`` and ``wtp_upper``, indexed by the other features.
-        """
-        draws = self._coefficients(person)[1]
-        names = Roles(*self._roles).names
-        name = names[find_column(price, names, "price")]
-        is_price = np.array([feature == name for feature in self.features_])
-        if not draws[:, is_price].any():
-            raise ValueError(
-                f"price must name a column of numbers that varies within tasks, but "
-                f"{name!r} has no coefficient of its own. Fit with it as numbers."
-            )
-        costs = -draws[:, is_price]
-        if (share := (costs > 0).mean()) < _SURE:
-            warn(
-                f"A higher {name!r} lowers utility in only {share:.0%} of the draws, "
-                "so willingness to pay means little. Check that it is the price; if "
-                "so, more tasks are needed, or leave it out of random."
-            )
-        ratios = draws[:, ~is_price] / costs
-        columns = summarise("wtp", ratios, interval, np.median(ratios, axis=0))
-        return pd.DataFrame(columns, self._feature_index[~is_price])
-
-    @property
-    def _feature_index(self) -> pd.Index:
-        return label_index(self.features_, "feature")
-
     @property
     def _asks_worst(self) -> bool:
         return WORST in Answers(*self._answers).marks
 
-    @property
-    def _tastes(self) -> Tastes:
-        individual = np.empty((0, 0, len(self.features_)))
-        if "individual_coef" in self.posterior_:
-            individual = self._draws.pooled("individual_coef")
-        return Tastes(self._population, individual, self.people_)
-
-    def _read(self, X: Any, market: bool = False) -> tuple[Tasks, Options]:
-        """Read new data as the training data were."""
+    def _read(self, X: Any) -> tuple[Tasks, Options]:
         check_is_fitted(self)
-        roles, coding = Roles(*self._roles), Coding(*self._coding)
-        if market:
-            columns = [column for _, column in X.items()]
-        else:
-            columns = read_table(self, X, reset=False, min_columns=1)[0]
-        tasks = roles.tasks(columns)
-        if tasks.person and not market:
-            warn_about_strangers(tasks.person, self.people_)
-        return tasks, coding.code(coding.read([columns[i] for i in roles.attributes]))
+        return self._code(read_table(self, X, reset=False, min_columns=1)[0])
 
     def _label(self, tasks: Tasks, liking: NDArray, dislike: NDArray) -> NDArray:
-        marks = mark_extremes(tasks, liking, dislike if self._asks_worst else None)
-        return self.classes_[Answers(*self._answers).places(marks)]
+        """Label each task's most liked row best, and the most disliked other worst.
 
-    def _places(self, labels: Any, parameter: str) -> list[int]:
-        """Return the places of some people in `people_`."""
-        places = {label: place for place, label in enumerate(self.people_.tolist())}
-        if unknown := [label for label in labels if label not in places]:
-            raise ValueError(
-                f"{parameter} names {listing(unknown)}, but the people in fit were "
-                f"{listing(self.people_) or 'not named'}."
-            )
-        return [places[label] for label in labels]
-
-    def _coefficients(self, person: Any) -> tuple[NDArray, NDArray]:
-        """Return the means and the draws of a person's, or else the population's."""
-        check_is_fitted(self)
-        if person is not None:
-            (place,) = self._places([person], "person")
-            if len(draws := self._tastes.individual):
-                return self._individual[place], draws[:, place].astype(np.float64)
-        return self.coef_, self._draws.pooled("coef")
-
-    def _weigh(self, weights: Any) -> NDArray:
-        """Return a weight for each of `people_`."""
-        if weights is None:
-            return np.ones(len(self.people_))
-        if not isinstance(weights, pd.Series | dict):
-            raise TypeError(
-                "weights must be a Series or a dict that gives people their weights by "
-                f"label; got {type(weights).__name__}."
-            )
-        labels, values = list(weights.keys()), [x for _, x in weights.items()]
-        if len(set(labels)) < len(labels):
-            raise ValueError("weights names a person twice. Give one weight for each.")
-        result = np.zeros(len(self.people_))
-        places = self._places(labels, "weights")
-        result[places] = check_weights(values, len(values), "weights")
-        return result
+        Like `Options`, `liking` ends with an entry for the option of saying no.
+        """
+        marks = np.full(len(liking), PASSED)
+        for _, rows in tasks.by_size():
+            every, best = np.arange(len(rows)), liking[rows].argmax(axis=1)
+            marks[rows[every, best]] = BEST
+            if self._asks_worst and rows.shape[1] > 1:
+                keys = dislike[rows]
+                keys[every, best] = -np.inf
+                marks[rows[every, keys.argmax(axis=1)]] = WORST
+        return self.classes_[Answers(*self._answers).places(marks[:-1])]
 
 
-def _answered(
-    tasks: Tasks, answers: Answers, y: Any, weights: NDArray
-) -> tuple[Tasks, NDArray, NDArray]:
-    """Return the tasks that have some weight, their rows' marks, and those rows."""
-    marks, rows = answers.read(y, weights), np.flatnonzero(weights)
-    tasks.check_weights(weights)
-    tasks = tasks.select(rows)
-    tasks.check_marks(marks)
-    return tasks, marks, rows
+def _refuse_long_table(columns: list, names: NDArray, y: Any) -> None:
+    if sign := find_long_table(columns, names, read_target(y, len(columns[0]))):
+        raise ValueError(
+            f"With task=None each row is a yes-or-no choice, but {sign}. Name the "
+            "columns that group the options in task and person. If the rows really "
+            "are separate choices, drop such columns and shuffle the rows."
+        )
+
+
+def _refuse_survey_weights(owners: NDArray, weights: NDArray) -> None:
+    """Refuse weights that make a sample representative, given one for each task."""
+    own = np.zeros(owners.max() + 1)
+    own[owners] = weights
+    if (weights % 1).any() and np.ptp(own) > 0 and (own[owners] == weights).all():
+        raise ValueError(
+            "sample_weight gives each person a fractional weight, but it counts "
+            "repeats of a task by the same person. Fit without it, and pass the "
+            "people's weights to shares; or, for one weighted logit, set random=[]."
+        )

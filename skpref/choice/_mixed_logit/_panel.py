@@ -1,7 +1,7 @@
-"""The conditional logit of each person's choices, at that person's own coefficients.
+"""Each person's choices: their likelihood, and the matrices that shape their moves.
 
-Sixteen people are worked on at once, one in each lane of a vector. People with about
-equally many choices share a block, and a slot holds one choice by each of them.
+Kernels work on sixteen people at once, one in each lane of a vector. Points, values and
+gradients have a row for each person.
 """
 
 import math
@@ -12,13 +12,83 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._compile._elementary import exp_lanes
-from skpref._compile._lanes import LANES, convert, greater, load, spread, store
+from skpref._compile._lanes import LANES, convert, greater, load, root, spread, store
+from skpref._data._rows import group_lists
 from skpref._memory import require_memory
-from skpref.choice._mixed_logit._situations import Situations, places_within
+from skpref.choice._mixed_logit._coding import Options
+from skpref.choice._mixed_logit._table import BEST, WORST, Tasks
+
+# The step of the finite differences, for standardised features.
+_STEP = 1e-4
+# A pivot that rounding has brought below this share of its diagonal entry is raised.
+_LEAST_PIVOT = 1e-9
+
+
+class Situations(NamedTuple):
+    """Choice s was made ``counts[s]`` times by the person ``owners[s]``.
+
+    `differences` has a row for each of its ``sizes[s]`` rivals in turn: the rival's
+    features less those of the chosen option. To pick the worst is to choose, among all
+    but the best, with the utilities negated.
+    """
+
+    owners: NDArray
+    counts: NDArray
+    sizes: NDArray
+    differences: NDArray
+
+    @classmethod
+    def merge(
+        cls,
+        tasks: Tasks,
+        options: Options,
+        marks: NDArray,
+        weights: NDArray,
+        owners: NDArray,
+    ) -> "Situations":
+        """Merge equal choices, in an order that does not depend on that of the rows."""
+        weights, lists, counts = weights[tasks.examples], [], []
+        for some, rows in tasks.by_size():
+            table = tasks.table(marks, rows)
+            # Each task lists its best, its worst if it has one, and then the rest.
+            kinds = options.kinds[rows]
+            order = np.lexsort([kinds, table != WORST, table != BEST])
+            kinds = np.take_along_axis(kinds, order, axis=1)
+            stages = np.ones(len(some), bool), (table == WORST).any(axis=1)
+            for stage, made in enumerate(stages[: rows.shape[1] - 1]):
+                heads = np.c_[owners[some], np.full(len(some), stage), kinds[:, stage]]
+                lists.append(np.c_[heads, np.sort(kinds[:, stage + 1 :])][made])
+                counts.append(weights[some][made])
+        lengths = np.concatenate([np.full(*x.shape) for x in lists])
+        starts = np.r_[0, lengths.cumsum()]
+        flat = np.concatenate([x.ravel() for x in lists])
+        first, places = group_lists(starts, flat)
+        starts, sizes = starts[first], lengths[first] - 3
+        at = starts.repeat(sizes)
+        differences = options.features[flat[at + 3 + _places_within(sizes)]]
+        differences -= options.features[flat[at + 2]]
+        differences *= 1 - 2 * flat[at + 1, None]
+        totals = np.bincount(places, np.concatenate(counts))
+        return cls(flat[starts], totals, sizes, differences)
+
+
+def _places_within(lengths: NDArray) -> NDArray:
+    """Count from 0 within each of some runs."""
+    return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+
+
+class Fit(NamedTuple):
+    """Each person's log-likelihood, and its gradient."""
+
+    values: NDArray
+    gradients: NDArray
 
 
 class Panel(NamedTuple):
-    """The `Members` of a survey.
+    """The conditional logit of each person's choices, at their own coefficients.
+
+    People with about equally many choices share a block, and a slot holds one choice by
+    each of them.
 
     Block b has the slots ``slots[b]`` to ``slots[b + 1]``, and the people in row b of
     `people`, padded with -1. Slot s has the rivals ``rivals[s]`` to ``rivals[s + 1]``,
@@ -36,18 +106,18 @@ class Panel(NamedTuple):
     widest: int
 
     @classmethod
-    def of(cls, situations: Situations, n_people: int) -> "Panel":
-        """Interleave the situations of different people."""
+    def of(cls, situations: Situations, n_people: int, basis: NDArray) -> "Panel":
+        """Lay out the situations, for the coefficients ``basis @ point``."""
         owners, sizes = situations.owners, situations.sizes
         lengths = np.bincount(owners, minlength=n_people)
         order = np.argsort(-lengths, kind="stable")
         block, lane = np.divmod(np.argsort(order)[owners], LANES)
         slots = np.r_[0, lengths[order[::LANES]].cumsum()]
         widest_first, slot = np.lexsort([-sizes, owners]), np.empty_like(owners)
-        slot[widest_first] = slots[block[widest_first]] + places_within(lengths)
+        slot[widest_first] = slots[block[widest_first]] + _places_within(lengths)
         widths = np.zeros(slots[-1], np.int64)
         np.maximum.at(widths, slot, sizes)
-        rivals, size = np.r_[0, widths.cumsum()], situations.differences.shape[1]
+        rivals, size = np.r_[0, widths.cumsum()], basis.shape[1]
         require_memory(
             4.0 * rivals[-1] * (size + 1) * LANES,
             f"The choices of {n_people:,} people",
@@ -55,35 +125,32 @@ class Panel(NamedTuple):
         )
         counts = np.zeros((len(widths), LANES))
         counts[slot, lane] = situations.counts
-        row, lane = (
-            rivals[slot].repeat(sizes) + places_within(sizes),
-            lane.repeat(sizes),
-        )
+        row = rivals[slot].repeat(sizes) + _places_within(sizes)
+        lane = lane.repeat(sizes)
         offered = np.zeros((rivals[-1], LANES), np.float32)
         differences = np.zeros((rivals[-1], size, LANES), np.float32)
-        offered[row, lane], differences[row, :, lane] = 1, situations.differences
+        offered[row, lane] = 1
+        differences[row, :, lane] = situations.differences @ basis
         people = np.r_[order, np.full(-n_people % LANES, -1)].reshape(-1, LANES)
-        return cls(
-            people, slots, rivals, counts, offered, differences, int(sizes.max())
-        )
+        return cls(people, slots, rivals, counts, offered, differences, widths.max())
 
-    def evaluate(self, points: NDArray, want_values: bool) -> tuple[NDArray, NDArray]:
-        """Return each person's log-likelihood and gradient, at their own row."""
-        return _evaluate(*self, points, want_values)
+    def evaluate(self, points: NDArray, want_values: bool = True) -> Fit:
+        """Return each person's fit, at their own row of `points`."""
+        return Fit(*_evaluate(self, points, want_values))
+
+    def information(self, points: NDArray) -> NDArray:
+        """Return minus the Hessians by (row, column, person), by finite differences."""
+        n, size = points.shape
+        matrices = np.empty((size, size, n))
+        for k, step in enumerate(_STEP * np.eye(size)):
+            below, above = (self.evaluate(points + x, False)[1] for x in (-step, step))
+            matrices[k] = (below - above).T / (2 * _STEP)
+        return matrices
 
 
 @kernel
-def _evaluate(
-    people: NDArray,
-    slots: NDArray,
-    rivals: NDArray,
-    counts: NDArray,
-    offered: NDArray,
-    differences: NDArray,
-    widest: int,
-    points: NDArray,
-    want_values: bool,
-) -> tuple[NDArray, NDArray]:
+def _evaluate(panel: Panel, points: NDArray, want_values: bool) -> tuple:
+    people, slots, rivals, counts, offered, differences, widest = panel
     size = points.shape[1]
     values, gradients = np.zeros(len(points)), np.empty(points.shape)
     coefs, slopes = np.zeros((size, LANES)), np.empty((size, LANES))
@@ -127,3 +194,72 @@ def _evaluate(
             for k in range(size):
                 gradients[people[block, lane], k] = slopes[k, lane]
     return values, gradients
+
+
+def in_lanes(matrices: NDArray) -> NDArray:
+    """Turn the axes (row, column, person) into (block, row, column, lane)."""
+    size, _, n = matrices.shape
+    filled = np.pad(matrices, [(0, 0), (0, 0), (0, -n % LANES)])
+    return np.moveaxis(filled.reshape(size, size, -1, LANES), 2, 0).copy()
+
+
+@kernel
+def factorise(matrices: NDArray, common: NDArray) -> NDArray:
+    """Return the Cholesky factor L of each matrix `in_lanes` plus a common one.
+
+    The diagonal holds the reciprocals of L's. With numpy's stacked matrices in place of
+    this and `leap`, the camera survey takes 1.4 times its published time.
+    """
+    size, factors = len(common), np.empty(matrices.shape)
+    for block in range(len(matrices)):
+        for i in range(size):
+            row = (block * size + i) * size * LANES
+            for j in range(i + 1):
+                other = (block * size + j) * size * LANES
+                entry = load(matrices, row + j * LANES) + spread(common[i, j])
+                rest = entry
+                for k in range(0, j * LANES, LANES):
+                    rest = rest - load(factors, row + k) * load(factors, other + k)
+                if j < i:
+                    rest = rest * load(factors, other + j * LANES)
+                else:
+                    least = spread(_LEAST_PIVOT) * greater(entry, spread(common[i, i]))
+                    rest = spread(1.0) / root(greater(rest, least))
+                store(factors, row + j * LANES, rest)
+    return factors
+
+
+@kernel
+def leap(
+    factors: NDArray,
+    offsets: NDArray,
+    momenta: NDArray,
+    forces: NDArray,
+    kicks: NDArray,
+    drifts: NDArray,
+) -> None:
+    """Kick the whitened momenta and then drift the offsets, for each person's times."""
+    n, size = offsets.shape
+    work = np.zeros((size, LANES))
+    for first in range(0, n, LANES):
+        origin, count = first * size * size, min(LANES, n - first)
+        for lane in range(count):
+            for i in range(size):
+                work[i, lane] = forces[first + lane, i]
+        for i in range(size):  # Solve with L.
+            row, rest = origin + i * size * LANES, load(work, i * LANES)
+            for k in range(0, i * LANES, LANES):
+                rest = rest - load(factors, row + k) * load(work, k)
+            store(work, i * LANES, rest * load(factors, row + i * LANES))
+        for lane in range(count):
+            for i in range(size):
+                momenta[first + lane, i] += kicks[first + lane] * work[i, lane]
+                work[i, lane] = momenta[first + lane, i]
+        for i in range(size - 1, -1, -1):  # Solve with its transpose.
+            column, rest = origin + i * LANES, load(work, i * LANES)
+            for k in range((i + 1) * LANES, size * LANES, LANES):
+                rest = rest - load(factors, column + k * size) * load(work, k)
+            store(work, i * LANES, rest * load(factors, column + i * size * LANES))
+        for lane in range(count):
+            for i in range(size):
+                offsets[first + lane, i] += drifts[first + lane] * work[i, lane]

@@ -1,23 +1,22 @@
-"""Building the mixed logit's chain, and naming its draws in the user's units."""
+"""The posterior: the coefficients that are sampled, and their draws in X's units."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg
 from scipy.stats import qmc
 
+from skpref._data._units import unit_factors
 from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
-from skpref._sampling._hierarchy import HierarchyChain
-from skpref._sampling._population import Hyperprior
-from skpref._sampling._posterior import Factor, Posterior, Prior
-from skpref.choice._mixed_logit._basis import Basis
-from skpref.choice._mixed_logit._panel import Panel
-from skpref.choice._mixed_logit._situations import Situations
+from skpref._validation import listing, warn
+from skpref.choice._mixed_logit._chain import HierarchyChain, Hyperprior, PooledLogit
+from skpref.choice._mixed_logit._coding import Coding
+from skpref.choice._mixed_logit._panel import LANES, Panel, Situations
 
 # An iteration takes the cube of the number of features for each person, if they differ.
 MAX_FEATURES, MAX_MIXED_FEATURES = 1000, 100
@@ -25,6 +24,97 @@ MAX_FEATURES, MAX_MIXED_FEATURES = 1000, 100
 _KEPT_CELLS, _LEAST_KEPT, _MOST_KEPT = 25_000_000, 100, 1000
 # A new person is represented by this many draws, a power of 2 as Sobol points need.
 _N_NEW = 2048
+# A combination of standardised features whose variance is below this never varies.
+_NO_VARIANCE = 1e-10
+# This is added to the variance of each of the others, to keep the prior proper.
+_RIDGE = 1e-3
+# Smaller entries of a projection are rounding.
+_ROUNDING = 1e-6
+
+
+class Basis(NamedTuple):
+    """The user's coefficients are ``matrix @ point``.
+
+    A point holds the coefficients of standardised numbers, and orthonormal contrasts
+    among the levels of each text attribute, whose own coefficients thus sum to zero.
+    Its first `n_random` entries differ among people.
+
+    `structure` is the precision of the prior on a point, at a scale of 1. It is the
+    features' correlation matrix, as in Zellner's g-prior, so that large effects which
+    cancel, such as those of a high price and of buying at all, are not shrunk.
+    """
+
+    matrix: NDArray
+    n_random: int
+    structure: NDArray
+
+    @classmethod
+    def of(cls, coding: Coding, random: list[bool], situations: Situations) -> "Basis":
+        """Standardise. `random` marks the attributes, and last an added constant."""
+        names = coding.feature_names()
+        parts = [
+            np.ones((1, int(active))) if levels is None else _contrasts(len(levels))
+            for levels, active in zip(coding.levels, coding.active, strict=True)
+        ] + [np.ones((1, 1))] * (coding.constant is not None)
+        is_random = np.repeat(random, [part.shape[1] for part in parts])
+        matrix = linalg.block_diag(*parts)[:, np.argsort(~is_random, kind="stable")]
+        differences = situations.differences @ matrix
+        weights = (situations.counts / situations.sizes).repeat(situations.sizes)
+        sources = names[np.abs(matrix).argmax(axis=0)]
+        # The difference of two options is sqrt(2) times as spread as one option.
+        units = np.sqrt(2) * unit_factors(differences.T, weights, sources)
+        units[(np.count_nonzero(matrix, axis=0) > 1) & (units > 0)] = 1
+        differences *= units
+        n_random, varies = int(is_random.sum()), units > 0
+        structure, flat = _structure(differences, weights)
+        flat[~varies] = 0
+        matrix = _identified(matrix * units, flat, n_random, names)
+        return cls(matrix, n_random, structure)
+
+
+def _contrasts(n_levels: int) -> NDArray:
+    return linalg.helmert(n_levels).T if n_levels > 1 else np.ones((n_levels, 0))
+
+
+def _structure(differences: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the prior's precision, and the directions that change no utility."""
+    scaled = differences * np.sqrt(weights)[:, None]
+    products = scaled.T @ scaled
+    spreads = np.sqrt(products.diagonal())
+    spreads = np.where(spreads > 0, spreads, 1)
+    variances, axes = np.linalg.eigh(products / spreads / spreads[:, None])
+    flat = variances < _NO_VARIANCE
+    structure = (axes * np.where(flat, 1, variances + _RIDGE)) @ axes.T
+    directions = np.where(np.abs(axes[:, flat]) > _ROUNDING, axes[:, flat], 0)
+    return structure, directions / spreads[:, None]
+
+
+def _identified(
+    matrix: NDArray, flat: NDArray, n_random: int, names: NDArray
+) -> NDArray:
+    """Take from the user's coefficients what no choice can tell.
+
+    Those of a full set of dummy columns then sum to zero, as those of levels do. Any
+    other such dependence gets a warning.
+    """
+    directions = matrix @ flat
+    if not directions.any():
+        return matrix
+    directions = directions[:, directions.any(axis=0)]
+    axes = linalg.orth(directions / np.abs(directions).max(axis=0))
+    projection = axes @ axes.T
+    linked = np.abs(projection) > _ROUNDING
+    uneven = linked & (np.abs(projection - projection.diagonal()) > _ROUNDING)
+    random = matrix[:, :n_random].any(axis=1)
+    mixed = linked[random][:, ~random].any()
+    if uneven.any() or mixed:
+        warn(
+            f"Within tasks, some of the features {listing(names[directions.any(1)])} "
+            "are fixed by the others, so only the prior divides an effect among them. "
+            "Drop those that are redundant."
+        )
+        return matrix
+    return matrix - projection @ matrix
 
 
 class Plan(NamedTuple):
@@ -43,12 +133,13 @@ class Plan(NamedTuple):
         total = min(max(total, _LEAST_KEPT), _MOST_KEPT)
         return min(math.ceil(total / self.n_chains), self.n_iter)
 
-    def check(self, widest: Any, n_workers: int) -> None:
-        """Refuse a fit past the limits. The attribute `widest` has the most levels."""
+    def check(self, coding: Coding, n_workers: int) -> None:
+        """Refuse a fit past the limits."""
         n_rows, size, n_people, n_chains, n_iter = self
         if size > (limit := MAX_MIXED_FEATURES if n_people else MAX_FEATURES):
             other = f" ({MAX_FEATURES:,} with random=[])" if n_people else ""
-            which = "" if widest is None else f", above all those of {widest!r}"
+            widest = coding.names[np.argmax(coding.widths)]
+            which = f", above all those of {widest!r}" * (max(coding.widths) > 1)
             raise ValueError(
                 f"X has {size:,} features, counting each level of text, which is more "
                 f"than the limit of {limit:,}{other}. Drop columns, or merge "
@@ -74,56 +165,91 @@ class Plan(NamedTuple):
         stop: NDArray,
     ) -> Chain:
         """Return a chain that is ready to run."""
-        size = len(basis.structure)
-        if not self.n_people:
-            factor = Factor(slice(None), scale, None, sparse.csr_array(basis.structure))
-            density = Posterior(situations.pooled(), Prior(size, [factor]))
-            return build_chain(density, np.zeros(size), "auto", None, rng, stop)
-        prior = Hyperprior(basis.structure / scale**2, scale)
-        panel = Panel.of(situations, self.n_people)
-        shape = self.n_people, basis.n_random
-        return HierarchyChain(panel, shape, prior, self.n_kept, stop)
+        precision, n_people = basis.structure / scale**2, self.n_people
+        if n_people:
+            panel = Panel.of(situations, n_people, basis.matrix)
+            prior, shape = Hyperprior(precision, scale), (n_people, basis.n_random)
+            return HierarchyChain(panel, shape, prior, self.n_kept, stop)
+        # It does not matter who made a choice, so they are dealt out to fill the lanes.
+        dealt = situations._replace(owners=np.arange(len(situations.owners)) % LANES)
+        density = PooledLogit(Panel.of(dealt, LANES, basis.matrix), LANES, precision)
+        return build_chain(density, np.zeros(len(precision)), "auto", None, rng, stop)
 
 
-class Estimates(NamedTuple):
-    """Named draws, posterior means, and draws of a new person's coefficients."""
+def name_draws(
+    sample: Sample, basis: Basis, own: Situations | None
+) -> tuple[dict[str, NDArray], NDArray, NDArray, NDArray]:
+    """Convert the chains' draws. `own` has each person's choices, if X names people.
 
-    posterior: dict[str, NDArray]
-    covariance: NDArray
-    individual: NDArray | None
-    population: NDArray
+    Return the named draws, the mean covariance, the people's mean coefficients (one row
+    if they do not differ), and draws of a new person's.
+    """
+    matrix, r = basis.matrix, basis.n_random
+    n_features, size = matrix.shape
+    points = sample.draws[..., :size]
+    shifts = np.zeros(points.shape)
+    if own is not None and r < size:
+        shifts = _widen_for_panel(sample, basis, own)
+    coef = (points + shifts) @ matrix.T
+    n_draws = coef.shape[0] * coef.shape[1]
+    picks = np.divmod(np.arange(_N_NEW) * n_draws // _N_NEW, coef.shape[1])
+    if not r:
+        posterior = {"coef": coef, "spread": np.zeros_like(coef)}
+        new = coef[picks] if n_draws > _N_NEW else coef.reshape(n_draws, -1)
+        return posterior, np.zeros((n_features,) * 2), coef.mean(axis=(0, 1)), new
 
-    @classmethod
-    def of(cls, sample: Sample, basis: Basis) -> "Estimates":
-        """Convert the chains' draws."""
-        matrix, r = basis.matrix, basis.n_random
-        n_features, size = matrix.shape
-        coef = sample.draws[..., :size] @ matrix.T
-        n_draws = coef.shape[0] * coef.shape[1]
-        picks = np.divmod(np.arange(_N_NEW) * n_draws // _N_NEW, coef.shape[1])
-        if sample.latent[0] is None:
-            posterior = {"coef": coef, "spread": np.zeros_like(coef)}
-            new = coef[picks] if n_draws > _N_NEW else coef.reshape(n_draws, -1)
-            return cls(posterior, np.zeros((n_features, n_features)), None, new)
+    random = matrix[:, :r]
+    covariances = sample.draws[..., size:].reshape(*coef.shape[:2], r, r)
+    variances = [((random @ x) * random).sum(axis=2) for x in covariances]
+    means, iterations, draws = zip(*sample.latent, strict=True)
+    individual = np.empty((len(draws), *draws[0].shape[:2], n_features), np.float32)
+    for chain, draw in np.ndindex(individual.shape[:2]):
+        shift = shifts[chain, iterations[0][draw]]
+        individual[chain, draw] = (draws[chain][draw] + shift) @ matrix.T
+    posterior = {
+        "coef": coef,
+        "spread": np.sqrt(np.maximum(variances, 0)),
+        "covariance": random @ covariances[:, iterations[0]] @ random.T,
+        "individual_coef": individual,
+    }
+    normal = qmc.MultivariateNormalQMC(np.zeros(r), seed=sample.seed).random(_N_NEW)
+    offsets = [
+        np.linalg.cholesky(covariances[chain, draw]) @ z
+        for chain, draw, z in zip(*picks, normal, strict=True)
+    ]
+    covariance = random @ covariances.mean(axis=(0, 1)) @ random.T
+    new = coef[picks] + offsets @ random.T
+    return posterior, covariance, np.mean(means, axis=0) @ matrix.T, new
 
-        random = matrix[:, :r]
-        covariances = sample.draws[..., size:].reshape(*coef.shape[:2], r, r)
-        variances = [((random @ x) * random).sum(axis=2) for x in covariances]
-        means, iterations, draws = zip(*sample.latent, strict=True)
-        individual = np.empty((len(draws), *draws[0].shape[:2], n_features), np.float32)
-        for chain, draw in np.ndindex(individual.shape[:2]):
-            individual[chain, draw] = draws[chain][draw] @ matrix.T
-        posterior = {
-            "coef": coef,
-            "spread": np.sqrt(np.maximum(variances, 0)),
-            "covariance": random @ covariances[:, iterations[0]] @ random.T,
-            "individual_coef": individual,
-        }
-        normal = qmc.MultivariateNormalQMC(np.zeros(r), seed=sample.seed).random(_N_NEW)
-        offsets = [
-            np.linalg.cholesky(covariances[chain, draw]) @ z
-            for chain, draw, z in zip(*picks, normal, strict=True)
-        ]
-        covariance = random @ covariances.mean(axis=(0, 1)) @ random.T
-        new = coef[picks] + offsets @ random.T
-        return cls(posterior, covariance, np.mean(means, axis=0) @ matrix.T, new)
+
+def _widen_for_panel(sample: Sample, basis: Basis, own: Situations) -> NDArray:
+    """Return what to add to the draws of the mean, if some coefficients are common.
+
+    People differ in those too, so one person's choices are less evidence than the
+    likelihood takes them for. The draws are stretched to the sandwich covariance,
+    clustered by person (Liang and Zeger 1986), and in no direction narrowed. What the
+    draws of the spreads explain of them stays as it is.
+    """
+    size, r = len(basis.structure), basis.n_random
+    rows = sample.draws.reshape(-1, sample.draws.shape[2])
+    rows = rows - (mean := rows.mean(axis=0))
+    points, variances = rows[:, :size], rows[:, size :: r + 1]
+    if r:
+        points = points - variances @ np.linalg.lstsq(variances, points)[0]
+
+    # A person's score is the gradient of their log-likelihood, averaged over draws.
+    shares = np.bincount(own.owners, own.counts) / own.counts.sum()
+    kept = [np.tile(mean, (len(shares), 1))]
+    if r:
+        kept = [x[: len(shares)] for _, _, draws in sample.latent for x in draws]
+    panel = Panel.of(own, len(shares), basis.matrix)
+    scores = sum(panel.evaluate(x.astype(float), False)[1] for x in kept) / len(kept)
+    # The fit leans towards each person by their share of the choices. Undo that.
+    scores -= np.outer(shares, scores.sum(axis=0))
+    scores /= np.maximum(1 - shares, _ROUNDING)[:, None]
+
+    whitened, lengths, axes = np.linalg.svd(points, full_matrices=False)
+    root = lengths[:, None] * axes
+    ratios, turn = np.linalg.eigh(root @ scores.T @ scores @ root.T / len(points))
+    stretch = (turn * (np.sqrt(np.maximum(ratios, 1)) - 1)) @ turn.T
+    return (whitened @ stretch @ root).reshape(*sample.draws.shape[:2], size)

@@ -1,6 +1,7 @@
-"""Sorting the columns of a long table into the task, the person and the attributes."""
+"""Reading a long table: its columns' roles, its tasks, and the answers to them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import combinations
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,10 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from skpref._data._columns import Labels, as_pandas, plain
-from skpref._validation import listing, warn
-from skpref.choice._mixed_logit._coding import INTERCEPT, NONE, Coding
-from skpref.choice._mixed_logit._tasks import Tasks
+from skpref._data._columns import Labels, as_pandas, in_order, plain, read_target
+from skpref._data._rows import group_rows
+from skpref._validation import listing
+
+# The names of the two constants that may be added to the features.
+NONE, INTERCEPT = "(none)", "(intercept)"
+BEST, PASSED, WORST = 1, 0, -1
+_WORDS = {
+    **dict.fromkeys(["1", "yes", "true", "best"], BEST),
+    **dict.fromkeys(["0", "no", "false"], PASSED),
+    **dict.fromkeys(["-1", "worst"], WORST),
+}
+# With fewer tasks than this, a pattern that all of them follow may be chance.
+LEAST_TASKS = 20
+# The columns that group a table's rows are sought among this many.
+_MOST_IDS = 6
 
 
 class Roles(NamedTuple):
@@ -43,15 +56,27 @@ class Roles(NamedTuple):
             )
         return cls(names, task, person, attributes)
 
-    def tasks(self, columns: list) -> Tasks:
+    def tasks(self, columns: list) -> "Tasks":
         """Group the rows."""
         task, person = (self._labels(columns, at) for at in (self.task, self.person))
-        return Tasks.of(task, person, len(columns[0]))
+        tasks = Tasks.of(task, person, len(columns[0]))
+        if task and len(tasks.examples) == len(tasks.numbers) > 1:
+            raise ValueError(
+                f"Every task has a single row. Column {self.names[self.task]!r} must "
+                "be the same for all the options that were shown together."
+            )
+        return tasks
 
     def random(self, random: Any) -> list[bool]:
         """Tell which attributes, and last an added constant, differ among people."""
         if isinstance(random, str) and random == "all":
             return [self.person is not None] * (len(self.attributes) + 1)
+        if isinstance(random, Mapping):
+            raise ValueError(
+                "random must be 'all' or a list of columns, whose coefficients are "
+                f"then normal; got the mapping {random!r}. For a log-normal one, give "
+                "its sign in signs, as in signs={'price': -1}."
+            )
         if not is_list_like(random):
             raise ValueError(
                 f"random must be 'all' or a list of columns of X; got {random!r}."
@@ -70,8 +95,11 @@ class Roles(NamedTuple):
             )
         return [i in places for i in self.attributes] + [len(keys) < len(random)]
 
-    def as_market(self, X: Any, coding: Coding) -> Any:
-        """Complete a table of products with the columns that mean nothing there."""
+    def as_market(self, X: Any, active: list[bool]) -> Any:
+        """Complete a table of products with the columns that mean nothing there.
+
+        Those are all but the attributes that are marked `active`.
+        """
         X, named = as_pandas(X), [*self.names] != [*range(len(self.names))]
         if not isinstance(X, pd.DataFrame) or not named:
             X = pd.DataFrame(X)
@@ -82,7 +110,7 @@ class Roles(NamedTuple):
                 )
             full = X.shape[1] == len(self.names)
             X = X.set_axis(self.names if full else self.names[self.attributes], axis=1)
-        needed = self.names[self.attributes][coding.active]
+        needed = self.names[self.attributes][active]
         if lacking := [name for name in needed if name not in X.columns]:
             raise ValueError(f"X lacks the attributes {listing(lacking)}. Add them.")
         if not len(X):
@@ -105,30 +133,6 @@ class Roles(NamedTuple):
         return labels
 
 
-def warn_about_strangers(person: Labels, people: NDArray) -> None:
-    """Notice known people whose labels have changed type, as 7 to "7"."""
-    known = set(people)
-    if new := [x for x in person.values if x not in known]:
-        spelt = {str(x).strip() for x in people}
-        if alike := plain(x for x in new if str(x).strip() in spelt).tolist():
-            warn(
-                f"The people {listing(alike, 5)} count as new, but differ only in type "
-                "or in spaces from people in fit. Convert the column as it was there."
-            )
-
-
-def warn_about_survey_weights(owners: NDArray, weights: NDArray) -> None:
-    """Notice weights that make a sample representative, given one for each task."""
-    own = np.zeros(owners.max() + 1)
-    own[owners] = weights
-    if (weights % 1).any() and np.ptp(own) > 0 and (own[owners] == weights).all():
-        warn(
-            "sample_weight seems to say how many people each person stands for, but it "
-            "counts repeats of a task by the same person. Fit without it, and pass the "
-            "people's weights to shares, or average individual_coef_ with them."
-        )
-
-
 def find_column(key: Any, names: NDArray, parameter: str) -> int:
     """Return the place of the column that `parameter` gives by label or position."""
     if isinstance(key, Hashable) and not isinstance(key, bool):
@@ -142,3 +146,198 @@ def find_column(key: Any, names: NDArray, parameter: str) -> int:
         f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
         "set_output(transform='pandas')."
     )
+
+
+class Tasks(NamedTuple):
+    """The number of each row's task, and one row of each task.
+
+    `task` and `person` are those columns of X. Without `task`, each row is a task.
+    """
+
+    numbers: NDArray
+    examples: NDArray
+    task: Labels | None
+    person: Labels | None
+
+    @classmethod
+    def of(cls, task: Labels | None, person: Labels | None, n_rows: int) -> "Tasks":
+        """Group the rows that have the same person and task."""
+        if task is None:
+            return cls(np.arange(n_rows), np.arange(n_rows), task, person)
+        examples, numbers = group_rows(*(x.codes for x in (person, task) if x))
+        return cls(numbers, examples, task, person)
+
+    def people(self, weights: NDArray) -> NDArray:
+        """Return the sorted labels of those who answered in training data."""
+        people = in_order(self.person.used(weights) if self.person else ())
+        if len(people) == 1:
+            raise ValueError(
+                f"The column in person has the single value {people[0]!r}, so nothing "
+                "shows how people differ. Name the column that says who answered or, "
+                "for one person's choices, drop it and pass person=None."
+            )
+        return people
+
+    def owners(self, people: NDArray) -> NDArray:
+        """Return the place in `people` of each task's person, or -1.
+
+        A label that was not there may differ only in type or spaces, as 7 and "7" do.
+        """
+        if self.person is None:
+            return np.full(len(self.examples), -1)
+        found, known = (
+            plain(str(x).strip().removesuffix(".0") for x in labels)
+            for labels in (self.person.values, people)
+        )
+        same, alike = self.person.among(people), Labels(self.person.codes, found)
+        return np.where(same >= 0, same, alike.among(known))[self.examples]
+
+    def varies(self, cells: NDArray) -> NDArray:
+        """Tell for each row whether its cell differs from its task's example."""
+        return cells != cells[self.examples][self.numbers]
+
+    def by_size(self) -> Iterator[tuple[NDArray, NDArray]]:
+        """Yield the tasks of each size, and their rows by (task, option).
+
+        Without `task`, the second option is that of saying no, whose row is -1.
+        """
+        if self.task is None:
+            yield self.numbers, np.c_[self.numbers, np.full(len(self.numbers), -1)]
+            return
+        order = np.argsort(self.numbers, kind="stable")
+        sizes = np.bincount(self.numbers)
+        starts = sizes.cumsum() - sizes
+        for size in np.unique(sizes):
+            tasks = np.flatnonzero(sizes == size)
+            yield tasks, order[starts[tasks, None] + np.arange(size)]
+
+    def table(self, marks: NDArray, rows: NDArray) -> NDArray:
+        """Return the marks of some `rows` that `by_size` gave."""
+        table = marks[rows]
+        if self.task is None:
+            table[:, 1] = BEST - table[:, 0]
+        return table
+
+    def answered(
+        self, answers: "Answers", y: Any, weights: NDArray
+    ) -> tuple["Tasks", NDArray, NDArray]:
+        """Return the tasks that have some weight, their rows' marks, and those rows."""
+        marks, rows = answers.read(y, weights), np.flatnonzero(weights)
+        if (differs := self.varies(weights)).any():
+            raise ValueError(
+                "sample_weight differs among the rows of "
+                f"{self._names(np.unique(self.numbers[differs]))}. A weight counts "
+                "repeats of a whole task, so give all its rows the same."
+            )
+        task, person = (x and x._replace(codes=x.codes[rows]) for x in self[2:])
+        tasks = Tasks.of(task, person, len(rows))
+        if task:
+            tasks._check_marks(marks)
+        return tasks, marks, rows
+
+    def _check_marks(self, marks: NDArray) -> None:
+        """Refuse tasks that do not have one chosen row, and at most one worst."""
+        n_best, n_worst = (np.bincount(self.numbers, marks == x) for x in (BEST, WORST))
+        if len(tasks := np.flatnonzero(n_best == 0)):
+            raise ValueError(
+                f"No row is chosen in {self._names(tasks)}. If a splitter has cut "
+                "tasks apart, use GroupKFold, with the people or the tasks as groups. "
+                "If nothing was chosen, add a row for 'none' to each task that offered "
+                "it, or drop the unanswered tasks."
+            )
+        for counts, word in (n_best, "chosen"), (n_worst, "the worst"):
+            if len(tasks := np.flatnonzero(counts > 1)):
+                remedy = "Give each choice a task label of its own, or drop the task."
+                if self.person is None:
+                    remedy += (
+                        " If task numbers restart for each person, name that column in "
+                        "person; random=[] then gives one logit for everyone."
+                    )
+                raise ValueError(
+                    f"More than one row is {word} in {self._names(tasks)}. {remedy}"
+                )
+
+    def _names(self, tasks: NDArray, limit: int = 5) -> str:
+        names = []
+        for row in self.examples[tasks[:limit]]:
+            parts = (("task", self.task), ("person", self.person))
+            words = (f"{word} {x.values[x.codes[row]]!r}" for word, x in parts if x)
+            names.append(" of ".join(words))
+        rest = f" and {len(tasks) - limit:,} more" if len(tasks) > limit else ""
+        return ", ".join(names) + rest
+
+
+class Answers(NamedTuple):
+    """The labels of y, in order, and the mark that each stands for."""
+
+    labels: NDArray
+    marks: NDArray
+
+    @classmethod
+    def of(cls, y: Any, weights: NDArray, has_tasks: bool) -> "Answers":
+        """Find the labels in training data."""
+        labels = in_order(read_target(y, len(weights)).used(weights))
+        if any(isinstance(label, float) and label % 1 for label in labels):
+            raise ValueError(
+                f"y has the continuous values {listing(labels)}, but must mark the "
+                "chosen rows with 1 and the others with 0."
+            )
+        if not has_tasks and len(labels) != 2:
+            count = "only one class" if len(labels) == 1 else "the labels"
+            raise ValueError(
+                f"Only binary classification is supported with task=None, but y has "
+                f"{count} {listing(labels)}. Each row is then a yes-or-no choice. For "
+                "choices among several rows, name the column that groups them in task."
+            )
+        marks = [_mark(x) for x in labels] if has_tasks else [PASSED, BEST]
+        if not {*marks} <= {BEST, PASSED, WORST} or len({*marks}) < len(marks):
+            raise ValueError(
+                f"y has the labels {listing(labels)}, but must be 1 for the chosen row "
+                "of each task, -1 for the worst if that was asked, and otherwise 0. If "
+                "y repeats the number of the chosen option, pass y == X[option]."
+            )
+        return cls(labels, np.array(marks, np.int8))
+
+    def read(self, y: Any, weights: NDArray) -> NDArray:
+        """Return the marks of the rows that have some weight."""
+        target, rows = read_target(y, len(weights)), np.flatnonzero(weights)
+        places = target.among(self.labels)[rows]
+        if (places < 0).any():
+            unknown = target.values[np.unique(target.codes[rows[places < 0]])]
+            raise ValueError(
+                f"y has the labels {listing(unknown)}, but those in fit were "
+                f"{listing(self.labels)}. Code the answers in the same way."
+            )
+        return self.marks[places]
+
+    def places(self, marks: NDArray) -> NDArray:
+        """Return the place of each mark's label. One that has none is the lowest."""
+        table = np.full(3, self.marks.argmin())
+        table[self.marks] = range(len(self.marks))
+        return table[marks]
+
+
+def find_long_table(columns: list, names: NDArray, y: Labels) -> str | None:
+    """Say what shows that y marks one row in each of many tasks, if anything does."""
+    chosen = np.array([_mark(x) == BEST for x in y.values])[y.codes]
+    if not LEAST_TASKS <= chosen.sum() <= len(chosen) / 2:
+        return None
+    hashable = (x.astype(str) if x.dtype == object else x for x in columns)
+    codes = [pd.factorize(x, use_na_sentinel=False)[0] for x in hashable]
+    # Every task or person has a chosen row, and there are many tasks and people.
+    ids = [i for i, x in enumerate(codes) if np.bincount(x, chosen).all()]
+    ids = sorted(sorted(ids, key=lambda i: codes[i].max())[-_MOST_IDS:])
+    for places in *combinations(ids, 1), *combinations(ids, 2):
+        examples, tasks = group_rows(*(codes[i] for i in places))
+        # Rows that are alike but for y are a table of counts.
+        differ = any((x != x[examples][tasks]).any() for x in codes)
+        if differ and (np.bincount(tasks, chosen) == 1).all():
+            return f"y marks one row for each value of {listing(names[[*places]])}"
+    size, rest = divmod(len(chosen), chosen.sum())
+    if not rest and (runs := chosen.reshape(-1, size)).any(axis=1).all():
+        return f"y marks one row in every {size}" if (runs != runs[0]).any() else None
+    return None
+
+
+def _mark(label: Any) -> Any:
+    return _WORDS.get(label.strip().casefold()) if isinstance(label, str) else label

@@ -1,11 +1,14 @@
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -178,9 +181,100 @@ def test_mistakes_after_fit_are_refused(model, call, message):
         call(model)
 
 
-def test_a_persons_label_in_another_type_gets_a_warning(model):
-    with pytest.warns(UserWarning, match="'1' count as new"):
-        model.predict(X[:4].astype({"person": str}))
+@pytest.mark.parametrize("spell", [str, " {} ".format, "{:.1f}".format])
+def test_a_persons_label_in_another_type_is_the_same_person(model, spell):
+    found = model.predict_proba(X[:80].assign(person=X["person"].map(spell)))
+    assert_array_equal(found, model.predict_proba(X[:80]))
+
+
+def literal(utilities, marks):
+    """Return the log-probability of a best and a worst, for each draw."""
+    total = log_softmax(utilities, axis=0)[marks == 1].sum(axis=0)
+    if -1 in marks:
+        rest = marks < 1
+        total += log_softmax(-utilities[rest], axis=0)[marks[rest] == -1].sum(axis=0)
+    return total
+
+
+@pytest.fixture(scope="module", params=["all", []])
+def best_worst(request):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(24, 2)), columns=["a", "b"])
+    table = table.assign(person=table.index // 12, task=table.index // 3)
+    model = MixedLogitClassifier(**ROLES, **TINY, random=request.param)
+    return model.fit(table, [1, 0, -1] * 8)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 999), st.sampled_from([0.5, 300]))
+def test_predictions_sum_over_all_answers_and_average_over_draws(
+    best_worst, seed, size
+):
+    rng = np.random.default_rng(seed)
+    sizes = np.r_[3, rng.integers(1, 6, 4)]
+    marks = np.concatenate([[1, -rng.integers(2), 0, 0, 0][:n] for n in sizes])
+    table = pd.DataFrame(rng.normal(0, size, (len(marks), 2)), columns=["a", "b"])
+    table["person"] = rng.integers(2, size=5).repeat(sizes)
+    table["task"] = np.arange(5).repeat(sizes)
+    order = rng.permutation(len(marks))
+    table, marks = table.iloc[order].reset_index(drop=True), marks[order]
+    draws = best_worst.posterior_["coef"][:, :, None].repeat(2, axis=2)
+    draws = best_worst.posterior_.get("individual_coef", draws).reshape(-1, 2, 2)
+    chances, scores = np.zeros((len(marks), 3)), []
+    for (person, _), task in table.groupby(["person", "task"]):
+        utilities, n = task[["a", "b"]].to_numpy() @ draws[:, person].T, len(task)
+        scores.append(logsumexp(literal(utilities, marks[task.index]), b=1 / 16))
+        for picks in permutations(range(n), min(2, n)):
+            answer = np.zeros(n, int)
+            answer[list(picks)] = [1, -1][: len(picks)]
+            chances[task.index, answer + 1] += np.exp(literal(utilities, answer)).mean()
+    assert best_worst.score(table, marks) == pytest.approx(np.mean(scores))
+    assert_allclose(best_worst.predict_proba(table), chances, atol=1e-9)
+
+
+def panel(rng, n_people, n_tasks, spreads):
+    """Return choices among three options, of which the first is always one brand."""
+    shape, coefs = (n_people, n_tasks, 3), rng.normal([1, -0.5], spreads, (n_people, 2))
+    features = rng.normal(size=(*shape, 2))
+    features[..., 0] = [1, 0, 0]
+    liking = np.einsum("ptof,pf->pto", features, coefs) + rng.gumbel(size=shape)
+    person, task, _ = np.indices(shape).reshape(3, -1)
+    table = pd.DataFrame(features.reshape(-1, 2), columns=["brand", "price"])
+    chosen = liking == liking.max(axis=2, keepdims=True)
+    return table.assign(person=person, task=task), chosen.ravel()
+
+
+@pytest.mark.parametrize(("n_people", "spreads"), [(15, [2, 1]), (40, [0, 0])])
+def test_one_logits_intervals_allow_for_the_panel(n_people, spreads):
+    """The truth is the one logit that fits a very large population best."""
+    rng, n = np.random.default_rng(0), 80
+    table, y = panel(rng, 20_000, 2, spreads)
+    features = table[["brand", "price"]].to_numpy().reshape(-1, 3, 2)
+    truth = minimize(
+        lambda x: -log_softmax(features @ x, 1).ravel()[y].mean(), [0, 0]
+    ).x
+    model, inside = MixedLogitClassifier(**ROLES, random=[], n_chains=1), []
+    for _ in range(n):
+        model.set_params(n_iter=300, n_warmup=10).fit(
+            *panel(rng, n_people, 30, spreads)
+        )
+        table = model.summary()
+        inside.append(table["coef_lower"].lt(truth) & table["coef_upper"].gt(truth))
+    assert_allclose(np.mean(inside, axis=0), 0.9, atol=3 * np.sqrt(0.9 * 0.1 / n))
+
+
+@pytest.mark.parametrize("random", [[], ["price"]])
+def test_a_common_coefficient_is_as_uncertain_as_the_peoples_mean(random):
+    """A brand's coefficient is the log odds of its share, which people differ in."""
+    table, y = panel(np.random.default_rng(0), 100, 30, [2, 0])
+    model = MixedLogitClassifier(**ROLES, random=random, n_warmup=40, n_chains=1)
+    found = model.set_params(n_iter=600).fit(table, y).posterior_["coef"][..., 0].std()
+    shares = y[::3].reshape(100, 30).mean(axis=1)
+    expected = shares.std(ddof=1) / 10 / (shares.mean() * (1 - shares.mean()))
+    # The variance of the draws has a relative error of sqrt(2 / ESS), and it sets the
+    # stretch. Prices move the shares a little, which the formula leaves out.
+    assert found == pytest.approx(expected, rel=0.1 + 3 * np.sqrt(2 / model.ess_))
+    assert expected > 3 / np.sqrt(3000 * shares.mean() * (1 - shares.mean()))
 
 
 def test_a_pickle_holds_only_plain_state(model):
@@ -298,11 +392,18 @@ def test_the_camera_survey(cached):
     y, train = table.pop("chosen"), table["task"] <= 12
     model = MixedLogitClassifier(**ROLES, n_iter=300, n_warmup=80, n_chains=1)
     assert model.fit(table[train], y[train]).score(table[~train], y[~train]) > -0.775
-    model.set_params(random=[]).fit(table[train], y[train])
+    model.set_params(random=[], n_iter=3000).fit(table[train], y[train])
     features = table[train].to_numpy()[:, 2:].reshape(-1, 5, 10)
     chosen = y[train].to_numpy().reshape(-1, 5) == 1
     best = minimize(
         lambda x: -log_softmax(features @ x, axis=1)[chosen].sum(), model.coef_
     )
+    shares = softmax(features @ best.x, axis=1)
+    gaps = features - np.einsum("to,tof->tf", shares, features)[:, None]
+    bread = np.linalg.inv(np.einsum("to,tof,tog->fg", shares, gaps, gaps))
+    influence = gaps[chosen].reshape(332, 12, 10).sum(axis=1) @ bread
+    assert_allclose((model.coef_ - best.x) / np.sqrt(np.diag(bread)), 0, atol=1 / 3)
     errors = model.posterior_["coef"].std(axis=(0, 1))
-    assert_allclose((model.coef_ - best.x) / errors, 0, atol=1 / 3)
+    assert_allclose(
+        errors, np.linalg.norm(influence, axis=0), 4 * (2 / model.ess_) ** 0.5
+    )

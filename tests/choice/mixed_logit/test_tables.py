@@ -5,8 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
-from skpref import MixedLogitClassifier, _memory
+from skpref import MixedLogitClassifier
 from skpref.datasets import load_sample_survey
 
 SURVEY = load_sample_survey()
@@ -45,6 +47,9 @@ FORMS = {
     "empty text": {"X": X.fillna({"brand": " "})},
     "a named none": {"X": X.fillna({"brand": "None of these"})},
     "zeros for none": {"X": X.fillna({"battery": 0, "waterproof": 0, "price": 0})},
+    "zeros in some rows": {"X": X.fillna({"price": X["price"][:200].fillna(0)})},
+    "the word none": {"X": X.fillna({"brand": "none"}).fillna(0)},
+    "the code 0": {"X": X.fillna({"brand": "0"}).fillna(0)},
 }
 
 
@@ -61,7 +66,7 @@ def test_each_form_of_a_table_gives_the_same_fit(form):
 @quiet
 def test_units_and_origins_do_not_matter():
     table, y = X.fillna({"price": 0}), Y
-    table = table.assign(brand=table["brand"].fillna("none")).fillna(0)
+    table = table.assign(brand=table["brand"].fillna("other")).fillna(0)
     moved = table.assign(
         price=table["price"] * 1e6 + 1e12, battery=table["battery"] / 1e9
     )
@@ -130,6 +135,9 @@ def changed(table, row, column, value):
     return table
 
 
+FULL = X.fillna({"brand": "none"}).fillna(0)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -151,6 +159,14 @@ def changed(table, row, column, value):
         ({"task": "set"}, "task must name one column .* got 'set'"),
         ({"person": True}, "person must name one column"),
         ({"random": "price"}, "random must be 'all' or a list"),
+        ({"random": {"price": "ln"}}, "got the mapping .* signs="),
+        ({"X": X[:40], "y": Y[:40]}, "single value 1, .* person=None"),
+        ({"X": X[:40], "y": Y[:40], "random": []}, "single value 1"),
+        ({"X": X.assign(task=X.index)}, "^Every task has a single row. Column 'task'"),
+        ({"X": FULL.assign(line=ORDER)}, "'line' of X numbers the rows"),
+        ({"X": FULL, "task": None, "person": None}, "value of 'person', 'task'. Name"),
+        ({"X": FULL.assign(price=[f"{i},5" for i in ORDER])}, "'price' of X is text"),
+        ({"weights": X["person"] / 7}, "pass the people's weights to shares"),
         ({"random": ["cost"]}, "entry of random must name one column"),
         ({"random": ["task"]}, "are not features"),
         ({"random": ["price"], "person": None}, "person is None"),
@@ -175,32 +191,118 @@ def test_mistakes_are_refused(arguments, message):
         fit(**arguments)
 
 
-def test_a_fit_that_memory_cannot_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(_memory, "usable_bytes", lambda: 1e8)
+def test_a_fit_that_memory_cannot_hold_is_refused():
     with pytest.raises(MemoryError, match="480 rows of 7 features from 12 people"):
-        fit(n_iter=10**6)
+        fit(n_iter=10**12)
 
 
-FULL = X.fillna({"brand": "none"}).fillna(0)
+def test_tasks_of_a_single_row_are_refused_after_fit_too():
+    with pytest.raises(ValueError, match="Every task has a single row"):
+        fit().predict_proba(X.assign(task=X.index))
 
 
+@quiet
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    "arguments",
     [
-        ({"X": X.assign(age=X["person"] * 3)}, "'age' never vary within a task"),
-        ({"X": X.assign(option=X.index % 4 + 1)}, "'option' look like ids"),
-        ({"X": FULL.assign(q=np.tile([3, 1, 0, 2], 120))}, "'q' look like ids"),
-        ({"X": FULL.assign(line=ORDER)}, "'line' look like ids"),
-        ({"X": FULL.assign(ProductID=ORDER % 7 * 5)}, "'ProductID' look like ids"),
-        ({"X": FULL, "task": None, "person": None}, "'person', 'task' look like ids"),
-        ({"X": FULL.astype({"price": str})}, "'price' of X holds text"),
-        ({"X": X.assign(cents=X["price"] * 100)}, "'price', 'cents' are fixed by"),
-        ({"weights": X["person"] / 7}, "pass the people's weights to shares"),
+        {"X": X.assign(option=X.index % 4 + 1).fillna({"brand": "none"}), "random": []},
+        {"X": FULL.assign(ProductID=ORDER % 7 * 5)},
+        {"X": FULL.assign(line=ORDER * 1.0)},
+        {"X": FULL.astype({"price": str})},
+        {"X": FULL.assign(item=(ORDER % 15).astype(str))},
+        {"weights": X["person"] / 7, "random": []},
     ],
 )
-def test_doubtful_data_get_a_warning(arguments, message):
-    with pytest.warns(UserWarning, match=message):
-        fit(**arguments)
+def test_data_with_one_reading_are_fitted_in_silence(arguments):
+    assert np.isfinite(fit(**arguments).coef_).all()
+
+
+def test_redundant_features_get_a_warning():
+    with pytest.warns(UserWarning, match="'price', 'cents' are fixed by"):
+        fit(X.assign(cents=X["price"] * 100))
+
+
+def market(worths, none=True):
+    """Return 1,200 tasks of three products and a row of zeros, and the choices."""
+    rng, shape = np.random.default_rng(0), (1200, 4)
+    levels = {"brand": [1, 2, 3], "price": [15, 20, 25], "amount": [20, 25, 30]}
+    table = pd.DataFrame({x: rng.choice(levels[x], 4800) for x in levels})
+    table.loc[(table.index % 4 == 3) & none] = 0
+    liking = np.array([-2.5, *worths])[table["brand"]] + rng.gumbel(size=4800)
+    liking = (liking - 0.2 * table["price"] + 0.05 * table["amount"]).to_numpy()
+    y = liking == liking.reshape(shape).max(axis=1).repeat(4)
+    return table.assign(task=table.index // 4), y
+
+
+def fit_market(table, y):
+    return fit(table, y, person=None, n_iter=1000, n_warmup=20)
+
+
+@quiet
+@pytest.mark.parametrize("form", ["plain", "numbered options", "none in half"])
+def test_a_row_of_zeros_gets_a_constant(form):
+    table, y = market([0, 0, 0])
+    table, is_none = table.drop(columns="brand"), table["price"] == 0
+    features = np.c_[table[["price", "amount"]], is_none].reshape(1200, 4, 3)
+    best = minimize(
+        lambda x: -log_softmax(features @ x, 1).ravel()[y].mean(), [0] * 3
+    ).x
+    kept = (form != "none in half") | ~is_none | y | (table["task"] < 600)
+    if form == "numbered options":
+        table["option"] = table.index % 4 + 1
+    model = fit_market(table[kept], y[kept])
+    assert model.features_[-1] == "(none)"
+    _, lower, upper = worth = model.willingness_to_pay("price").loc["amount"]
+    assert worth["wtp"] == pytest.approx(-best[1] / best[0], abs=(upper - lower) / 4)
+    assert lower < 0.05 / 0.2 < upper
+
+
+@quiet
+@pytest.mark.parametrize("columns", [["brand"], ["brand", "price", "amount"]])
+def test_the_zero_of_none_is_no_level_of_a_category(columns):
+    table, y = market([0.5, 0, -0.5])
+    model = fit_market(table.astype({"brand": "category"})[["task", *columns]], y)
+    assert list(model.features_) == [
+        "brand=1",
+        "brand=2",
+        "brand=3",
+        *columns[1:],
+        "(none)",
+    ]
+    brands = model.summary(0.999)[:3]
+    assert (brands["coef_lower"] < [0.5, 0, -0.5]).all()
+    assert (brands["coef_upper"] > [0.5, 0, -0.5]).all()
+
+
+@quiet
+@pytest.mark.parametrize("kind", ["items", "flags", "pairs"])
+def test_products_that_happen_to_be_zeros_are_not_none(kind):
+    rng, size = np.random.default_rng(0), 2 if kind == "pairs" else 4
+    items = rng.random((200, 8 if size == 4 else 2)).argsort(axis=1)[:, :size].ravel()
+    table = pd.DataFrame({"item": pd.Categorical(items)})
+    if kind == "flags":
+        table = pd.DataFrame(items[:, None] >> np.arange(3) & 1).add_prefix("x")
+    y = table.index % size == 0
+    model = fit(table.assign(task=table.index // size), y, person=None)
+    assert "(none)" not in model.features_
+
+
+@quiet
+@pytest.mark.parametrize("none", [0, np.nan, None])
+def test_codes_that_no_slope_describes_are_refused(none):
+    table, y = market([0, 1, -0.5], none is not None)
+    if none:
+        table = table.where(table["price"] > 0).assign(task=table["task"])
+    with pytest.raises(ValueError, match=r"'brand' .* values 1, 2, 3\. .*'category'"):
+        fit_market(table, y)
+    assert fit_market(table.astype({"brand": "category"}), y).coef_[:3].argmax() == 1
+    assert "brand" in fit_market(table.fillna(0).astype({"brand": float}), y).features_
+
+
+@quiet
+@pytest.mark.parametrize("worths", [[0, 0, 0], [0, 1, 2], [0, 0, 2], [2, 0.2, 0]])
+def test_small_whole_amounts_get_a_slope(worths):
+    assert fit_market(*market(worths)).features_[0] == "brand"
 
 
 def test_a_persons_traits_change_nothing():
