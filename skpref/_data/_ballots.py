@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import norm
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from skpref._compile import kernel
+from skpref._data._ranks import check_values
 from skpref._data._rows import group_lists
-from skpref._validation import check_option
+from skpref._validation import check_option, listing, warn
 
 # Items and blocks fit in int16, and a table of all pairs takes 800 MB.
 MAX_ALTERNATIVES = 10_000
@@ -176,6 +178,7 @@ def read_ballots(
     that from "unknown" should report the latter.
     """
     check_option("unranked", unranked, MEANINGS)
+    check_values(ranks, voters, name, last=unranked == "last")
     ballots = Ballots.from_ranks(ranks, last=False)
     meaning = find_meaning(ranks, ballots, voters) if unranked == "auto" else unranked
     if meaning is None:
@@ -277,3 +280,34 @@ class _Tally(NamedTuple):
         size = np.sqrt(max(self.margins @ self.margins - self.noise, 0))
         size += n_errors * self.error
         return size * np.sqrt(len(self.margins)) / (self.n_results or 1)
+
+
+def warn_about_gaps(ballots: Ballots, names: NDArray) -> None:
+    """Name the alternatives, and groups of them, that the ballots do not place."""
+    m, items, starts = ballots.n_alternatives, ballots.items, ballots.starts
+    ranked = np.zeros(m, dtype=bool)
+    ranked[items] = True
+    if not ranked.all():
+        where = ", somewhere below the others" if ballots.last else ""
+        warn(
+            f"Nobody ranked the alternatives {listing(names[~ranked])}, so only the "
+            f"prior places them{where}. Drop those columns, or add ballots."
+        )
+    if ballots.last or ballots.blocks.max(initial=0) == m:
+        return
+    # A ballot with two blocks or more connects all that it ranks.
+    rows = np.flatnonzero(ballots.lengths)
+    ordering = ballots.select(rows[ballots.blocks[starts[rows + 1] - 1] > 1])
+    heads = np.repeat(ordering.items[ordering.starts[:-1]], ordering.lengths)
+    links = coo_array(
+        (np.ones(len(heads), dtype=bool), (heads, ordering.items)), (m, m)
+    )
+    labels = connected_components(links, directed=False)[1]
+    groups = [names[labels == label] for label in np.unique(labels[ranked])]
+    if len(groups) > 1:
+        shown = "; ".join(f"[{listing(g, 5)}]" for g in sorted(groups, key=len)[:10])
+        warn(
+            f"The alternatives fall into {len(groups)} groups that were never compared "
+            f"with each other: {shown}. Only the prior places one group against "
+            "another. Fit them apart, or add ballots that link them."
+        )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skpref._data._codes import warn_about_codes
+from skpref._data._ranks import find_codes
 from skpref._validation import listing, warn
 from skpref.datasets._cells import (
     NO_RANK,
@@ -62,7 +62,12 @@ def _settle_values(ranks: NDArray) -> NDArray:
     """Point out codes among a file's own ranks, and put the infinite ones last."""
     rows, columns = np.nonzero(np.isinf(ranks))
     ranks[rows, columns] = np.nan
-    warn_about_codes(ranks, in_file=True)
+    if codes := find_codes(ranks, in_file=True):
+        warn(
+            f"The file seems to use {listing(codes)} for unranked alternatives, but "
+            f"{codes[0]} is a rank like any other. Pass na_values={codes} if it means "
+            f"unranked, or last_values={codes} if it means last."
+        )
     if len(rows):
         ranks[rows, columns] = np.nan_to_num(np.fmax.reduce(ranks, axis=1))[rows] + 1
     return ranks

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skpref._data._codes import is_customary_code
+from skpref._data._ranks import is_customary_code
 from skpref._validation import listing, warn
 from skpref.datasets._table import LIST_HINT
 

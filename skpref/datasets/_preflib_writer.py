@@ -6,9 +6,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from skpref._data._codes import warn_about_codes
 from skpref._data._columns import column_names
-from skpref._data._ranks import check_ranks, tied_blocks
+from skpref._data._ranks import check_ranks, check_values, tied_blocks
 from skpref._validation import check_option, check_weights, listing, warn
 from skpref.datasets._files import PathLike, replacing
 from skpref.datasets._preflib import DATA_TYPES
@@ -55,7 +54,7 @@ def write_preflib(
     if (voters % 1).any():
         raise ValueError("counts must be whole numbers of voters. Round them.")
     names = _check_names(column_names(X) if feature_names is None else feature_names, m)
-    warn_about_codes(ranks, voters)
+    check_values(ranks, voters)
     orders: Counter[str] = Counter()
     for row, count in zip(ranks, voters, strict=True):
         if count:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_list_like
 from scipy.special import logsumexp
 from sklearn.base import DensityMixin
 from sklearn.utils import Tags
@@ -22,12 +23,10 @@ from skpref._data._ballots import (
     check_alternatives,
     find_meaning,
     read_ballots,
+    warn_about_gaps,
 )
-from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names, label_index, plain
-from skpref._data._gaps import warn_about_gaps
-from skpref._data._ranks import check_ranks
-from skpref._data._wrong_turns import warn_about_wrong_turns
+from skpref._data._ranks import check_ranks, check_values, value_range
 from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import Chain, Sample, SamplerMixin, draw_seeds
@@ -45,11 +44,15 @@ from skpref._validation import (
     check_integer,
     check_option,
     check_weights,
+    warn,
 )
 from skpref.ranking._generate import as_table, find_field, place_shares
 
 # The draws are held this many times over, while they are gathered and summarised.
 _COPIES_OF_DRAWS = 4
+# The share of draws from which to warn. Among contests, draws are results; among longer
+# ballots, a few that tie everything are spoilt papers.
+_DRAWS_IN_CONTESTS, _DRAWS_IN_BALLOTS = 0.005, 0.2
 
 
 def means_last(unranked: object) -> bool:
@@ -67,6 +70,8 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
 
     n_features_in_: int
     unranked_: str
+    # The lowest and the highest rank in training. No value between them is a code.
+    _rank_range = 1.0, 1.0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -292,7 +297,9 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         ranks = check_ranks(X)
         self._check_columns(X, reset=False)
         check_same_names(self._names, column_names(X), "fit")
-        warn_about_codes(ranks)
+        low, high = value_range(ranks)
+        if low < self._rank_range[0] or high > self._rank_range[1]:
+            check_values(ranks, last=self._last)
         ballots = Ballots.from_ranks(ranks, self._last)
         untaught = self._unranked == "auto" and not self._last
         if untaught and not self.length_distribution_[1:-1].any():
@@ -316,6 +323,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
 
         This settles `unranked_`.
         """
+        _refuse_rankings_as_y(y)
         ranks = check_ranks(X, min_alternatives=2)
         self._check_alternatives(ranks.shape[1])
         self._check_columns(X, reset=True)
@@ -323,7 +331,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         ballots, self.unranked_ = read_ballots(ranks, voters, self._unranked)
         if self._unranked == "auto" and self.unranked_ == "hidden":
             self.unranked_ = self._meaning_of_subsets(*ballots.merge(voters))
-        warn_about_wrong_turns(ranks, voters, y, ballots.last)
+        self._rank_range = value_range(ranks)
         return ballots, voters
 
     def _meaning_of_subsets(self, ballots: Ballots, voters: NDArray) -> str:
@@ -347,6 +355,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     def _describe_training(self, ballots: Ballots, voters: NDArray, X: Any) -> None:
         """Describe the distinct ballots of X, and warn of what they leave open."""
         self._describe(ballots, voters, column_names(X))
+        _warn_about_draws(ballots, voters)
         warn_about_gaps(ballots, self._labels)
 
     def _describe(
@@ -361,6 +370,35 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         self._forms = forms.starts, forms.items, forms.blocks
         self._form_shares = totals / totals.sum()
         self.length_distribution_ = np.bincount(forms.lengths, self._form_shares, m + 1)
+
+
+def _refuse_rankings_as_y(y: Any) -> None:
+    """Refuse several values a row. One label a row is ignored, as pipelines need."""
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    lists = y if len(shape) < 2 and is_list_like(y) else ()
+    if shape[1:] > (1,) or any(is_list_like(row) and len(row) > 1 for row in lists):
+        raise ValueError(
+            "y has several values a row, but this model takes X for the ranks and "
+            "would ignore y. To explain rankings y by features X, use "
+            "PlackettLuceRanker; to model rankings alone, pass them as X, with y=None."
+        )
+
+
+def _warn_about_draws(ballots: Ballots, voters: NDArray) -> None:
+    """Warn if many voters tie all that they rank, which tells the model nothing."""
+    lengths = ballots.lengths
+    comparing = voters @ (lengths > 1)
+    # A tie above alternatives that are left out, and so last, does say something.
+    fewest = ballots.n_alternatives if ballots.last else 2
+    drawn = voters @ ((ballots.n_blocks == 1) & (lengths >= fewest))
+    limit = _DRAWS_IN_CONTESTS if lengths.max() == 2 else _DRAWS_IN_BALLOTS
+    if drawn > limit * comparing:
+        warn(
+            f"Of the voters who compare alternatives, {drawn / comparing:.1%} tie all "
+            "that they rank. This model reads a tie as an unknown order, so it ignores "
+            "those draws. For contests in which a draw shows equal strength, use "
+            "BradleyTerryClassifier; otherwise drop those rows."
+        )
 
 
 def _refuse_first_gaps(ranks: NDArray, ballots: Ballots) -> None:

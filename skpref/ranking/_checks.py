@@ -10,7 +10,6 @@ from scipy.special import poch
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end, read_ballots
-from skpref._data._codes import warn_about_codes
 from skpref._data._columns import check_same_names, column_names
 from skpref._data._ranks import check_ranks
 from skpref._memory import require_memory
@@ -121,7 +120,6 @@ def read_pair(
             "Give both the same columns."
         )
     check_same_names(column_names(X), column_names(Y), "X")
-    warn_about_codes(real)
     voters = check_weights(sample_weight, len(real))
     ballots, voters = read_ballots(real, voters, unranked)[0].merge(voters)
     return ballots, voters, Ballots.from_ranks(other, ballots.last)

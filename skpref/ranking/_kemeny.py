@@ -13,7 +13,6 @@ from scipy.sparse import csr_array
 from sklearn.utils import Bunch
 
 from skpref._data._ballots import Ballots, check_alternatives, read_ballots
-from skpref._data._codes import warn_about_codes
 from skpref._data._columns import column_names, label_index
 from skpref._data._ranks import check_ranks
 from skpref._memory import require_memory
@@ -100,7 +99,6 @@ def kemeny_ranking(
         "Drop the columns that few voters ranked.",
     )
     voters = check_weights(sample_weight, len(ranks))
-    warn_about_codes(ranks, voters)
     ballots, voters = read_ballots(ranks, voters, unranked)[0].merge(voters)
     result = run_task(_search, ballots, voters, min(seconds, threading.TIMEOUT_MAX))
     result.unranked = "last" if ballots.last else "unknown"

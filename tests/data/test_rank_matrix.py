@@ -153,4 +153,4 @@ def test_a_mixture_fits_the_most_voters_allowed(Model):
 def test_simulated_voters_have_a_lower_limit(m, limit):
     model = MallowsEstimator.from_parameters(range(m), 0.5)
     with pytest.raises(ValueError, match=f"limit of {limit:,} .*random sample"):
-        goodness_of_fit(model, [range(m)], sample_weight=[limit + 1])
+        goodness_of_fit(model, [range(1, m + 1)], sample_weight=[limit + 1])

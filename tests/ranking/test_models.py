@@ -153,7 +153,7 @@ def test_zero_is_a_rank_but_suspicious_zeros_warn(model, recwarn):
         [[0, 0, 0, 1, 2], [2, 1, 0, 0, 0]],
         [[1, 2, 3], [0, 1, 2]],
     ):
-        with pytest.warns(UserWarning, match="0 for unranked"):
+        with pytest.raises(ValueError, match="0 for unranked"):
             model.fit(X)
 
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._data._ballots import warn_about_gaps
 from skpref._data._columns import as_classes, read_table
-from skpref._data._gaps import warn_about_gaps
 from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds

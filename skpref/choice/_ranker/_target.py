@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from sklearn.utils import check_consistent_length
 
 from skpref._data._ballots import Ballots
-from skpref._data._codes import warn_about_codes
 from skpref._data._columns import (
     check_same_names,
     column_names,
@@ -15,7 +14,7 @@ from skpref._data._columns import (
     plain,
     read_target,
 )
-from skpref._data._ranks import check_ranks
+from skpref._data._ranks import check_ranks, check_values
 from skpref._validation import listing, warn
 
 
@@ -80,7 +79,7 @@ class Target(NamedTuple):
                 "chosen labels as one column. If these are ranks, add 1 to them."
             )
         else:
-            warn_about_codes(ranks, weights[rows], name="y")
+            check_values(ranks, weights[rows], "y", self.last)
         return Ballots.from_ranks(ranks, self.last)
 
 

@@ -203,7 +203,6 @@ def test_mistakes_are_refused(arguments, message):
     [
         ({"varying": {"price": VARYING["price"][::-1]}}, "matched by position"),
         ({"y": (Y == 1).astype(int)}, "Pass 1 - y"),
-        ({"y": Y.replace(3, -99)}, "y seems to use -99"),
         ({"y": Y.assign(tram=np.nan)}, "Nobody ranked the alternatives 'tram'"),
         ({"X": X.assign(age=0.1)}, "'age' never differ"),
     ],
@@ -212,6 +211,11 @@ def test_mistakes_are_refused(arguments, message):
 def test_doubtful_data_get_a_warning(arguments, message):
     with pytest.warns(UserWarning, match=message):
         fit(**arguments, n_iter=10, n_warmup=0)
+
+
+def test_a_code_in_y_is_refused():
+    with pytest.raises(ValueError, match="y seems to use -99"):
+        fit(y=Y.replace(3, -99))
 
 
 def test_the_scorer_is_kendalls_tau_on_the_pairs_that_voters_order(model):

@@ -8,10 +8,15 @@ from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
-from skpref._data._wrong_turns import warn_about_wrong_turns
 from skpref.datasets import load_sample_ballots
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings(
+    "error",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:Nobody ranked",
+    "ignore:The alternatives fall",
+    "ignore:skpref is compiling",
+)
 RNG = np.random.default_rng(0)
 FULL = RNG.random((300, 5)).argsort(axis=1) + 1.0
 PARTIAL = load_sample_ballots().data
@@ -20,8 +25,8 @@ FIELD = RNG.random((30, 40)).argsort(axis=1)[:, :6] + 1.0
 
 
 def check(X, weights=None, y=None, last=False):
-    voters = np.ones(len(X)) if weights is None else np.array(weights, float)
-    warn_about_wrong_turns(np.asarray(X), voters, y, last)
+    model = PlackettLuceEstimator(n_iter=4, n_warmup=0, n_chains=1, random_state=0)
+    return model.set_params(unranked="last" if last else "unknown").fit(X, y, weights)
 
 
 def with_cell(X, value):
@@ -33,7 +38,7 @@ def with_cell(X, value):
 @pytest.mark.parametrize("code", [-99, -1, -9, -77, -999, -2, 9, 99, 98, 999, 1000])
 @pytest.mark.parametrize("X", [[[1, 2, 3]], FULL, PARTIAL, FULL.repeat(50, axis=0)])
 def test_a_single_stray_code_is_named(X, code):
-    with pytest.warns(UserWarning, match=f"use {code} for unranked.*na_values"):
+    with pytest.raises(ValueError, match=f"use {code} for unranked.*na_values"):
         check(with_cell(X, code))
 
 
@@ -54,8 +59,9 @@ def test_a_single_stray_code_is_named(X, code):
     ],
 )
 def test_codes_among_gaps_scores_and_each_other(X, codes):
-    with pytest.warns(UserWarning, match=f"use {codes} for unranked"):
+    with pytest.raises(ValueError, match=f"use {codes} for unranked"):
         check(X)
+    check(rankdata(X, axis=1, nan_policy="omit"))
 
 
 @pytest.mark.parametrize(
@@ -105,6 +111,30 @@ def test_draws_are_not_ignored_in_silence(X, weights, share):
         check(X, weights)
 
 
+def test_a_high_code_does_no_harm_if_the_unranked_are_last():
+    coded, plain = (
+        check(X, last=True) for X in (np.nan_to_num(PARTIAL, nan=99), PARTIAL)
+    )
+    assert plain.score(np.nan_to_num(PARTIAL, nan=99)) == pytest.approx(
+        plain.score(PARTIAL)
+    )
+    assert coded.central_ranking_.argmin() == plain.central_ranking_.argmin()
+
+
+def test_later_ballots_are_judged_by_the_values_in_training():
+    row = [[0, 2, 1, 4, 5]]
+    assert check(RATINGS).score(row) < 0
+    with pytest.raises(ValueError, match="0 for unranked"):
+        check(FULL).score(row)
+
+
+@pytest.mark.parametrize("first_id", [0, 1])
+def test_short_orderings_are_not_ranks(first_id):
+    ids = np.where(np.isnan(np.sort(PARTIAL)), nan, PARTIAL.argsort() + first_id)
+    with pytest.raises(ValueError, match="OrderingEncoder"):
+        check(ids, last=True)
+
+
 def test_ties_that_count_or_have_no_voters_are_no_draws():
     check([[1, 1, nan], [nan, 1, 1]], last=True)
     check([[1, 2], [1, 1]], [1, 0])
@@ -117,12 +147,12 @@ def test_ties_that_count_or_have_no_voters_are_no_draws():
         ([[1, -1], [-1, 1]], "BradleyTerryClassifier"),
         ([[1, 0]] * 300 + [[0.5, 0.5]], "BradleyTerryClassifier"),
         ([[1, 0, nan], [nan, 1, 0]], "BradleyTerryClassifier"),
-        (np.eye(4), "0 for unranked.*PlackettLuceRanker"),
+        (np.eye(4), "PlackettLuceRanker"),
         ([[1, 1, 0], [0, 1, 1]], "2 - X"),
     ],
 )
 def test_win_marks_are_not_ranks(X, estimator):
-    with pytest.warns(UserWarning, match=f"beats 1.*{estimator}"):
+    with pytest.raises(ValueError, match=f"beats 1.*{estimator}"):
         check(X)
     check(2 - np.array(X))
 
@@ -131,7 +161,7 @@ def test_win_marks_are_not_ranks(X, estimator):
     "form", [np.array, list, pd.DataFrame, csr_array, lambda y: pd.Series(y.tolist())]
 )
 def test_rankings_as_y_are_pointed_to_the_ranker(form):
-    with pytest.warns(UserWarning, match="y is ignored.*PlackettLuceRanker"):
+    with pytest.raises(ValueError, match="ignore y.*PlackettLuceRanker"):
         check(RATINGS, y=form(FULL))
 
 
@@ -154,6 +184,6 @@ def test_one_label_a_row_stays_ignored(y):
         (([[1, 2, -99]],), "-99 for unranked"),
     ],
 )
-def test_each_model_warns_when_fitted(model, arguments, message):
-    with pytest.raises(UserWarning, match=message):
+def test_each_model_objects_when_fitted(model, arguments, message):
+    with pytest.raises((ValueError, UserWarning), match=message):
         model.fit(*arguments)
