@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skpref._compile import _interpreted, _kernel, _plain, kernel, simd_kernel, smaller
 from skpref._compile._kernel import TESTED_NUMBA, Kernel
 from skpref._compile._lanes import LANES, first_within, load, spread, total
-from skpref.wmd._transport import _floors
+from skpref.wmd._transport import _costs
 
 
 @pytest.fixture(params=["fast", "plain", "interpreted"])
@@ -131,14 +131,14 @@ def test_lanes_are_values(way):
 
 def test_the_floors_of_distances_are_just_below_them(way):
     left, right = np.random.default_rng(0).normal(size=(2, 20, 7))
-    codes = _floors.encode(left), _floors.encode(right)
-    step = _floors.step_for(max(side.norms.max() for side in codes))
+    codes = _costs.encode(left), _costs.encode(right)
+    step = _costs.step_for(max(side.norms.max() for side in codes))
     rows = np.arange(20)
-    table = _floors.floor_table(codes[0], rows, codes[1], rows, step)
+    table = _costs.floor_table(codes[0], rows, codes[1], rows, step)
     exact = np.linalg.norm(left[:, None] - right, axis=2)
     assert (table[:, :20] * step <= exact).all()
     assert_allclose(table[:, :20] * step, exact, rtol=0.01)
-    assert_array_equal(_floors.transposed(table, rows)[:20, :20], table[:, :20].T)
+    assert_array_equal(_costs.transposed(table, rows)[:20, :20], table[:, :20].T)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""The index: all that a search needs and that depends on the documents alone."""
+"""The index: all that a search needs and that depends on the documents alone.
+
+A *row* is a place in the training data, and a *document* is a distinct bag. Rows that
+are copies of each other are found by hashing, and share a document that is solved once.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,12 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref.wmd._input._bags import Bags, append, find, merged
-from skpref.wmd._transport._floors import Codes, encode
+from skpref.wmd._transport._costs import Codes, encode
 
-# Centroids are held in double precision only this many at a time.
-_CENTROID_ROWS = 2048
-# Digests are sorted again when this many, and this share of all, have come since.
-_MIN_UNSORTED, _UNSORTED_SHARE = 1024, 1 / 64
 _NONE = np.empty(0, np.int64)
 
 
@@ -37,7 +37,7 @@ class Index:
     rows: NDArray  # Each document's first training row.
     copy_rows: NDArray  # The rows that repeat an earlier one, ascending.
     copy_documents: NDArray  # The document that each of those is.
-    digests: NDArray
+    digests: NDArray  # A hash of each document.
     by_digest: NDArray  # The order of the digests, but for the latest.
     removed_rows: NDArray = field(default_factory=lambda: _NONE)  # Ascending.
     removed_documents: NDArray = field(default_factory=lambda: _NONE)  # With no row.
@@ -45,10 +45,10 @@ class Index:
     @classmethod
     def build(cls, bags: Bags, rows: NDArray, tokens: bool = True) -> "Index":
         """Index `bags`, none of them empty, which are these training `rows`."""
-        none, codes = np.empty(0, np.int64), encode(bags.vectors[:0])
-        no_bags = Bags(bags.vectors, np.zeros(1, np.int64), none, np.empty(0))
-        no_copies = none, none, none, np.empty(0, np.uint64), none
-        empty = cls(*no_bags, *codes, *codes, 0.0, 0.0, *no_copies)
+        no_bags = Bags(bags.vectors, np.zeros(1, np.int64), _NONE, np.empty(0))
+        no_codes, no_rows = encode(bags.vectors[:0]), (_NONE, _NONE, _NONE)
+        no_digests = np.empty(0, np.uint64), _NONE
+        empty = cls(*no_bags, *no_codes, *no_codes, 0.0, 0.0, *no_rows, *no_digests)
         return empty.add(bags, rows, tokens)
 
     def state(self) -> dict[str, Any]:
@@ -74,6 +74,11 @@ class Index:
     def n_rows(self) -> int:
         """The number of training rows, copies included."""
         return len(self.rows) + len(self.copy_rows) - len(self.removed_rows)
+
+    def remaining_documents(self) -> NDArray:
+        """Return the documents that have a row, ascending."""
+        documents, removed = np.arange(len(self.rows)), self.removed_documents
+        return np.delete(documents, removed) if len(removed) else documents
 
     def all_rows(self) -> tuple[NDArray, NDArray]:
         """Return every training row, ascending, and the document that each is."""
@@ -118,7 +123,7 @@ class Index:
 
         Equal vectors in different rows are the same word only if they are `tokens`.
         """
-        hashes = digests(bags)
+        hashes = _digests(bags)
         firsts, sets = distinct(bags, hashes, tokens)
         numbers = self._find(bags, firsts, hashes[firsts], tokens)
         numbers[find(numbers, self.removed_documents) >= 0] = -1
@@ -126,7 +131,10 @@ class Index:
         numbers[numbers < 0] = len(self.rows) + np.arange(len(new))
         copies = np.delete(np.arange(len(rows)), new)
         added = bags.select(new) if len(copies) else bags
-        words, centroids = encode(bags.vectors[len(self.word_norms) :]), _encode(added)
+        words, centroids = (
+            encode(bags.vectors[len(self.word_norms) :]),
+            _centroid_codes(added),
+        )
         extra = {
             "starts": added.starts[1:] + self.starts[-1],
             "words": added.words,
@@ -143,8 +151,9 @@ class Index:
         grown: dict[str, Any] = {
             name: append(getattr(self, name), part) for name, part in extra.items()
         }
+        # Digests are sorted seldom, so that an addition does not cost a pass over all.
         n = len(grown["digests"])
-        if n - len(self.by_digest) > max(_MIN_UNSORTED, _UNSORTED_SHARE * n):
+        if n - len(self.by_digest) > max(1024, n / 64):
             grown["by_digest"] = np.argsort(grown["digests"])
         return replace(
             self,
@@ -168,28 +177,28 @@ class Index:
                 near = order.take(known.searchsorted(hashes, sorter=order), mode="clip")
                 [hits] = (known[near] == hashes).nonzero()
                 others = first + near[hits]
-                hits = hits[identical(bags, rows[hits], self.documents, others, tokens)]
+                hits = hits[
+                    _identical(bags, rows[hits], self.documents, others, tokens)
+                ]
                 found[hits] = first + near[hits]
         return found
 
 
-def _encode(bags: Bags) -> Codes:
-    """Return the codes of the centroids."""
-    n = bags.n_documents
-    codes = Codes(
-        np.empty((n, (bags.vectors.shape[1] + 1) // 2), np.int32), np.empty(n)
-    )
-    for start in range(0, n, _CENTROID_ROWS):
-        rows = np.arange(start, min(start + _CENTROID_ROWS, n))
+def _centroid_codes(bags: Bags) -> Codes:
+    """Return the codes of the centroids, holding few at a time in double precision."""
+    n, n_pairs = bags.n_documents, (bags.vectors.shape[1] + 1) // 2
+    codes = Codes(np.empty((n, n_pairs), np.int32), np.empty(n))
+    for rows in _chunks(np.arange(n)):
         codes.pairs[rows], codes.norms[rows] = encode(bags.select(rows).centroids())
     return codes
 
 
-# Vectors are compared this many at a time, to bound the memory.
-_CHUNK = 4096
+def _chunks(items: NDArray) -> list[NDArray]:
+    """Split work on vectors, to bound its memory."""
+    return [items[start : start + 2048] for start in range(0, len(items), 2048)]
 
 
-def digests(bags: Bags) -> NDArray:
+def _digests(bags: Bags) -> NDArray:
     """Return a number for each bag, equal for identical bags and seldom for others.
 
     It hashes each mass with a projection of its vector, not with the vector's row,
@@ -199,10 +208,10 @@ def digests(bags: Bags) -> NDArray:
     direction = np.sin(np.arange(1, bags.vectors.shape[1] + 1))
     # Unlike BLAS, einsum rounds a row alike wherever it stands.
     projections = np.einsum("ij,j->i", bags.vectors, direction)
-    hashes = _mixed(projections.view(np.uint64))[bags.words] + bags.masses.view(
-        np.uint64
+    hashes = _mixed(projections.view(np.uint64))[bags.words]
+    return np.add.reduceat(
+        _mixed(hashes + bags.masses.view(np.uint64)), bags.starts[:-1]
     )
-    return np.add.reduceat(_mixed(hashes), bags.starts[:-1])
 
 
 def _mixed(bits: NDArray) -> NDArray:
@@ -210,21 +219,18 @@ def _mixed(bits: NDArray) -> NDArray:
     return (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def identical(
+def _identical(
     a: Bags, rows: NDArray, b: Bags, others: NDArray, tokens: bool
 ) -> NDArray:
     """Tell whether each of `rows` in `a` is its partner in `b`, over `a`'s vectors.
 
     Equal vectors in different rows are the same word only if they are `tokens`.
     """
-    same = (
-        a.starts[rows + 1] - a.starts[rows] == b.starts[others + 1] - b.starts[others]
-    )
+    lengths = a.starts[rows + 1] - a.starts[rows]
+    same = lengths == b.starts[others + 1] - b.starts[others]
     a, b = a.select(rows[same]), b.select(others[same])
     equal = (a.masses == b.masses) & (tokens | (a.words == b.words))
-    doubtful = np.flatnonzero(equal & (a.words != b.words))
-    for start in range(0, len(doubtful), _CHUNK):
-        part = doubtful[start : start + _CHUNK]
+    for part in _chunks(np.flatnonzero(equal & (a.words != b.words))):
         equal[part] &= (a.vectors[a.words[part]] == a.vectors[b.words[part]]).all(1)
     same[same] = np.logical_and.reduceat(equal, a.starts[:-1])
     return same
@@ -235,16 +241,16 @@ def distinct(
 ) -> tuple[NDArray, NDArray]:
     """Return the first of each set of identical bags, and the set that each bag is in.
 
-    `hashes` are their `digests`, if those are at hand. No bag may be empty.
+    `hashes` are their digests, if those are at hand. No bag may be empty.
     """
     numbers = np.arange(bags.n_documents)
     if len(numbers) < 2:
         return numbers, numbers
-    hashes = digests(bags) if hashes is None else hashes
+    hashes = _digests(bags) if hashes is None else hashes
     _, firsts, sets = np.unique(hashes, return_index=True, return_inverse=True)
     original = firsts[sets]
     later = np.flatnonzero(original != numbers)
-    mistaken = later[~identical(bags, later, bags, original[later], tokens)]
+    mistaken = later[~_identical(bags, later, bags, original[later], tokens)]
     original[mistaken] = mistaken
     is_first = original == numbers
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[original]

@@ -1,4 +1,4 @@
-"""Distances of every pair of documents, in blocks of bounded size."""
+"""Distances of all pairs or of given ones, with no pruning, in bounded tasks."""
 
 import warnings
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from skpref._memory import require_memory
 from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
 from skpref.wmd._search._index import distinct
-from skpref.wmd._transport._costs import all_costs, exact_costs
+from skpref.wmd._transport._costs import all_costs, exact_costs, padded_length
 from skpref.wmd._transport._distance import (
     RWMD,
     RWMD_ONE_SIDED,
@@ -27,12 +27,9 @@ from skpref.wmd._transport._distance import (
     exact_distance,
     relaxed_distance,
 )
-from skpref.wmd._transport._floors import padded_length
 
-# Queries in one task: few, so that the workers finish together and the bar moves.
-_MAX_ROWS = 8
-# Centroids are compared with this many at a time, so that Ctrl-C works.
-_CENTROID_ROWS = 64
+# Queries in a task that solves every pair: few, so that the workers finish together.
+EXHAUSTIVE_ROWS = 8
 
 
 def all_distances(
@@ -70,7 +67,8 @@ def _originals(bags: Bags) -> tuple[Bags, NDArray, NDArray]:
 def _centroid_blocks(
     left: NDArray, right: NDArray
 ) -> Iterator[tuple[NDArray, NDArray]]:
-    for rows in even_blocks(len(left), _CENTROID_ROWS, 1):
+    """Yield a few rows at a time with their distances, so that Ctrl-C works."""
+    for rows in even_blocks(len(left), 64, 1):
         yield rows, all_costs(left[rows], right)
 
 
@@ -87,11 +85,10 @@ def _distance_blocks(
     With `upper`, only documents after the query's own index are solved, and the
     other entries are zero. No bag may be empty.
     """
-    blocks = even_blocks(queries.n_documents, _MAX_ROWS, n_jobs)
-    budget = block_bytes()
-    shared = sent_once(documents, n_jobs)
+    blocks = even_blocks(queries.n_documents, EXHAUSTIVE_ROWS, n_jobs)
+    shared, max_bytes = sent_once(documents, n_jobs), table_bytes()
     tasks = (
-        (metric, queries.select(rows).compact(), shared, upper * (rows + 1), budget)
+        (metric, queries.select(rows).compact(), shared, upper * (rows + 1), max_bytes)
         for rows in blocks
     )
     results = run_tasks(_solve_block, tasks, n_jobs)
@@ -104,88 +101,73 @@ def _solve_block(
     queries: Bags,
     documents: Bags,
     firsts: NDArray,
-    budget: float,
+    max_bytes: float,
     stop: NDArray,
 ) -> NDArray:
     out = np.zeros((queries.n_documents, documents.n_documents))
     for row in np.flatnonzero(firsts < documents.n_documents):
-        query = queries.select(np.array([row]))
-        first = firsts[row]
-        out[row, first:] = solve_query(metric, query, documents, first, budget, stop)
+        query, columns = queries.select(row[None]), np.arange(firsts[row], out.shape[1])
+        out[row, columns] = solve_all(
+            metric, query, documents, columns, max_bytes, stop
+        )
     return out
 
 
-def solve_query(
+def solve_all(
     metric: int,
     query: Bags,
     documents: Bags,
-    first: int,
-    budget: float,
+    columns: NDArray,
+    max_bytes: float,
     stop: NDArray,
 ) -> NDArray:
-    """Return one query's distances to documents from `first` on, in `budget` bytes."""
-    out = np.empty(documents.n_documents)
-    per_word = np.float64().itemsize * padded_length(len(query.words))
-    for columns in documents.split(np.arange(first, len(out)), budget / per_word):
+    """Return the distances from one query to the documents in these `columns`.
+
+    Documents share a table of the costs from their words to the query's.
+    """
+    query, width, done = query.frozen(), padded_length(len(query.words)), 0
+    out = np.full(len(columns), np.inf)
+    for part in documents.split(columns, max_bytes / out.itemsize / width):
         if stop[0]:
             break
-        out[columns] = _solve_row(metric, query, documents.select(columns), stop)
-    return out[first:]
-
-
-def _solve_row(metric: int, query: Bags, documents: Bags, stop: NDArray) -> NDArray:
-    """Choose the kernel here, so that only the one in use is compiled."""
-    used, slots = documents.vocabulary()
-    query = query.frozen()
-    vectors, width = frozen(documents.vectors), padded_length(len(query.words))
-    table = exact_costs(vectors, frozen(used), query.vectors, query.words, width)
-    over_table = documents._replace(vectors=table, words=slots).frozen()
-    if metric == WMD:
-        return _exact_row(over_table, query.masses, stop)
-    return _relaxed_row(over_table, query.masses, metric == RWMD, stop)
-
-
-@kernel
-def _exact_row(documents: Bags, query: NDArray, stop: NDArray) -> NDArray:
-    """Solve documents whose "vectors" are their words' costs to the query's words."""
-    table, starts, slots, masses = documents
-    out = np.empty(len(starts) - 1)
-    for d in range(len(out)):
-        if stop[0]:
-            break
-        span = slice(starts[d], starts[d + 1])
-        out[d] = exact_distance(table, slots[span], masses[span], query, None, stop)
+        bags = documents.select(part).frozen()
+        used, rows = bags.vocabulary()
+        table = exact_costs(
+            bags.vectors, frozen(used), query.vectors, query.words, width
+        )
+        out[done : done + len(part)] = _solve_row(
+            metric, table, rows, bags, query.masses, stop
+        )
+        done += len(part)
+        del table  # Before the next one is made.
     return out
 
 
 @kernel
-def _relaxed_row(
-    documents: Bags, query: NDArray, two_sided: bool, stop: NDArray
+def _solve_row(
+    metric: int,
+    table: NDArray,
+    rows: NDArray,
+    documents: Bags,
+    query: NDArray,
+    stop: NDArray,
 ) -> NDArray:
-    """Return the relaxed distances of documents given as for `_exact_row`."""
-    table, starts, slots, masses = documents
-    out = np.empty(len(starts) - 1)
+    out = np.empty(len(documents.starts) - 1)
     for d in range(len(out)):
         if stop[0]:
             break
-        span = slice(starts[d], starts[d + 1])
-        cost = _gather(table, slots[span])
-        out[d] = relaxed_distance(cost, masses[span], query, two_sided)
+        span = slice(documents.starts[d], documents.starts[d + 1])
+        out[d] = _solve(metric, table, rows[span], documents.masses[span], query, stop)
     return out
 
 
 @kernel
-def _gather(table: NDArray, rows: NDArray) -> NDArray:
-    out = np.empty((len(rows), table.shape[1]))
-    for i in range(len(rows)):
-        row = rows[i]
-        for j in range(table.shape[1]):
-            out[i, j] = table[row, j]
-    return out
-
-
-# Pairs of words in one task: few, so that the workers finish together.
-_MAX_WORD_PAIRS = 2**19
+def _solve(
+    metric: int, table: NDArray, rows: NDArray, a: NDArray, b: NDArray, stop: NDArray
+) -> float:
+    if metric == WMD:
+        return exact_distance(table, rows, a, b, None, np.inf, stop)
+    return relaxed_distance(table, rows, a, b, None, metric == RWMD)
 
 
 def paired_distances(
@@ -202,62 +184,45 @@ def paired_distances(
     left, right = left.select(usable), right.select(usable)
     kinds = distinct(left)[1] * len(usable) + distinct(right)[1]
     _, firsts, sets = np.unique(kinds, return_index=True, return_inverse=True)
-    max_rows = max(int(_MAX_WORD_PAIRS / (left.lengths * right.lengths).mean()), 1)
+    # A task has half a million costs: few, so that the workers finish together.
+    max_rows = max(int(2**19 / (left.lengths * right.lengths).mean()), 1)
     blocks = [firsts[rows] for rows in even_blocks(len(firsts), max_rows, n_jobs)]
     tasks = (
         (metric, left.select(rows).compact(), right.select(rows).compact())
         for rows in blocks
     )
-    results = run_tasks(_solve_pairs, tasks, n_jobs)
+    results = run_tasks(_paired_block, tasks, n_jobs)
     sizes = [len(rows) for rows in blocks]
     solved = np.concatenate(list(with_progress(results, sizes, "pair", verbose)))
     out[usable] = solved[sets]
     return out
 
 
-def _solve_pairs(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray:
+def _paired_block(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray:
     if metric == WCD:
         return np.linalg.norm(left.centroids() - right.centroids(), axis=1)
-    left, right = left.frozen(), right.frozen()
-    if metric == WMD:
-        return _exact_pairs(left, right, stop)
-    return _relaxed_pairs(left, right, metric == RWMD, stop)
+    return _solve_pairs(metric, left.frozen(), right.frozen(), stop)
 
 
 @kernel
-def _exact_pairs(left: Bags, right: Bags, stop: NDArray) -> NDArray:
+def _solve_pairs(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray:
     out = np.empty(len(left.starts) - 1)
     for d in range(len(out)):
         if stop[0]:
             break
-        cost, document, query = _pair(left, right, d)
-        out[d] = exact_distance(cost, each_row(cost), document, query, None, stop)
+        a = slice(right.starts[d], right.starts[d + 1])
+        b = slice(left.starts[d], left.starts[d + 1])
+        rows, columns = right.words[a], left.words[b]
+        width = padded(len(columns))
+        table = exact_costs(right.vectors, rows, left.vectors, columns, width)
+        out[d] = _solve(
+            metric, table, each_row(table), right.masses[a], left.masses[b], stop
+        )
     return out
 
 
-@kernel
-def _relaxed_pairs(left: Bags, right: Bags, two_sided: bool, stop: NDArray) -> NDArray:
-    out = np.empty(len(left.starts) - 1)
-    for d in range(len(out)):
-        if stop[0]:
-            break
-        cost, document, query = _pair(left, right, d)
-        out[d] = relaxed_distance(cost, document, query, two_sided)
-    return out
-
-
-@kernel
-def _pair(left: Bags, right: Bags, d: int) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the costs of pair `d`, and the masses of their rows and columns."""
-    a = slice(left.starts[d], left.starts[d + 1])
-    b = slice(right.starts[d], right.starts[d + 1])
-    rows, columns = right.words[b], left.words[a]
-    cost = exact_costs(right.vectors, rows, left.vectors, columns, padded(len(columns)))
-    return cost, right.masses[b], left.masses[a]
-
-
-def block_bytes() -> float:
-    """Return the room for one task's tables. More than 256 MiB gains no speed."""
+def table_bytes() -> float:
+    """Return the memory for one task's tables. More than 256 MiB gains no speed."""
     return min(get_config()["working_memory"], 256) * 2.0**20
 
 

@@ -1,215 +1,336 @@
-"""Best-first search: tighten the least lower bound until all exceed the cutoff.
+"""Prefetch and prune (Kusner et al. 2015): one query's nearest, from few solved pairs.
 
-The cutoff is the radius, or the k-th least distance so far. This is the prefetch and
-prune of Kusner et al. (2015), with a chain of ever tighter lower bounds.
+`prefetch` keeps the `m` nearest by centroid. `prune` is a best-first search. It takes
+the candidate with the least lower bound one stage further, until every bound exceeds
+the cutoff, which is the radius or the k-th least distance so far.
+
+The bounds read the query's table of floors, and count their steps. The table has a row
+for each word of the candidates, and a column for each word of the query.
 """
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref.wmd._search._bounds import (
-    document_side_bounds,
-    find_same_words,
-    nearest_costs,
-    padded_masses,
-    query_side_bound,
-    row_minima,
-    unshared_bound,
+from skpref._compile._lanes import (
+    LANES,
+    convert,
+    greater,
+    lesser,
+    load,
+    lowest,
+    spread,
+    store,
+    total,
 )
-from skpref.wmd._transport._costs import exact_costs
-from skpref.wmd._transport._distance import each_row, exact_distance, relaxed_distance
-from skpref.wmd._transport._lazy import cost_floors
+from skpref.wmd._input._bags import Bags
+from skpref.wmd._search._index import Index
+from skpref.wmd._transport._costs import (
+    HIGHEST,
+    all_costs,
+    ceiling,
+    encode,
+    floor_rows,
+    step_for,
+)
+from skpref.wmd._transport._distance import (
+    Points,
+    each_row,
+    exact_distance,
+    lower_costs,
+    relaxed_distance,
+)
+from skpref.wmd._transport._sinkhorn import dual_bound
 
 # The last thing computed for a pair. Each costs several times the one before.
 STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
 _ONE_SIDED, _TWO_SIDED, _DUAL, _SINKHORN, _SOLVED = range(5)
-# A candidate's steps towards its WMD, as (stage, Sinkhorn rounds).
-_STEPS = np.array(
-    [
-        (_ONE_SIDED, 0),
-        (_TWO_SIDED, 0),
-        (_DUAL, 0),
-        (_SINKHORN, 1),
-        (_SINKHORN, 5),
-        (_SOLVED, 0),
-    ]
-)
-_ONE_ROUND = 3
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
 _SLACK = 1e-6
-# Candidates enter the queue by ranges of their lower bounds, which begin above this.
-_NEVER_QUEUED = -1.0
-# The candidates with the least bounds are searched first, and the cutoff that they set
-# keeps most others out of the queue. A sample of one in `_SAMPLE_EVERY`, taken
-# `_N_SAMPLES` times, selects about 500.
-_SAMPLE_EVERY, _N_SAMPLES = 256, 4
+
+
+def prefetch(
+    queries: Bags, index: Index, m: int, max_floors: float
+) -> Iterator[tuple[NDArray, NDArray]]:
+    """Yield each query's `m` nearest training rows by centroid, and their documents."""
+    centroids, size = queries.centroids(), max(int(max_floors / len(index.rows)), 1)
+    for start in range(0, len(centroids), size):
+        group = centroids[start : start + size]
+        codes = encode(group)
+        step = step_for(codes.norms.max(initial=index.longest_centroid))
+        table = floor_rows(codes, index.centroid_codes, step)
+        table[:, index.removed_documents] = HIGHEST
+        for centroid, floors in zip(group, table, strict=True):
+            yield _nearest_rows(centroid, floors, index, m)
+
+
+def _nearest_rows(
+    centroid: NDArray, floors: NDArray, index: Index, m: int
+) -> tuple[NDArray, NDArray]:
+    """Settle most rows by their documents' `floors`, and the rest by exact distances.
+
+    Equal distances go to the lower row.
+    """
+    # The m-th least of a sample rules out most documents, and is quicker to find.
+    codes, limit = index.centroid_codes, HIGHEST
+    if len(floors) >= m:
+        sample = floors[:: math.isqrt(len(floors) // m)]
+        limit = min(ceiling(np.partition(sample, m - 1)[m - 1], codes), HIGHEST)
+    [near] = (floors <= np.uint16(limit)).nonzero()
+    rows, places = index.rows_of(near)
+    documents, floors = near[places], floors[near[places]]
+    # The m-th least distance lies between the m-th least floor and its ceiling.
+    cut = np.partition(floors, m - 1)[m - 1]
+    chosen = floors <= ceiling(cut, codes)
+    if np.count_nonzero(chosen) > m:
+        [unsure] = (chosen & (ceiling(floors, codes) >= cut)).nonzero()
+        chosen[unsure] = False
+        doubtful, places = np.unique(documents[unsure], return_inverse=True)
+        exact = all_costs(index.documents.select(doubtful).centroids(), centroid[None])
+        order = np.lexsort((rows[unsure], exact[places, 0]))
+        chosen[unsure[order[: m - np.count_nonzero(chosen)]]] = True
+    return rows[chosen], documents[chosen]
 
 
 class Query(NamedTuple):
-    """One bag, which puts ``masses[j]`` on ``vectors[words[j]]``, and its limit.
+    """One bag, which puts ``masses[j]`` on ``vectors[words[j]]``, and what it seeks.
 
-    No document further than the last of `best` is wanted. If `tightens`, distances
-    that are found enter `best`, which stays sorted.
+    No document further than the last of `best` is wanted. In a search for the k nearest
+    (not `by_radius`), distances that are found enter `best`, which stays sorted.
     """
 
     vectors: NDArray
     words: NDArray
     masses: NDArray
     best: NDArray
-    tightens: bool
+    by_radius: bool
+    relaxed: bool  # Whether the distance is RWMD.
 
 
-class Tile(NamedTuple):
-    """The candidates, as in ``Bags``, and how to read the floors to their words."""
+class Candidates(NamedTuple):
+    """Some `documents` of a ``Bags``, and where their words are in the table."""
 
     vectors: NDArray
     starts: NDArray
     words: NDArray
     masses: NDArray
-    slots: NDArray  # The row of the table for each entry of `words`.
+    documents: NDArray
+    rows: NDArray  # The row of the table for each entry of `words`.
     vocabulary: NDArray  # The row of `vectors` for each row of the table.
-    removed: NDArray  # The candidates to pass over.
-    step: float
-    error: float  # The floors' `rounding_error`.
 
 
-# A kernel for each distance, so that a search compiles only the one that it uses.
 @kernel
-def search_wmd(
-    lazy: bool | None,
+def prune(
     query: Query,
-    tile: Tile,
+    candidates: Candidates,
     table: NDArray,
-    tally: NDArray,
+    step: float,
+    counts: NDArray,
     stop: NDArray,
 ) -> NDArray:
-    """Return each candidate's WMD, or NaN if that is proven beyond the limit.
+    """Return each candidate's distance, or infinity if it is beyond the cutoff.
 
-    `tally` counts the candidates that end at each of ``STAGES``. Unless `lazy` is None,
-    exact costs are computed only where a plan may use them.
+    `counts` gains the number of candidates that end at each of ``STAGES``.
     """
-    vectors, words, query_masses, best, tightens = query
-    starts, slots, masses = tile.starts, tile.slots, tile.masses
-    nearest, demand = row_minima(table), padded_masses(query_masses, table.shape[1])
-    same_words = find_same_words(
-        table, nearest, vectors, words, tile.vectors, tile.vocabulary
-    )
-    first_bounds = document_side_bounds(starts, slots, masses, nearest)
-    n, high = len(first_bounds), _first_pass_limit(first_bounds)
-    out, steps = np.full(n, np.nan), np.zeros(n, np.int8)
-    for place in range(len(tile.removed)):
-        first_bounds[tile.removed[place]] = _NEVER_QUEUED
-    tally[_ONE_SIDED] += n - len(tile.removed)
-    low, cutoff = _NEVER_QUEUED, best[-1] / tile.step + _SLACK
+    vectors, starts, words, masses, documents, rows, _ = candidates
+    n, best, demand = len(documents), query.best, _padded(query.masses, table.shape[1])
+    nearest, same_words = _nearest_words(table, query, candidates)
+    first_bounds = _document_side_bounds(nearest, candidates)
+    out, stages = np.full(n, np.inf), np.zeros(n, np.int8)
+    counts[_ONE_SIDED] += n
+    # The 500 or so least bounds are searched first, and the cutoff that they set keeps
+    # most others out of the heap. They end near the fourth least of one in 128.
+    sample, low, high = np.full(4, np.inf), -1.0, np.inf
+    for c in range(0, n, 128):
+        high = _insert(sample, first_bounds[c])
+    cutoff = best[-1] / step + _SLACK
     while low < cutoff:
-        heap, bounds, size = _queue(first_bounds, low, min(high, cutoff))
+        heap, bounds, size = _heap(first_bounds, low, min(high, cutoff))
         low, high = high, np.inf
         while size and bounds[0] <= cutoff and not stop[0]:
-            c = heap[0]
-            start, end = span = starts[c], starts[c + 1]
-            tally[_STEPS[steps[c], 0]] -= 1
-            # Until k are solved, the first after one round is most likely a neighbour.
-            steps[c] += 2 if steps[c] == _ONE_ROUND and cutoff == np.inf else 1
-            stage, n_rounds = _STEPS[steps[c], 0], _STEPS[steps[c], 1]
-            tally[stage] += 1
+            c, bound = heap[0], np.nan
+            start, end = starts[documents[c]], starts[documents[c] + 1]
+            stage = _SOLVED if query.relaxed and stages[c] else stages[c] + 1
             if stage == _TWO_SIDED:
-                bound = query_side_bound(table, slots, start, end, demand)
+                bound = _query_side_bound(table, rows, start, end, demand)
             elif stage != _SOLVED:
-                bound = unshared_bound(
-                    table,
-                    same_words,
-                    slots,
-                    masses,
-                    span,
-                    query_masses,
-                    n_rounds,
-                    cutoff,
-                )
+                bag = rows[start:end], masses[start:end]
+                bound = _unshared_bound(table, same_words, *bag, demand, stage, cutoff)
             else:
-                points = tile.vectors, tile.words[start:end], vectors, words
-                supply = masses[start:end]
-                if lazy is None:
-                    cost = exact_costs(*points, table.shape[1])
-                    out[c] = exact_distance(
-                        cost, each_row(cost), supply, query_masses, None, stop
-                    )
+                points = Points(vectors, words[start:end], query.vectors, query.words)
+                costs = lower_costs(table, rows[start:end], step, points)
+                pair = costs, each_row(costs), masses[start:end], query.masses, points
+                if query.relaxed:
+                    out[c] = relaxed_distance(*pair, True)
                 else:
-                    cost = cost_floors(table, slots, start, tile.step, points)
-                    out[c] = exact_distance(
-                        cost, each_row(cost), supply, query_masses, points, stop
-                    )
-                if tightens:
-                    cutoff = _offer(best, out[c]) / tile.step + _SLACK
-                bound = np.nan
-            size = _requeue(heap, bounds, size, bound, cutoff)
+                    out[c] = exact_distance(*pair, cutoff * step, stop)
+                if out[c] == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
+                    stage = _SINKHORN
+                elif not query.by_radius:
+                    cutoff = _insert(best, out[c]) / step + _SLACK
+            counts[stages[c]] -= 1
+            counts[stage] += 1
+            stages[c] = stage
+            size = _update_top(heap, bounds, size, bound, cutoff)
     return out
 
 
 @kernel
-def search_rwmd(
-    query: Query, tile: Tile, table: NDArray, tally: NDArray, stop: NDArray
-) -> NDArray:
-    """Return each candidate's relaxed distance, or NaN, as `search_wmd` does."""
-    vectors, words, query_masses, best, tightens = query
-    starts, slots, masses = tile.starts, tile.slots, tile.masses
-    nearest, demand = row_minima(table), padded_masses(query_masses, table.shape[1])
-    first_bounds = document_side_bounds(starts, slots, masses, nearest)
-    n, high = len(first_bounds), _first_pass_limit(first_bounds)
-    out, stages = np.full(n, np.nan), np.zeros(n, np.int8)
-    for place in range(len(tile.removed)):
-        first_bounds[tile.removed[place]] = _NEVER_QUEUED
-    tally[_ONE_SIDED] += n - len(tile.removed)
-    low, cutoff = _NEVER_QUEUED, best[-1] / tile.step + _SLACK
-    while low < cutoff:
-        heap, bounds, size = _queue(first_bounds, low, min(high, cutoff))
-        low, high = high, np.inf
-        while size and bounds[0] <= cutoff and not stop[0]:
-            c = heap[0]
-            start, end = starts[c], starts[c + 1]
-            tally[stages[c]] -= 1
-            if stages[c] == _ONE_SIDED:
-                stages[c] = _TWO_SIDED
-                bound = query_side_bound(table, slots, start, end, demand)
+def _nearest_words(
+    table: NDArray, query: Query, candidates: Candidates
+) -> tuple[NDArray, NDArray]:
+    """Return each row's least floor, and a query word with the same vector, or -1."""
+    vectors, vocabulary = candidates.vectors, candidates.vocabulary
+    width, nearest = table.shape[1], np.empty(len(vocabulary))
+    same_words = np.full(len(vocabulary), -1, np.int32)
+    for row in range(len(vocabulary)):
+        least = spread(HIGHEST)
+        for j in range(0, width, LANES):
+            least = lesser(least, load(table, row * width + j))
+        nearest[row] = lowest(least)
+        if nearest[row] > 0:
+            continue
+        for j in range(len(query.words)):
+            if table[row, j] > 0:
+                continue
+            for t in range(vectors.shape[1]):
+                if vectors[vocabulary[row], t] != query.vectors[query.words[j], t]:
+                    break
             else:
-                rows = tile.words[start:end]
-                cost = nearest_costs(
-                    table,
-                    slots[start:end],
-                    tile.error,
-                    tile.vectors,
-                    rows,
-                    vectors,
-                    words,
-                )
-                out[c] = relaxed_distance(cost, masses[start:end], query_masses, True)
-                if tightens:
-                    cutoff = _offer(best, out[c]) / tile.step + _SLACK
-                stages[c], bound = _SOLVED, np.nan
-            tally[stages[c]] += 1
-            size = _requeue(heap, bounds, size, bound, cutoff)
+                same_words[row] = j
+                break
+    return nearest, same_words
+
+
+@kernel
+def _document_side_bounds(nearest: NDArray, candidates: Candidates) -> NDArray:
+    """Bound each candidate's cost of moving each word to its `nearest` query word."""
+    _, starts, _, masses, documents, rows, _ = candidates
+    bounds = np.empty(len(documents))
+    for c in range(len(documents)):
+        # Unsigned indices spare numba its test for negative ones.
+        document, bound, one = np.uint64(documents[c]), 0.0, np.uint64(1)
+        s, end = np.uint64(starts[document]), np.uint64(starts[document + one])
+        while s < end:
+            bound += masses[s] * nearest[np.uint64(rows[s])]
+            s += one
+        bounds[c] = bound
+    return bounds
+
+
+@kernel
+def _query_side_bound(
+    table: NDArray, rows: NDArray, start: int, end: int, demand: NDArray
+) -> float:
+    """Bound the cost of moving each query word to its nearest of ``rows[start:end]``.
+
+    `demand` holds the query's masses, padded with zeros.
+    """
+    width = table.shape[1]
+    costs = spread(0.0)
+    for j in range(0, width, LANES):
+        least = spread(HIGHEST)
+        for s in range(start, end):
+            least = lesser(least, load(table, rows[np.uint64(s)] * width + j))
+        costs += convert(least, np.float64) * load(demand, j)
+    return total(costs)
+
+
+@kernel
+def _unshared_bound(
+    table: NDArray,
+    same_words: NDArray,
+    rows: NDArray,
+    masses: NDArray,
+    query_masses: NDArray,
+    stage: int,
+    cutoff: float,
+) -> float:
+    """Bound the transport of the mass that the two bags do not share, by duality."""
+    width = table.shape[1]
+    offsets, supply = np.empty(len(rows), np.int64), np.empty(len(rows))
+    n, unshared, demand = 0, 0.0, _padded(query_masses, width)
+    for i in range(len(rows)):
+        mass, same = masses[i], same_words[rows[i]]
+        if same >= 0:
+            shared = min(mass, demand[same])
+            demand[same] -= shared
+            mass -= shared
+        offsets[n], supply[n] = rows[i] * width, mass
+        unshared += mass
+        n += mass > 0
+    if unshared < 1e-9:  # This may be rounding alone, and bounds nothing.
+        return 0.0
+    if stage == _DUAL:
+        return _reduction_bound(table, offsets, n, supply, demand)
+    cost = np.empty((n, width), np.float32)
+    for i in range(n):
+        for j in range(0, width, LANES):
+            store(cost, i * width + j, convert(load(table, offsets[i] + j), np.float32))
+    return dual_bound(cost, supply, demand, 1, cutoff)[0]
+
+
+@kernel
+def _reduction_bound(
+    table: NDArray, offsets: NDArray, n: int, supply: NDArray, demand: NDArray
+) -> float:
+    """Return the dual value of a row and column reduction, as in the Hungarian method.
+
+    Each row's potential is its least cost, and then each column's is its least reduced
+    cost; or columns go first. Both are feasible in exact integers, so the larger value
+    is a lower bound. The `n` rows start at these `offsets` in the table.
+    """
+    width = len(demand)
+    absent, by_column = np.empty(width, np.uint16), np.full(width, HIGHEST)
+    least_reduced, by_row = np.full(width, HIGHEST), np.empty(n, np.uint16)
+    for j in range(width):
+        absent[j] = 0 if demand[j] > 0 else HIGHEST
+    for i in range(n):
+        least, offset = spread(HIGHEST), offsets[i]
+        for j in range(0, width, LANES):
+            floors = load(table, offset + j)
+            least = lesser(least, greater(floors, load(absent, j)))
+            store(by_column, j, lesser(load(by_column, j), floors))
+        by_row[i] = lowest(least)
+    rows_first = columns_first = 0.0
+    for i in range(n):
+        least, offset, shift = spread(HIGHEST), offsets[i], spread(by_row[i])
+        for j in range(0, width, LANES):
+            floors = load(table, offset + j)
+            store(least_reduced, j, lesser(load(least_reduced, j), floors - shift))
+            least = lesser(least, greater(floors - load(by_column, j), load(absent, j)))
+        rows_first += supply[i] * by_row[i]
+        columns_first += supply[i] * lowest(least)
+    for j in range(width):
+        rows_first += demand[j] * least_reduced[j]
+        columns_first += demand[j] * by_column[j]
+    return max(rows_first, columns_first)
+
+
+@kernel
+def _padded(masses: NDArray, width: int) -> NDArray:
+    """Return a copy that is padded with zeros."""
+    out = np.zeros(width)
+    for j in range(len(masses)):
+        out[j] = masses[j]
     return out
 
 
 @kernel
-def _first_pass_limit(bounds: NDArray) -> float:
-    """Return a limit that only the lowest few hundred bounds are within."""
-    n = len(bounds)
-    if n < _SAMPLE_EVERY * _N_SAMPLES:
-        return np.inf
-    limit = 0.0
-    for sample in range(_N_SAMPLES):
-        least = np.inf
-        for c in range(sample * _SAMPLE_EVERY // _N_SAMPLES, n, _SAMPLE_EVERY):
-            least = min(least, bounds[c])
-        limit = max(limit, least)
-    return limit
+def _insert(least: NDArray, value: float) -> float:
+    """Keep the sorted `least` values up to date, and return the last of them."""
+    for place in range(len(least)):
+        if value < least[place]:
+            value, least[place] = least[place], value
+    return least[-1]
 
 
 @kernel
-def _queue(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, int]:
+def _heap(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, int]:
     """Return a heap of the candidates with bounds in ``(low, high]``, keys and size."""
     heap, keys, size = np.empty(len(bounds), np.int64), np.empty(len(bounds)), 0
     for c in range(len(bounds)):
@@ -222,16 +343,16 @@ def _queue(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, 
 
 
 @kernel
-def _requeue(
-    heap: NDArray, bounds: NDArray, size: int, bound: float, cutoff: float
+def _update_top(
+    heap: NDArray, keys: NDArray, size: int, bound: float, cutoff: float
 ) -> int:
-    """Update the top's bound, or pop it if that is too high or NaN; return the size."""
+    """Raise the top's key, or pop it if `bound` is too high or NaN; return the size."""
     if bound <= cutoff:
-        bounds[0] = max(bounds[0], bound)
+        keys[0] = max(keys[0], bound)
     else:
         size -= 1
-        heap[0], bounds[0] = heap[size], bounds[size]
-    _sift_down(heap, bounds, size, 0)
+        heap[0], keys[0] = heap[size], keys[size]
+    _sift_down(heap, keys, size, 0)
     return size
 
 
@@ -246,12 +367,3 @@ def _sift_down(heap: NDArray, keys: NDArray, size: int, place: int) -> None:
         here, below = np.uint64(place), np.uint64(child)
         heap[here], keys[here], place = heap[below], keys[below], child
     heap[place], keys[place] = item, key
-
-
-@kernel
-def _offer(best: NDArray, distance: float) -> float:
-    """Insert into the sorted least distances, and return the last of them."""
-    for place in range(len(best)):
-        if distance < best[place]:
-            distance, best[place] = best[place], distance
-    return best[-1]

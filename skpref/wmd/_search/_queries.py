@@ -1,7 +1,6 @@
-"""A whole search: merge identical queries, share out blocks and gather the matches."""
+"""A whole search: merge equal queries, share out blocks of them, gather the matches."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,28 +9,31 @@ from numpy.typing import NDArray
 
 from skpref._memory import usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
-from skpref.wmd._input._bags import Bags, find, frozen, spans
+from skpref.wmd._input._bags import Bags, frozen, spans
 from skpref.wmd._search._index import Index, distinct
 from skpref.wmd._search._pairwise import (
-    block_bytes,
+    EXHAUSTIVE_ROWS,
     check_room,
     even_blocks,
     sent_once,
-    solve_query,
+    solve_all,
+    table_bytes,
 )
-from skpref.wmd._search._prefetch import prefetch
-from skpref.wmd._search._prune import STAGES, Query, Tile, search_rwmd, search_wmd
-from skpref.wmd._search._shared import shared_tables, sharing_pays
-from skpref.wmd._transport._distance import WMD
-from skpref.wmd._transport._floors import (
+from skpref.wmd._search._prune import STAGES, Candidates, Query, prefetch, prune
+from skpref.wmd._transport._costs import (
     encode,
     floor_table,
     padded_length,
-    rounding_error,
     step_for,
+    transposed,
 )
+from skpref.wmd._transport._distance import WMD
 
 ALGORITHMS = ("prefetch_and_prune", "prefetch-and-prune", "exhaustive", "rwmd")
+# Queries in one task. They share most of their words, so more are less work for each.
+_MAX_ROWS = 512
+# A match is a row and a distance, which are held up to three times on the way out.
+_MATCH_BYTES = 48
 
 
 class Request(NamedTuple):
@@ -99,19 +101,6 @@ class Matches(NamedTuple):
         return distances, rows
 
 
-# Queries share most of their words, so the larger a block, the less work for each.
-# Solving every pair gains nothing by that, and small blocks keep the workers even.
-_MAX_ROWS, _MAX_EXHAUSTIVE_ROWS = 512, 8
-# A match is a row and a distance, which are held up to three times on the way out.
-_MATCH_BYTES = 48
-# A sample with this many matches tells the number of all to within about a tenth.
-_ENOUGH_MATCHES = 200
-# A query with fewer pairs of words than this takes under a second, so it runs in the
-# calling thread, where Ctrl-C cannot stop it.
-_BRIEF = 2**22
-_NEVER = np.zeros(1, dtype=bool)
-
-
 def search(
     queries: Bags | None,
     index: Index,
@@ -124,31 +113,41 @@ def search(
     Without `queries`, each row of the index is one, and is not its own match.
     """
     own = None
-    wanted = _effective(request, index, spare=int(queries is None))
+    wanted = _adjusted(request, index, spare=int(queries is None))
     considered = wanted.m or index.n_rows
     if queries is None:
         own, documents = index.all_rows()
         rows, sets = np.unique(documents, return_inverse=True)
-        found, tally = _run(index.documents, rows, sets, index, wanted, n_jobs, verbose)
+        found, counts = _run(
+            index.documents, rows, sets, index, wanted, n_jobs, verbose
+        )
         found = found.without(own, request.k)
-        tally[-1] -= len(rows)
+        counts[-1] -= len(rows)
     elif queries.n_documents == 1 and not verbose and _is_brief(queries, index, wanted):
-        found, tally = search_block(queries, index, wanted, block_bytes(), _NEVER)
+        never = np.zeros(1, dtype=bool)
+        found, counts = _search_block(queries, index, wanted, table_bytes(), never)
     else:
-        found, tally = _run(queries, *distinct(queries), index, wanted, n_jobs, verbose)
+        found, counts = _run(
+            queries, *distinct(queries), index, wanted, n_jobs, verbose
+        )
     n_queries = len(found.starts) - 1
     stats = {"prefetch": n_queries * (index.n_rows - considered)}
-    stats |= zip(STAGES, tally.tolist(), strict=True)
+    stats |= zip(STAGES, counts.tolist(), strict=True)
     n_pairs = n_queries * (index.n_rows - (own is not None))
     return found, stats | {"identical": n_pairs - sum(stats.values())}
 
 
 def _is_brief(query: Bags, index: Index, request: Request) -> bool:
+    """Tell whether a query has so few pairs of words that it takes under a second.
+
+    It then runs in the calling thread, where Ctrl-C cannot stop it. Starting a thread
+    would nearly double the time of one message (benchmarks/serving.py).
+    """
     share = (request.m or index.n_rows) / index.n_rows
-    return len(query.words) * len(index.words) * share < _BRIEF
+    return len(query.words) * len(index.words) * share < 2**22
 
 
-def _effective(request: Request, index: Index, spare: int) -> Request:
+def _adjusted(request: Request, index: Index, spare: int) -> Request:
     """Ask for `spare` more matches, and drop an `m` that does not apply."""
     if request.k is None:
         return request._replace(m=None)
@@ -172,26 +171,26 @@ def _run(
     else:
         _check_matches(len(sets) * request.k, request)
     copies = np.bincount(sets)
-    max_rows = _MAX_EXHAUSTIVE_ROWS if request.algorithm == "exhaustive" else _MAX_ROWS
-    blocks, budget = even_blocks(len(rows), max_rows, n_jobs), block_bytes()
+    max_rows = EXHAUSTIVE_ROWS if request.algorithm == "exhaustive" else _MAX_ROWS
+    blocks, max_bytes = even_blocks(len(rows), max_rows, n_jobs), table_bytes()
     n_jobs = n_jobs if len(blocks) > 1 else 1
     shared = sent_once(index, n_jobs)
     tasks = (
-        (queries.select(rows[block]).compact(), shared, request, budget)
+        (queries.select(rows[block]).compact(), shared, request, max_bytes)
         for block in blocks
     )
-    results = run_tasks(search_block, tasks, n_jobs)
+    results = run_tasks(_search_block, tasks, n_jobs)
     sizes = [int(copies[block].sum()) for block in blocks]
     results = with_progress(results, sizes, "query", verbose)
-    parts, tally, n_matches = [], np.zeros(len(STAGES), np.int64), 0
+    parts, counts, n_matches = [], np.zeros(len(STAGES), np.int64), 0
     for block, (part, stages) in zip(blocks, results, strict=True):
         parts.append(part)
-        tally += stages
+        counts += stages
         n_matches += part.counts @ copies[block]
         _check_matches(n_matches, request)
     found = Matches.join(parts)
     in_place = np.array_equal(sets, np.arange(len(rows)))
-    return found if in_place else found.select(sets), tally
+    return found if in_place else found.select(sets), counts
 
 
 def _estimated_matches(
@@ -207,8 +206,9 @@ def _estimated_matches(
         asked = queries.select(rng.choice(rows, size)).compact()
         sample = index.documents.select(rng.choice(documents, size)).compact()
         part = Index.build(sample, np.arange(size))
-        found, _ = run_task(search_block, asked, part, request, block_bytes())
-        if max(len(found.rows), fitting_share * size**2) >= _ENOUGH_MATCHES:
+        found, _ = run_task(_search_block, asked, part, request, table_bytes())
+        # A sample with 200 matches tells the number of all to within about a tenth.
+        if max(len(found.rows), fitting_share * size**2) >= 200:
             return n_pairs * len(found.rows) / size**2
         size *= 2
 
@@ -219,140 +219,131 @@ def _check_matches(n_matches: float, request: Request) -> None:
     check_room(n_matches, _MATCH_BYTES, "neighbours", remedy)
 
 
-_FLOOR_BYTES = 2
-# Roughly, the number of distinct words in a set of documents over their total length.
-_DISTINCT_SHARE = 0.5
-# With no more words a document, or dimensions, it is as quick to compute every cost.
-_FEW_WORDS, _FEW_DIMENSIONS = 32, 16
-
-
-def search_block(
-    queries: Bags, index: Index, request: Request, budget: float, stop: NDArray
+def _search_block(
+    queries: Bags, index: Index, request: Request, max_bytes: float, stop: NDArray
 ) -> tuple[Matches, NDArray]:
-    """Return the matches, and how many pairs ended at each of ``STAGES``.
-
-    `budget` is the room for tables, in bytes.
-    """
-    block = _Block(queries, index, request, budget, stop)
-    parts = []
-    shortlists: Any = repeat(None)
-    if request.m is not None:
-        shortlists = prefetch(queries, index, request.m, stop)
-    for (row, table), shortlist in zip(block.tables(), shortlists, strict=False):
-        if stop[0]:
-            break
-        parts.append(block.matches(row, table, shortlist))
-        del table  # Before the next one is made.
-    return Matches.join(parts), block.tally
+    """Run one task; return its matches, and how many pairs ended at each stage."""
+    block = _Block(queries, index, request, max_bytes, stop)
+    return Matches.join(list(block.matches())), block.counts
 
 
 class _Block:
-    """What the queries of a block share."""
+    """The search of some queries, with tables of floors that fit in `max_bytes`."""
 
     def __init__(
         self,
         queries: Bags,
         index: Index,
         request: Request,
-        budget: float,
+        max_bytes: float,
         stop: NDArray,
     ) -> None:
         self.queries, self.documents = queries.frozen(), index.documents.frozen()
-        self.index, self.request, self.budget, self.stop = index, request, budget, stop
+        self.index, self.request, self.stop = index, request, stop
+        self.max_bytes = max_bytes
+        # A floor takes two bytes. With `m`, half of them are for the centroids.
+        self.max_floors = max_bytes / (4 if request.m else 2)
         self.codes = encode(queries.vectors)
         self.step = step_for(self.codes.norms.max(initial=index.longest_word))
-        self.error = rounding_error(queries.vectors.shape[1])
-        self.tally = np.zeros(len(STAGES), np.int64)
-        # Candidates with fewer words than the index has get tables of just their own.
-        n_words = len(index.word_norms)
-        n_slots = len(index.words) / len(index.rows) * (request.m or np.inf)
-        self.whole = _DISTINCT_SHARE * n_slots > n_words
-        # The two ways are compiled separately, so the index alone decides.
-        long = len(index.words) > _FEW_WORDS * len(index.rows)
-        self.lazy = (long and index.vectors.shape[1] > _FEW_DIMENSIONS) or None
-        self.all_words = frozen(np.arange(n_words if self.whole else 0))
+        self.counts = np.zeros(len(STAGES), np.int64)
 
-    def tables(self) -> Iterator[tuple[int, NDArray | None]]:
-        """Yield each query with its floors to all words of the index, if it has any."""
-        queries, words, codes = self.queries, self.all_words, self.index.word_codes
-        rows = np.arange(queries.n_documents)
-        if not self.whole or self.request.algorithm == "exhaustive":
-            yield from zip(rows, repeat(None))
-            return
-        widths = padded_length(queries.lengths)
-        room = self.budget / _FLOOR_BYTES / len(words)
-        # Sharing also needs room for one query's table and for a copy of the codes.
-        spare = room - widths.max() - queries.vectors.shape[1]
-        for group in queries.split(rows, spare):
-            if len(group) > 1 and sharing_pays(part := queries.select(group)):
-                tables = shared_tables(part, self.codes, codes, self.step)
-                yield from zip(group, tables, strict=True)
-                continue
-            for row in group:
-                yield row, self._own_table(row, words) if widths[row] <= room else None
-
-    def matches(
-        self, row: int, table: NDArray | None, shortlist: tuple[NDArray, NDArray] | None
-    ) -> Matches:
-        """Search for one query, among the rows that `prefetch` gave or among all."""
-        k = self.request.k
-        best = np.full(k or 1, self.request.radius)
-        if shortlist is None:
-            distances = self._distances(row, table, None, best)
-            [near] = (distances <= best[-1]).nonzero()
-            rows, places = self.index.rows_of(near)
-            distances = distances[near[places]]
+    def matches(self) -> Iterator[Matches]:
+        """Yield the matches of each query."""
+        index, (_, k, m, radius) = self.index, self.request
+        if m is None:
+            candidates = index.remaining_documents()
         else:
-            rows, documents = shortlist
-            candidates, places = np.unique(documents, return_inverse=True)
-            distances = self._distances(row, table, candidates, best)[places]
-        order = np.lexsort((rows, distances))[:k]
-        return Matches.of(rows[order], distances[order])
+            shortlists = prefetch(self.queries, index, m, self.max_floors)
+        tables = self._whole_tables()
+        for query in range(self.queries.n_documents):
+            if self.stop[0]:
+                return
+            best = np.full(k or 1, radius)
+            if m is None:
+                distances = self._distances(query, next(tables), candidates, best)
+                [near] = (distances <= best[-1]).nonzero()
+                rows, places = index.rows_of(candidates[near])
+                distances = distances[near[places]]
+            else:
+                rows, documents = next(shortlists)
+                candidates, places = np.unique(documents, return_inverse=True)
+                distances = self._distances(query, next(tables), candidates, best)
+                distances = distances[places]
+            order = np.lexsort((rows, distances))[:k]
+            yield Matches.of(rows[order], distances[order])
+
+    def _whole_tables(self) -> Iterator[NDArray | None]:
+        """Yield each query's floors to all words of the index, if they fit and pay."""
+        queries, index, (algorithm, _, m, _) = self.queries, self.index, self.request
+        n_words, widths = len(index.word_norms), padded_length(queries.lengths)
+        # Candidates may have fewer words than the index. About half are distinct.
+        n_needed = (m or np.inf) * len(index.words) / len(index.rows) / 2
+        if n_needed < n_words or algorithm == "exhaustive":
+            yield from repeat(None)
+        words, max_width = np.arange(n_words), self.max_floors / n_words
+        everyone = np.arange(queries.n_documents)
+        for group in queries.split(everyone, max_width - widths.max()):
+            if len(group) > 1 and _sharing_pays(part := queries.select(group)):
+                yield from self._shared_tables(part, words)
+                continue
+            for query in group:
+                yield self._table(query, words) if widths[query] <= max_width else None
+
+    def _shared_tables(self, queries: Bags, words: NDArray) -> Iterator[NDArray]:
+        """Yield the `_table` of each query, multiplying each distinct word once.
+
+        Without this, exact search at k=3 (benchmarks/wmd.py) takes half as long again,
+        and would miss 200 times POT's speed.
+        """
+        used, rows = queries.vocabulary()
+        table = floor_table(self.codes, used, self.index.word_codes, words, self.step)
+        for own in np.split(rows, queries.starts[1:-1]):
+            yield transposed(table, own)
+
+    def _table(self, query: int, words: NDArray) -> NDArray:
+        """Return the floors from some words of the index to those of one query."""
+        starts = self.queries.starts
+        columns = self.queries.words[starts[query] : starts[query + 1]]
+        return floor_table(self.index.word_codes, words, self.codes, columns, self.step)
 
     def _distances(
-        self, row: int, table: NDArray | None, candidates: NDArray | None, best: NDArray
+        self, query: int, table: NDArray | None, candidates: NDArray, best: NDArray
     ) -> NDArray:
-        """Return each candidate's distance, or NaN if it is certainly no match.
+        """Return each candidate's distance, or infinity if it is certainly no match.
 
-        Without `candidates`, all documents are.
+        Without a whole `table`, the candidates get tables of just their own words.
         """
-        queries, documents, request = self.queries, self.documents, self.request
-        removed = frozen(self.index.removed_documents)
-        if request.algorithm == "exhaustive":
-            self.tally[-1] += documents.n_documents - len(removed)
-            bag = queries.select(np.array([row]))
-            return solve_query(WMD, bag, documents, 0, self.budget, self.stop)
-        search: Callable[..., NDArray] = partial(search_wmd, self.lazy)
-        if request.algorithm == "rwmd":
-            search = search_rwmd
-        span = slice(queries.starts[row], queries.starts[row + 1])
+        queries, documents, step = self.queries, self.documents, self.step
+        algorithm, k = self.request.algorithm, self.request.k
+        if algorithm == "exhaustive":
+            self.counts[-1] += len(candidates)
+            bag = queries.select(np.array([query]))
+            return solve_all(WMD, bag, documents, candidates, self.max_bytes, self.stop)
+        span = slice(queries.starts[query], queries.starts[query + 1])
         words, masses = queries.words[span], queries.masses[span]
-        query = Query(queries.vectors, words, masses, best, request.k is not None)
-        scale = self.step, self.error
+        relaxed, by_radius = algorithm == "rwmd", k is None
+        asked = Query(queries.vectors, words, masses, best, by_radius, relaxed)
         if table is not None:
-            if candidates is not None:
-                documents = documents.select(candidates).frozen()
-                removed = removed[:0]
-            tile = Tile(*documents, documents.words, self.all_words, removed, *scale)
-            return search(query, tile, table, self.tally, self.stop)
-        if candidates is None:
-            candidates = np.arange(documents.n_documents)
-        else:
-            removed = removed[:0]
-        parts = []
-        room = self.budget / _FLOOR_BYTES / padded_length(len(words))
-        for columns in documents.split(candidates, room):
-            part = documents.select(columns).frozen()
-            used, slots = map(frozen, part.vocabulary())
-            skipped = frozen(np.flatnonzero(find(columns, removed) >= 0))
-            tile = Tile(*part, slots, used, skipped, *scale)
-            table = self._own_table(row, used)
-            parts.append(search(query, tile, table, self.tally, self.stop))
+            every_word = frozen(np.arange(len(self.index.word_norms)))
+            among = Candidates(*documents, candidates, documents.words, every_word)
+            return prune(asked, among, table, step, self.counts, self.stop)
+        out, done = np.full(len(candidates), np.inf), 0
+        max_words = self.max_floors / padded_length(len(words))
+        for part in documents.split(candidates, max_words):
             if self.stop[0]:
-                return np.full(len(candidates), np.nan)
-        return np.concatenate(parts)
+                break
+            bags = documents.select(part).frozen()
+            used, rows = map(frozen, bags.vocabulary())
+            among = Candidates(*bags, np.arange(len(part)), rows, used)
+            out[done : done + len(part)] = prune(
+                asked, among, self._table(query, used), step, self.counts, self.stop
+            )
+            done += len(part)
+        return out
 
-    def _own_table(self, row: int, words: NDArray) -> NDArray:
-        starts = self.queries.starts
-        columns = self.queries.words[starts[row] : starts[row + 1]]
-        return floor_table(self.index.word_codes, words, self.codes, columns, self.step)
+
+def _sharing_pays(queries: Bags) -> bool:
+    """Tell whether one table for these queries is much less work than one for each."""
+    # To lay out the index's words as columns takes as long as a product with 48 words.
+    n_shared = len(queries.vocabulary()[0]) + 48
+    return padded_length(queries.lengths).sum() > 1.5 * n_shared

@@ -1,13 +1,35 @@
-"""Exact Euclidean distances between word vectors."""
+"""The cost of moving one word to another: exactly, and as a quick lower bound.
+
+The cost is the Euclidean distance between the words' vectors. Its *floor* is a uint16
+just below it, which comes from 16-bit copies of the vectors and is four times as quick.
+A floor counts steps, of which the longest vector is 32,767. It never exceeds the exact
+distance, and `ceiling` says how far below it can be.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile import simd_kernel
+from skpref._compile import kernel, simd_kernel
+from skpref._compile._lanes import (
+    LANES,
+    add_pair_products,
+    convert,
+    greater,
+    load,
+    root,
+    spread,
+    store,
+    transpose,
+)
 from skpref.wmd._input._bags import frozen
 
-# Every row meets this many columns before the next, so that they stay in the cache.
-_COLUMNS = 40
+# The length of a coded direction, and of the longest vector in steps.
+_FULL = 2**15 - 1
+HIGHEST = np.uint16(2**16 - 1)  # Above every floor.
+# Vectors are coded, multiplied and transposed this many at a time, to stay in cache.
+_STRIP = 256
 
 
 @simd_kernel
@@ -24,12 +46,13 @@ def exact_costs(
     """
     n, m = len(rows), len(columns)
     out = np.empty((n, width))
-    n_bands = (n + 3) // 4
-    for band in range(n_bands * ((m + _COLUMNS - 1) // _COLUMNS)):
-        i0, start = band % n_bands * 4, band // n_bands * _COLUMNS
+    # Every band of four rows meets 40 columns before the next, which stay in the cache.
+    n_bands, size = (n + 3) // 4, 40
+    for band in range(n_bands * ((m + size - 1) // size)):
+        i0, start = band % n_bands * 4, band // n_bands * size
         i1, i2, i3 = min(i0 + 1, n - 1), min(i0 + 2, n - 1), min(i0 + 3, n - 1)
         a, b, c, d = left[rows[i0]], left[rows[i1]], left[rows[i2]], left[rows[i3]]
-        for j0 in range(start, min(start + _COLUMNS, m), 2):
+        for j0 in range(start, min(start + size, m), 2):
             j1 = min(j0 + 1, m - 1)
             x, y = right[columns[j0]], right[columns[j1]]
             ax = bx = cx = dx = ay = by = cy = dy = 0.0
@@ -56,3 +79,193 @@ def all_costs(left: NDArray, right: NDArray) -> NDArray:
     """Return the exact distance from every row of `left` to every row of `right`."""
     rows, columns = (frozen(np.arange(len(x))) for x in (left, right))
     return exact_costs(frozen(left), rows, frozen(right), columns, len(right))
+
+
+class Codes(NamedTuple):
+    """Vectors as their rounded directions and their lengths."""
+
+    pairs: NDArray  # Each int32 holds two of a direction's int16 coordinates.
+    norms: NDArray
+
+
+def encode(vectors: NDArray) -> Codes:
+    """Round the direction of each row."""
+    n, dim = vectors.shape
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    norms[norms < 1e-150] = 0  # The squares of shorter vectors underflow.
+    scales = _FULL / np.where(norms, norms, np.inf)[:, None]
+    directions = np.zeros((n, dim + dim % 2), np.int16)
+    for start in range(0, n, _STRIP):
+        rows = slice(start, start + _STRIP)
+        directions[rows, :dim] = np.rint(vectors[rows] * scales[rows])
+    return Codes(directions.view(np.int32), norms)
+
+
+def step_for(longest: float) -> float:
+    """Return the step of the floors between vectors up to this length.
+
+    The least step is far longer than the vectors that `encode` takes for zero, so they
+    cannot lift a floor above its distance.
+    """
+    return max(longest / _FULL, 1e-135)
+
+
+def ceiling(floors: Any, codes: Codes) -> Any:
+    """Return the most steps that distances with these floors can be."""
+    # The square was deflated by the relative error, may have erred by as much again,
+    # and its root was rounded down. |x|^2 + |y|^2 is at most 2 * _FULL**2.
+    return np.hypot(floors + 1.0, 2 * _relative_error(codes) ** 0.5 * _FULL)
+
+
+def _relative_error(codes: Codes) -> float:
+    """Return the largest error of a squared distance, relative to ``|x|^2 + |y|^2``."""
+    # Each coordinate is off by at most a half, so a unit direction by at most `off`,
+    # and the cosine of two by 2 * off + off**2: their integer product is exact. That
+    # is multiplied by 2|x||y| <= |x|^2 + |y|^2. The 15 single-precision roundings
+    # from there to the floor each add at most 2**-22, and 2**-18 covers sixteen.
+    off = (2 * codes.pairs.shape[1]) ** 0.5 / (2 * _FULL)
+    return 2 * off + off * off + 2.0**-18
+
+
+def padded_length(n: Any) -> Any:
+    """Round `n`, a number or an array, up to a multiple of the SIMD width."""
+    return n + -n % LANES
+
+
+def _pad(items: NDArray) -> NDArray:
+    return items.take(np.arange(padded_length(len(items))), mode="clip")
+
+
+def floor_table(
+    left: Codes, rows: NDArray, right: Codes, columns: NDArray, step: float
+) -> NDArray:
+    """Return the floors from ``left[rows]`` to ``right[columns]``.
+
+    The table's rows are padded, by repeating the last column.
+    """
+    rows, columns, deflation = frozen(rows), _pad(columns), 1 - _relative_error(left)
+    left, right = Codes(*map(frozen, left)), Codes(*map(frozen, right))
+    out = np.empty((len(rows), len(columns)), np.uint16)
+    for start in range(0, len(columns), _STRIP):
+        strip = columns[start : start + _STRIP]
+        _fill_strip(left, rows, right, strip, 1 / step, deflation, out, start)
+    return out
+
+
+@kernel
+def _fill_strip(
+    left: Codes,
+    rows: NDArray,
+    right: Codes,
+    columns: NDArray,
+    scale: float,
+    deflation: float,
+    out: NDArray,
+    start: int,
+) -> None:
+    """Write the floors to some `columns` into `out`, from its column `start` on.
+
+    This is a matrix product. The columns are transposed into panels of sixteen, and
+    each panel is multiplied by four rows at a time.
+    """
+    pairs, n, n_pairs, size = left.pairs, len(rows), left.pairs.shape[1], len(columns)
+    panels = np.empty((size // LANES, n_pairs, LANES), np.int32)
+    lengths, dots = np.empty(size, np.float32), np.empty(4 * size, np.int32)
+    for j in range(size):
+        lengths[j] = right.norms[columns[j]] * scale
+        for t in range(n_pairs):
+            panels[j // LANES, t, j % LANES] = right.pairs[columns[j], t]
+    for top in range(0, n, 4):
+        # Unsigned indices spare numba its test for negative ones.
+        a, b = np.uint64(rows[top]), np.uint64(rows[min(top + 1, n - 1)])
+        c = np.uint64(rows[min(top + 2, n - 1)])
+        d = np.uint64(rows[min(top + 3, n - 1)])
+        for j in range(0, size, LANES):
+            w = x = y = z = spread(np.int32(0))
+            for t in range(n_pairs):
+                panel = load(panels, j * n_pairs + t * LANES)
+                w = add_pair_products(w, panel, spread(pairs[a, t]))
+                x = add_pair_products(x, panel, spread(pairs[b, t]))
+                y = add_pair_products(y, panel, spread(pairs[c, t]))
+                z = add_pair_products(z, panel, spread(pairs[d, t]))
+            store(dots, j, w)
+            store(dots, j + size, x)
+            store(dots, j + 2 * size, y)
+            store(dots, j + 3 * size, z)
+        for i in range(top, min(top + 4, n)):
+            length = left.norms[rows[i]] * scale
+            for j in range(0, size, LANES):
+                products = load(dots, (i - top) * size + j)
+                floors = _floors(products, length, load(lengths, j), deflation)
+                store(out, i * out.shape[1] + start + j, floors)
+
+
+@kernel
+def _floors(dots: Any, length: float, lengths: Any, deflation: float) -> Any:
+    """Return the floors from a vector to sixteen, given their directions' products.
+
+    By the law of cosines, vectors of lengths a and b are at the squared distance
+    ``a*a + b*b - 2*a*b * cosine``. Deflating the squares by the relative error of the
+    16-bit cosine makes that a lower bound.
+    """
+    squares = spread(np.float32(length * length)) + lengths * lengths
+    products = spread(np.float32(2 * length / (_FULL * _FULL))) * lengths
+    square = spread(np.float32(deflation)) * squares
+    square = square - products * convert(dots, np.float32)
+    return convert(root(greater(square, spread(np.float32(0)))), np.uint16)
+
+
+def floor_rows(left: Codes, right: Codes, step: float) -> NDArray:
+    """Return the floors from all of `left` to all of `right`, unpadded.
+
+    A few rows are multiplied one by one, which spares the transposing of `right`. For
+    one query with `m` among a million documents (benchmarks/serving.py), that is
+    several times as fast as `floor_table`.
+    """
+    n, m = len(left.norms), len(right.norms)
+    if n > LANES // 2:
+        return floor_table(left, np.arange(n), right, np.arange(m), step)[:, :m]
+    out = np.empty((n, padded_length(m)), np.uint16)
+    scale, deflation = 1 / step, 1 - _relative_error(left)
+    others, norms = frozen(right.pairs.view(np.int16)), frozen(right.norms)
+    for own, norm, row in zip(left.pairs.view(np.int16), left.norms, out, strict=True):
+        _fill_row(frozen(own), norm, others, norms, scale, deflation, row)
+    return out[:, :m]
+
+
+@kernel
+def _fill_row(
+    direction: NDArray,
+    norm: float,
+    others: NDArray,
+    norms: NDArray,
+    scale: float,
+    deflation: float,
+    out: NDArray,
+) -> None:
+    dots, lengths = np.zeros(LANES, np.int32), np.zeros(LANES, np.float32)
+    for start in range(0, len(others), LANES):
+        for j in range(start, min(start + LANES, len(others))):
+            dot = np.int32(0)
+            for t in range(len(direction)):
+                dot = np.int32(dot + np.int32(direction[t]) * np.int32(others[j, t]))
+            dots[j - start], lengths[j - start] = dot, norms[j] * scale
+        floors = _floors(load(dots, 0), norm * scale, load(lengths, 0), deflation)
+        store(out, start, floors)
+
+
+def transposed(table: NDArray, rows: NDArray) -> NDArray:
+    """Return the transpose of some rows of a `floor_table`, padded as that is."""
+    rows = _pad(rows)
+    out = np.empty((table.shape[1], len(rows)), np.uint16)
+    _fill_transposed(table, rows * table.shape[1], out)
+    return out
+
+
+@kernel
+def _fill_transposed(table: NDArray, starts: NDArray, out: NDArray) -> None:
+    n, width = out.shape
+    for top in range(0, n, _STRIP):
+        for j in range(0, width, LANES):
+            for i in range(top, min(top + _STRIP, n), LANES):
+                transpose(table, load(starts, j) + spread(i), out, i * width + j)

@@ -1,12 +1,31 @@
-"""The exact distances between two bags of words, given their cost matrix."""
+"""The distance between two bags of words, WMD or its relaxation, given their costs.
+
+The costs of a pair are some `rows` of a `table`, one for each word of the first bag.
+The table has a column for each word of the second, and is padded with infinity.
+
+A search has only floors of the costs, and hands over the `Points` with them. A cost is
+then made exact only if the answer may depend on it: a plan that is optimal for lower
+bounds, and uses only exact costs, is optimal for the exact costs too. With every cost
+computed, exact search at k=19 (benchmarks/wmd.py) would miss 90 times POT's speed.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile import kernel, simd_kernel, smaller
-from skpref._compile._lanes import LANES, lesser, load, lowest, spread, store
-from skpref.wmd._transport._duals import dual_bound
-from skpref.wmd._transport._lazy import Points, all_known, tighten
+from skpref._compile import kernel, smaller
+from skpref._compile._lanes import (
+    LANES,
+    convert,
+    first_within,
+    lesser,
+    load,
+    lowest,
+    spread,
+    store,
+)
+from skpref.wmd._transport._costs import HIGHEST, exact_costs
 from skpref.wmd._transport._simplex import (
     FLOW,
     PARENT,
@@ -15,57 +34,55 @@ from skpref.wmd._transport._simplex import (
     optimise,
     scale_costs,
 )
+from skpref.wmd._transport._sinkhorn import dual_bound
 
 WMD, RWMD, RWMD_ONE_SIDED, WCD = range(4)
 
-# Rounds of Sinkhorn iteration that choose the simplex's first basis: one for every 80
-# words of the two documents, and at most four. More cost more time than they save.
-_WARM_START_ROUNDS, _WORDS_PER_ROUND = 4, 80
-# The solver needs a few pivots for each word, so only a fault can reach this limit.
-_PIVOTS_PER_WORD = 1000
-# Scaled costs are capped at this, to stay finite in single precision.
-_MAX_ESTIMATE = 1e6
 # A distance's last bits depend on rounding, and would part distances that are equal.
 _NOISY_BITS = 10
-# Lower bounds are first made exact up to this reduced cost, as a share of the largest
-# potential. That is about twice their usual error. Each further round doubles it.
-_FIRST_MARGIN = 2.0**-10
+
+
+class Points(NamedTuple):
+    """Cost ``[i, j]`` is from ``left[rows[i]]`` to ``right[columns[j]]``."""
+
+    left: NDArray
+    rows: NDArray
+    right: NDArray
+    columns: NDArray
 
 
 @kernel
-def relaxed_distance(
-    cost: NDArray, document: NDArray, query: NDArray, two_sided: bool
-) -> float:
-    """Return the relaxed WMD (Kusner et al. 2015), or only the query's side of it."""
-    query_side, document_side = _relaxed_costs(cost, document, query)
-    distance = max(query_side, document_side) if two_sided else query_side
-    return _rounded(distance, _NOISY_BITS)
+def lower_costs(floors: NDArray, rows: NDArray, step: float, points: Points) -> NDArray:
+    """Turn some rows of floors into a table that is zero only where the costs are."""
+    n, m, width = len(rows), len(points.columns), floors.shape[1]
+    table, places = np.empty((n, width)), np.empty(m, np.int64)
+    for i in range(n):
+        least = spread(HIGHEST)
+        for j in range(0, width, LANES):
+            steps = load(floors, rows[i] * width + j)
+            store(table, i * width + j, convert(steps, np.float64) * spread(step))
+            least = lesser(least, steps)
+        for j in range(m, width):
+            table[i, j] = np.inf
+        if lowest(least) == 0:
+            count = 0
+            for j in range(m):
+                places[count] = j
+                count += table[i, j] == 0
+            _make_exact(table, i, places[:count], points)
+    return table
 
 
 @kernel
-def _rounded(value: float, n_bits: int) -> float:
-    """Round away the last bits, by Veltkamp's splitting."""
-    spread = value * ((1 << n_bits) + 1)
-    return spread - (spread - value)
-
-
-@simd_kernel
-def _relaxed_costs(
-    cost: NDArray, document: NDArray, query: NDArray
-) -> tuple[float, float]:
-    nearest = np.empty(len(query))
-    for j in range(len(query)):
-        nearest[j] = cost[0, j]
-    query_side = document_side = 0.0
-    for i in range(len(document)):
-        least = cost[i, 0]
-        for j in range(len(query)):
-            least = smaller(least, cost[i, j])
-            nearest[j] = smaller(nearest[j], cost[i, j])
-        document_side += document[i] * least
-    for j in range(len(query)):
-        query_side += query[j] * nearest[j]
-    return query_side, document_side
+def _make_exact(table: NDArray, row: int, places: NDArray, points: Points) -> None:
+    """Compute the costs at some `places` of one row."""
+    left, rows, right, columns = points
+    words = np.empty(len(places), np.int64)
+    for c in range(len(places)):
+        words[c] = columns[places[c]]
+    costs = exact_costs(right, words, left, rows[row : row + 1], 1)
+    for c in range(len(places)):
+        table[row, places[c]] = costs[c, 0]
 
 
 @kernel
@@ -78,107 +95,110 @@ def each_row(table: NDArray) -> NDArray:
 
 
 @kernel
-def exact_distance(
+def relaxed_distance(
     table: NDArray,
-    slots: NDArray,
+    rows: NDArray,
     a: NDArray,
     b: NDArray,
     points: Points | None,
-    stop: NDArray,
-    pivots_per_word: int = _PIVOTS_PER_WORD,
+    two_sided: bool,
 ) -> float:
-    """Return the least cost of moving `a` onto `b`.
+    """Return the relaxed WMD (Kusner et al. 2015), or only the side of `b`.
 
-    The costs must be a metric's. They are the rows `slots` of `table`, which is padded
-    with infinity. If `points` are given, it holds lower bounds on their distances.
-    It is an error if the network simplex needs more than `pivots_per_word`.
+    A side is the cost of moving each of its words to the nearest of the other bag.
+    """
+    by_row, by_column = np.empty(len(a)), np.full(len(b), np.inf)
+    for i in range(len(a)):
+        costs, least = table[rows[i]], np.inf
+        for j in range(len(b)):
+            least = smaller(least, costs[j])
+            by_column[j] = smaller(by_column[j], costs[j])
+        by_row[i] = least
+    if points is not None:
+        # The costs at the least floors are upper bounds on the least costs, so a second
+        # pass finds those.
+        for _ in range(2):
+            by_row, by_column = _exact_minima(table, by_row, by_column, points)
+    a_side = b_side = 0.0
+    for i in range(len(a)):
+        a_side += a[i] * by_row[i]
+    for j in range(len(b)):
+        b_side += b[j] * by_column[j]
+    return _rounded(max(a_side, b_side) if two_sided else b_side, _NOISY_BITS)
+
+
+@kernel
+def _exact_minima(
+    table: NDArray, row_limits: NDArray, column_limits: NDArray, points: Points
+) -> tuple[NDArray, NDArray]:
+    """Compute the costs within either limit; return their least by row and column."""
+    n, m = len(row_limits), len(column_limits)
+    by_row, by_column = np.full(n, np.inf), np.full(m, np.inf)
+    places = np.empty(m, np.int64)
+    for i in range(n):
+        count = 0
+        for j in range(m):
+            places[count] = j
+            count += table[i, j] <= max(row_limits[i], column_limits[j])
+        _make_exact(table, i, places[:count], points)
+        for c in range(count):
+            j = places[c]
+            by_row[i] = min(by_row[i], table[i, j])
+            by_column[j] = min(by_column[j], table[i, j])
+    return by_row, by_column
+
+
+@kernel
+def exact_distance(
+    table: NDArray,
+    rows: NDArray,
+    a: NDArray,
+    b: NDArray,
+    points: Points | None,
+    cutoff: float,
+    stop: NDArray,
+    pivots_per_word: int = 1000,
+) -> float:
+    """Return the least cost of moving `a` onto `b`. The costs must be a metric's.
+
+    It may return infinity instead, once the cost is proven to exceed `cutoff`. The
+    simplex needs a few pivots for each word, so only a fault reaches `pivots_per_word`.
     """
     # Masses become integers that add up to `n_units`, so that pivots are exact. That
-    # total leaves room in an int64 to multiply them by `multiple`, for `_start`.
-    multiple, max_pivots = 2**10, pivots_per_word * (len(a) + len(b))
+    # total leaves room in an int64 to multiply them by `multiple`, for `_perturb`.
+    multiple, n_words = 2**10, len(a) + len(b)
     while multiple <= 2 * len(a):
         multiple *= 2
     n_units = 2**62 // multiple
     supply = _to_units(a, n_units, len(a))
     demand = _to_units(b, n_units, table.shape[1])
-    unshared = n_units - _cancel_shared(table, slots, supply, demand)
-    if unshared <= len(a) + len(b):  # No more than the rounding of the masses.
-        return 0.0
-    n, rows = 0, np.empty(len(a), np.int64)
+    if n_units - _cancel_shared(table, rows, supply, demand) <= n_words:
+        return 0.0  # What is left is no more than the rounding of the masses.
+    n, kept = 0, np.empty(len(a), np.int64)
     for i in range(len(a)):
-        rows[n], supply[n] = slots[i], supply[i]
+        kept[n], supply[n] = rows[i], supply[i]
         n += supply[n] > 0
-    rows, reduced = rows[:n], np.empty((n, len(demand)), np.float32)
-    tree, times = _start(table, rows, reduced, supply, demand, multiple, n_units)
+    kept, reduced = kept[:n], np.empty((n, len(demand)), np.float32)
+    if _warm_start(table, kept, supply, demand, n_units, cutoff, reduced) > cutoff:
+        return np.inf
+    _perturb(supply, n, demand, multiple)
+    tree, times = first_basis(reduced, supply, demand)
     if points is not None:
-        known, margin = np.zeros(table.shape, np.bool_), _FIRST_MARGIN
-    while optimise(table, rows, reduced, tree, times, max_pivots, stop):
+        # The margin is a share of the largest potential: twice a floor's usual error.
+        exact, margin = np.zeros(table.shape, np.bool_), 2.0**-10
+    while optimise(table, kept, reduced, tree, times, pivots_per_word * n_words, stop):
         if points is not None:  # noqa: SIM102 (numba drops this branch only if alone)
-            if not all_known(known, rows, tree):
-                tighten(table, known, rows, reduced, margin, points)
+            if not _is_exact(exact, kept, tree):
+                _tighten(table, exact, kept, reduced, margin, points)
                 margin *= 2
                 continue
-        return _rounded(_plan_cost(table, rows, tree, multiple) / n_units, _NOISY_BITS)
+        return _rounded(_plan_cost(table, kept, tree, multiple) / n_units, _NOISY_BITS)
     if not stop[0]:
         raise RuntimeError(
             "The transport solver stopped before it reached the optimum, so there is "
             "no distance. Please report the two documents as a bug in skpref."
         )
     return np.inf
-
-
-@kernel
-def _start(
-    table: NDArray,
-    slots: NDArray,
-    estimate: NDArray,
-    supply: NDArray,
-    demand: NDArray,
-    multiple: int,
-    n_units: int,
-) -> tuple[NDArray, NDArray]:
-    """Return a first basis for the perturbed masses. `estimate` is room to work in."""
-    # Orden's (1956) perturbation: add 1 to each supply and n to the last demand. No
-    # basic flow is then zero, so the simplex cannot cycle. The masses are multiplied
-    # first by more than 2n, so that rounding the flows undoes it.
-    n, width = estimate.shape
-    row_mass, column_mass, typical, m = np.empty(n), np.empty(width), TINY, 0
-    for i in range(n):
-        row_mass[i], supply[i] = supply[i] / n_units, supply[i] * multiple + 1
-    for j in range(width):
-        column_mass[j], demand[j] = demand[j] / n_units, demand[j] * multiple
-        if demand[j] > 0:
-            typical, m = max(typical, table[slots[0], j]), j + 1
-    demand[m - 1] += n
-    scale_costs(table, slots, np.zeros(n + width), 1 / typical, _MAX_ESTIMATE, estimate)
-
-    # Approximate dual potentials u and v turn the costs into estimated reduced costs.
-    n_rounds = min((n + m) // _WORDS_PER_ROUND, _WARM_START_ROUNDS)
-    _, u, v = dual_bound(estimate, row_mass, column_mass, n_rounds, np.inf)
-    for i in range(n):
-        for j in range(0, width, LANES):
-            at = i * width + j
-            store(estimate, at, load(estimate, at) - spread(u[i]) - load(v, j))
-    return first_basis(estimate, supply, demand)
-
-
-@kernel
-def _plan_cost(table: NDArray, slots: NDArray, tree: NDArray, multiple: int) -> float:
-    """Add up flows times costs in twice the precision (Dekker 1971).
-
-    So all optimal bases give the same sum.
-    """
-    m, total, rest = table.shape[1], 0.0, 0.0
-    for node in range(tree.shape[1]):
-        parent = tree[PARENT, node]
-        if parent >= 0:
-            units = 1.0 * ((tree[FLOW, node] + multiple // 2) // multiple)
-            arc = table[slots[max(node, parent) - m], min(node, parent)]
-            x, y = _rounded(units, 27), _rounded(arc, 27)
-            term = x * y  # Exact, since each has half of the bits.
-            high, low, total = max(total, term), min(total, term), total + term
-            rest += (low - (total - high)) + (units - x) * y + units * (arc - y)
-    return total + rest
 
 
 @kernel
@@ -197,7 +217,7 @@ def _to_units(masses: NDArray, n_units: int, size: int) -> NDArray:
 
 @kernel
 def _cancel_shared(
-    table: NDArray, slots: NDArray, supply: NDArray, demand: NDArray
+    table: NDArray, rows: NDArray, supply: NDArray, demand: NDArray
 ) -> int:
     """Leave in place the mass that both bags have at one point; return its total.
 
@@ -207,12 +227,123 @@ def _cancel_shared(
     for i in range(len(supply)):
         least = spread(np.inf)
         for j in range(0, width, LANES):
-            least = lesser(least, load(table, slots[i] * width + j))
+            least = lesser(least, load(table, rows[i] * width + j))
         if lowest(least) == 0:
             for j in range(len(demand)):
-                if table[slots[i], j] == 0:
+                if table[rows[i], j] == 0:
                     shared = min(supply[i], demand[j])
                     supply[i] -= shared
                     demand[j] -= shared
                     total += shared
     return total
+
+
+@kernel
+def _warm_start(
+    table: NDArray,
+    rows: NDArray,
+    supply: NDArray,
+    demand: NDArray,
+    n_units: int,
+    cutoff: float,
+    reduced: NDArray,
+) -> float:
+    """Estimate the `reduced` costs by Sinkhorn's method, and return a lower bound.
+
+    They are in units of a typical cost, and guide the choice of the first basis.
+    """
+    n, width = reduced.shape
+    row_mass, column_mass, typical, m = np.empty(n), np.empty(width), TINY, 0
+    for i in range(n):
+        row_mass[i] = supply[i] / n_units
+    for j in range(width):
+        column_mass[j] = demand[j] / n_units
+        if demand[j] > 0:
+            typical, m = max(typical, table[rows[0], j]), j + 1
+    # The cap keeps sums of the scaled costs finite in single precision.
+    scale_costs(table, rows, np.zeros(n + width), 1 / typical, 1e6, reduced)
+    # A round for every 80 words, up to four: more cost more time than they save.
+    n_rounds = min((n + m) // 80, 4)
+    bound, u, v = dual_bound(reduced, row_mass, column_mass, n_rounds, cutoff / typical)
+    for i in range(n):
+        for j in range(0, width, LANES):
+            at = i * width + j
+            store(reduced, at, load(reduced, at) - spread(u[i]) - load(v, j))
+    return bound * typical
+
+
+@kernel
+def _perturb(supply: NDArray, n: int, demand: NDArray, multiple: int) -> None:
+    """Add 1 to each of `n` supplies, and `n` to the last demand (Orden 1956).
+
+    No basic flow is then zero, so the simplex cannot cycle. The masses are first
+    multiplied by more than ``2 * n``, so that rounding the flows undoes the change.
+    """
+    last = 0
+    for i in range(n):
+        supply[i] = supply[i] * multiple + 1
+    for j in range(len(demand)):
+        demand[j] *= multiple
+        if demand[j] > 0:
+            last = j
+    demand[last] += n
+
+
+@kernel
+def _is_exact(exact: NDArray, rows: NDArray, tree: NDArray) -> bool:
+    """Tell whether every arc of the tree is marked as `exact`."""
+    m = exact.shape[1]
+    for node in range(tree.shape[1]):
+        parent = tree[PARENT, node]
+        if parent >= 0 and not exact[rows[max(node, parent) - m], min(node, parent)]:
+            return False
+    return True
+
+
+@kernel
+def _tighten(
+    table: NDArray,
+    exact: NDArray,
+    rows: NDArray,
+    reduced: NDArray,
+    margin: float,
+    points: Points,
+) -> None:
+    """Compute, and mark, the costs whose `reduced` cost is at most `margin`."""
+    m, width, limits = len(points.columns), table.shape[1], spread(np.float32(margin))
+    places = np.empty(m, np.int64)
+    for i in range(len(rows)):
+        row, count = rows[i], 0
+        for first in range(0, width, LANES):
+            lane = first_within(load(reduced, i * width + first), limits)
+            for j in range(first + lane, min(first + LANES, m)):
+                if reduced[i, j] <= margin and not exact[row, j]:
+                    places[count], exact[row, j] = j, True
+                    count += 1
+        _make_exact(table, row, places[:count], points)
+
+
+@kernel
+def _plan_cost(table: NDArray, rows: NDArray, tree: NDArray, multiple: int) -> float:
+    """Add up flows times costs in twice the precision (Dekker 1971).
+
+    So all optimal bases give the same sum.
+    """
+    m, total, rest = table.shape[1], 0.0, 0.0
+    for node in range(tree.shape[1]):
+        parent = tree[PARENT, node]
+        if parent >= 0:
+            units = 1.0 * ((tree[FLOW, node] + multiple // 2) // multiple)
+            arc = table[rows[max(node, parent) - m], min(node, parent)]
+            x, y = _rounded(units, 27), _rounded(arc, 27)
+            term = x * y  # Exact, since each has half of the bits.
+            high, low, total = max(total, term), min(total, term), total + term
+            rest += (low - (total - high)) + (units - x) * y + units * (arc - y)
+    return total + rest
+
+
+@kernel
+def _rounded(value: float, n_bits: int) -> float:
+    """Round away the last bits, by Veltkamp's splitting."""
+    scaled = value * ((1 << n_bits) + 1)
+    return scaled - (scaled - value)

@@ -29,18 +29,8 @@ from skpref._compile._lanes import (
 # Rows of the tree array. FLOW is on the arc from a node to its parent, and SPAN is the
 # time that the tour spends in a subtree: two for each node.
 PARENT, FLOW, SPAN = range(3)
-# The first basis begins with arcs of up to this estimated reduced cost, of about 1.
-_FIRST_LIMIT = 0.002
-# Pricing takes the best arc of this many rows: more find better pivots, but slowly.
-_ROWS_PER_PIVOT = 8
-# Reduced costs are computed afresh after this many pivots for each node.
-_PIVOTS_PER_REFRESH = 4
-# An upper bound on the relative rounding error that each arc adds to a potential.
-_ROUNDING = 2.0**-50
-# Between refreshes, this share of the potentials' total change counts as rounding.
-_DRIFT = 2.0**-20
-# No scale is less than the first, and the second is finite in single precision.
-TINY, _HUGE = 1e-300, 1e38
+# The least scale of costs, whose inverse is still finite.
+TINY = 1e-300
 
 
 @kernel
@@ -56,7 +46,8 @@ def first_basis(
     n, m = estimate.shape
     tree, children = np.full((SPAN + 1, n + m), 2), np.empty(n + m, np.int64)
     times, best = np.zeros(padded(n + m), np.int32), np.zeros(n, np.float32)
-    closed, count, limit = np.zeros(m, np.float32), 0, _FIRST_LIMIT
+    closed, count = np.zeros(m, np.float32), 0  # Infinite once a column is used up.
+    limit = 0.002  # A typical cost is 1.
     for node in range(n + m):
         tree[PARENT, node] = -1
         if node < m and demand[node] == 0:
@@ -93,7 +84,7 @@ def first_basis(
 @kernel
 def optimise(
     table: NDArray,
-    slots: NDArray,
+    rows: NDArray,
     reduced: NDArray,
     tree: NDArray,
     times: NDArray,
@@ -102,25 +93,28 @@ def optimise(
 ) -> bool:
     """Pivot until the basis is proven optimal, and tell whether it is.
 
-    The costs are the rows `slots` of `table`. This is iterative refinement: reduced
+    The costs are the rows `rows` of `table`. This is iterative refinement: reduced
     costs are computed in double precision, which alone proves optimality, and rounded
     to single precision to choose the next pivots. They are left in `reduced`, in units
     of the largest potential.
     """
     n_nodes, m, row, pivots = tree.shape[1], table.shape[1], 0, 0
     while pivots <= max_pivots and not stop[0]:
-        potential, largest = _potentials(table, slots, tree, times)
-        scale, tolerance = 1 / largest, n_nodes * _ROUNDING
-        least = scale_costs(table, slots, potential, scale, _HUGE, reduced)
+        potential, largest = _potentials(table, rows, tree, times)
+        # Each arc adds at most 2**-50 of rounding to a potential. The cap keeps the
+        # reduced costs finite in single precision.
+        tolerance = n_nodes * 2.0**-50
+        least = scale_costs(table, rows, potential, 1 / largest, 1e38, reduced)
         if least >= -tolerance:
             return True
         change = np.zeros(len(times), np.float32)
-        for _ in range(_PIVOTS_PER_REFRESH * n_nodes):
+        for _ in range(4 * n_nodes):  # Then the reduced costs are computed afresh.
             row, i, j, reduced_cost = _price(reduced, change, row, tolerance)
             if i < 0 or stop[0]:
                 break
             _pivot(tree, times, change, m, m + i, j, reduced_cost)
-            tolerance -= _DRIFT * reduced_cost
+            # This share of the change in the potentials may be rounding.
+            tolerance -= 2.0**-20 * reduced_cost
             pivots += 1
     return False
 
@@ -128,7 +122,7 @@ def optimise(
 @kernel
 def scale_costs(
     table: NDArray,
-    slots: NDArray,
+    rows: NDArray,
     potential: NDArray,
     scale: float,
     cap: float,
@@ -139,8 +133,8 @@ def scale_costs(
     An arc's reduced cost is its cost, less its row's potential, plus its column's.
     """
     width, least = table.shape[1], spread(np.float32(0))
-    for i in range(len(slots)):
-        shift, start = spread(potential[width + i]), slots[i] * width
+    for i in range(len(rows)):
+        shift, start = spread(potential[width + i]), rows[i] * width
         for j in range(0, width, LANES):
             exact = load(table, start + j) + load(potential, j) - shift
             rounded = convert(lesser(exact * spread(scale), spread(cap)), np.float32)
@@ -151,6 +145,7 @@ def scale_costs(
 
 @kernel
 def _lowest(costs: NDArray, i: int, offsets: NDArray) -> float:
+    """Return the least of ``costs[i] + offsets``."""
     width = costs.shape[1]
     least = load(costs, i * width) + load(offsets, 0)
     for j in range(LANES, width, LANES):
@@ -160,6 +155,7 @@ def _lowest(costs: NDArray, i: int, offsets: NDArray) -> float:
 
 @kernel
 def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int:
+    """Return the first column at which ``costs[i] + offsets`` is its `least`."""
     width = costs.shape[1]
     for j in range(0, width, LANES):
         sums = load(costs, i * width + j) + load(offsets, j)
@@ -171,7 +167,7 @@ def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int
 
 @kernel
 def _potentials(
-    table: NDArray, slots: NDArray, tree: NDArray, times: NDArray
+    table: NDArray, rows: NDArray, tree: NDArray, times: NDArray
 ) -> tuple[NDArray, float]:
     """Return the dual potentials, infinite outside the tree, and their largest size."""
     n_nodes, m, largest = tree.shape[1], table.shape[1], TINY
@@ -184,7 +180,7 @@ def _potentials(
         node = entered[time]
         if node >= 0:
             parent = tree[PARENT, node]
-            arc = table[slots[max(node, parent) - m], min(node, parent)]
+            arc = table[rows[max(node, parent) - m], min(node, parent)]
             potential[node] = potential[parent] + (arc if node >= m else -arc)
             largest = max(largest, abs(potential[node]))
     return potential, largest
@@ -206,7 +202,7 @@ def _price(
         if least < reduced_cost:
             chosen, reduced_cost = row, least
         row = row + 1 if row + 1 < n else 0
-        if scanned >= _ROWS_PER_PIVOT and chosen >= 0:
+        if scanned >= 8 and chosen >= 0:  # More rows find better pivots, but slowly.
             break
     if chosen < 0:
         return row, -1, -1, 0.0

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from stored import make
@@ -23,7 +24,7 @@ from skpref import (
     document_distances,
 )
 from skpref._compile import Kernel
-from skpref.wmd._search import _index, _prefetch, _queries
+from skpref.wmd._search import _index, _queries
 
 seeds = st.integers(0, 10**6)
 DOCS, VECTORS = oracles.corpus(0, 60, 200, 40)
@@ -40,8 +41,8 @@ def with_copies(seed, n=40, dim=5):
     return [docs[i] for i in np.random.default_rng(seed).integers(15, size=n)], vectors
 
 
-@given(seeds, st.sampled_from([None, 6]), st.booleans(), st.booleans())
-def test_partial_fit_equals_a_refit(seed, m, as_tokens, sort_early):
+@given(seeds, st.sampled_from([None, 6]), st.booleans())
+def test_partial_fit_equals_a_refit(seed, m, as_tokens):
     rng = np.random.default_rng(seed)
     docs, vectors = with_copies(seed)
     y = rng.choice(["e", "bb", "d", "a", "ccc"], len(docs))
@@ -49,15 +50,24 @@ def test_partial_fit_equals_a_refit(seed, m, as_tokens, sort_early):
         docs, vectors = [np.array([vectors[w] for w in doc]) for doc in docs], None
     whole = WMDKNeighborsClassifier(embeddings=vectors, m=m, mass="norm").fit(docs, y)
     grown = WMDKNeighborsClassifier(embeddings=vectors, m=m, mass="norm")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_index, "_MIN_UNSORTED", 3 if sort_early else 1024)
-        for rows in np.split(np.arange(40), np.unique([3, *rng.integers(4, 40, 6)])):
-            grown.partial_fit([docs[row] for row in rows], y[rows])
+    for rows in np.split(np.arange(40), np.unique([3, *rng.integers(4, 40, 6)])):
+        grown.partial_fit([docs[row] for row in rows], y[rows])
     assert_array_equal(grown.classes_, whole.classes_)
     assert_array_equal(grown.predict_proba(docs), whole.predict_proba(docs))
     *found, stats = grown.kneighbors(return_stats=True)
     assert_array_equal(found, whole.kneighbors())
     assert stats["identical"] == whole.kneighbors(return_stats=True)[2]["identical"]
+
+
+def test_copies_are_found_among_thousands_of_old_documents_and_the_latest():
+    words = list(VECTORS)
+    docs = [[a, b] for a in words[:50] for b in words[50:100]]
+    model = fit(docs[:1200])
+    for part in docs[1200:2400], docs[2400:], docs[::50]:
+        model.partial_fit(part, np.zeros(len(part), int))
+    _, rows, stats = model.kneighbors(docs[::50], 2, return_stats=True)
+    assert_array_equal(rows.T, [np.arange(0, 2500, 50), np.arange(2500, 2550)])
+    assert stats["identical"] == 50 * 50
 
 
 def test_partial_fit_keeps_the_idf_and_counts_empty_documents():
@@ -165,10 +175,7 @@ def test_identical_documents_are_solved_once(algorithm):
 def test_equal_digests_alone_merge_nothing(monkeypatch):
     docs, vectors = with_copies(0)
     expected = fit(docs, vectors).kneighbors(docs)
-    for module in [_index]:
-        monkeypatch.setattr(
-            module, "digests", lambda b: b.lengths.astype(np.uint64) % 2
-        )
+    monkeypatch.setattr(_index, "_digests", lambda b: b.lengths.astype(np.uint64) % 2)
     model = fit(docs[:21], vectors).partial_fit(docs[21:], np.arange(19) % 3)
     assert_array_equal(model.kneighbors(docs), expected)
 
@@ -181,8 +188,7 @@ def test_m_counts_copies_and_leaves_out_the_query_itself(seed, m, dim, in_pieces
         for metric in ("wmd", "wcd")
     )
     model = fit(docs, vectors, m=m)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_prefetch, "_FLOORS", 64 if in_pieces else 2**20)
+    with config_context(working_memory=1e-4 if in_pieces else 1024):
         one, others = model.kneighbors(docs[:1])[1], model.kneighbors()[1]
     for found, diagonal in (one, 0), (others, np.inf):
         np.fill_diagonal(wcd, diagonal)
@@ -199,6 +205,17 @@ def test_search_among_thousands_equals_exhaustive(algorithm):
     for k in 1, 900:
         rows = fit(docs[4:], vectors, k=k, algorithm=algorithm).kneighbors(docs[:4])[1]
         assert_array_equal(rows, np.argsort(table, kind="stable")[:, :k])
+
+
+@pytest.mark.parametrize("n_queries", [1, 12])
+def test_m_among_thousands_passes_over_removed_rows(n_queries):
+    docs, vectors = oracles.corpus(6, 2000, 300, 33, 6)
+    queries, model = docs[:n_queries], fit(docs, vectors, k=20, m=20)
+    wcd = document_distances(queries, docs, embeddings=vectors, metric="wcd")
+    removed = np.unique(np.argsort(wcd)[:, :30])
+    wcd[:, removed] = np.inf
+    rows = model.remove(removed).kneighbors(queries)[1]
+    assert_array_equal(np.sort(rows), np.sort(np.argsort(wcd, kind="stable")[:, :20]))
 
 
 @given(seeds, st.sampled_from(["prefetch_and_prune", "exhaustive", "rwmd"]))

@@ -1,3 +1,5 @@
+"""Pruned searches against the full table of distances, and against POT."""
+
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +54,38 @@ def test_pruning_never_drops_a_neighbour(seed, scale, jitter, offset, dim, k):
         assert_nearest(model.kneighbors(queries), table, k)
 
 
+# Vectors whose costs tie, or differ by less than their 16-bit copies can show.
+KINDS = {
+    "plain": lambda x, rng: x,
+    "signs": lambda x, rng: np.sign(x),
+    "synonyms": lambda x, rng: x[rng.integers(30, size=len(x))],
+    "near synonyms": lambda x, rng: x[rng.integers(30, size=len(x))] + 1e-6 * x,
+    "uneven lengths": lambda x, rng: x * 10 ** rng.uniform(-4, 1, (len(x), 1)),
+    "loose cluster": lambda x, rng: 1 + 0.02 * x,
+    "tight cluster": lambda x, rng: 1 + 1e-5 * x,
+}
+
+
+@given(seeds, st.sampled_from(list(KINDS)), st.sampled_from(["wmd", "rwmd"]))
+def test_long_documents_get_the_distances_of_pot(seed, kind, metric):
+    rng, words = np.random.default_rng(seed), [f"w{i}" for i in range(150)]
+    points = KINDS[kind](rng.normal(size=(len(words), 20)), rng)
+    vectors = dict(zip(words, points, strict=True))
+    docs = [list(rng.choice(words, 64)) for _ in range(6)]
+    queries = [docs[0][1:], docs[1][:2], list(rng.choice(words, 150))]
+    options = {"normalize": False, "metric": metric}
+    table = document_distances(queries, docs, embeddings=vectors, **options)
+    expected = oracles.distances(queries, docs, vectors, **options)
+    assert_allclose(table, expected, atol=1e-11)
+    algorithm = "rwmd" if metric == "rwmd" else "prefetch_and_prune"
+    model = fit(docs, vectors, algorithm=algorithm, normalize=False)
+    distances, rows = model.kneighbors(queries, 4)
+    assert_array_equal(rows, np.argsort(table, kind="stable")[:, :4])
+    assert_allclose(distances, np.sort(table)[:, :4], rtol=1e-12)
+    [within] = model.radius_neighbors(queries[2:], distances[2, -1], False)
+    assert_array_equal(within[:4], rows[2])
+
+
 @given(seeds, st.integers(1, 5), st.integers(1, 50))
 def test_m_searches_the_nearest_centroids(seed, k, m):
     docs, vectors = oracles.corpus(seed, 30)
@@ -75,8 +109,9 @@ def test_training_documents_are_not_their_own_neighbours(algorithm):
 
 
 @pytest.mark.parametrize("m", [None, 4, 30])
-def test_results_do_not_depend_on_batch_workers_or_memory(m):
-    docs, vectors = oracles.corpus(1, 90, 2000, 30, 80)
+@pytest.mark.parametrize("n_words", [150, 2000])
+def test_results_do_not_depend_on_batch_workers_or_memory(n_words, m):
+    docs, vectors = oracles.corpus(1, 90, n_words, 30, 80)
     model, queries = fit(docs[20:], vectors, m=m), docs[:20]
     expected = model.kneighbors(queries)
     with ThreadPoolExecutor(4) as pool:

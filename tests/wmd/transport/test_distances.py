@@ -25,9 +25,9 @@ seeds = st.integers(0, 10**6)
 GO = np.zeros(1, dtype=bool)
 
 
-def solve(cost, a, b, stop=GO, *limit):
+def solve(cost, a, b, stop=GO, *limit, cutoff=np.inf):
     table = np.pad(cost, [(0, 0), (0, -len(b) % LANES)], constant_values=np.inf)
-    return exact_distance(table, np.arange(len(a)), a, b, None, stop, *limit)
+    return exact_distance(table, np.arange(len(a)), a, b, None, cutoff, stop, *limit)
 
 
 @pytest.mark.parametrize("normalize", [True, False])
@@ -91,6 +91,16 @@ def test_solver_tells_plans_apart_that_single_precision_cannot(seed, n, gap):
     excess, (a, b) = rng.random((n, n)), rng.dirichlet(np.ones(n), 2)
     expected = 1 + gap * ot.emd2(a, b, excess)
     assert solve(1 + gap * excess, a, b) == pytest.approx(expected, abs=1e-12)
+
+
+@given(seeds, st.integers(1, 150), st.sampled_from([1e-20, 1, 1e20]))
+def test_solver_gives_up_only_beyond_its_cutoff(seed, n, scale):
+    rng = np.random.default_rng(seed)
+    cost, (a, b) = cdist(*rng.normal(size=(2, n, 30))), rng.dirichlet(np.ones(n), 2)
+    distance = solve(cost * scale, a, b)
+    assert distance / scale == pytest.approx(ot.emd2(a, b, cost), rel=1e-11)
+    assert solve(cost * scale, a, b, cutoff=distance) == distance
+    assert solve(cost * scale, a, b, cutoff=distance / 2) == np.inf
 
 
 def test_solver_with_equal_costs():

@@ -1,14 +1,16 @@
+"""The 16-bit lower bounds on costs, against SciPy's distances."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
-from skpref.wmd._transport._floors import (
+from skpref.wmd._transport._costs import (
+    ceiling,
     encode,
     floor_rows,
     floor_table,
-    rounding_error,
     step_for,
     transposed,
 )
@@ -21,7 +23,7 @@ from skpref.wmd._transport._floors import (
     st.sampled_from([1, 3, 21]),
     st.booleans(),
 )
-def test_floors_and_their_shortfall_enclose_the_distances(seed, dim, scale, n, signs):
+def test_floors_and_their_ceilings_enclose_the_distances(seed, dim, scale, n, signs):
     rng = np.random.default_rng(seed)
     right = rng.normal(size=(270, dim))
     if signs:  # Every coordinate is then rounded the same way, which is the worst case.
@@ -34,6 +36,6 @@ def test_floors_and_their_shortfall_enclose_the_distances(seed, dim, scale, n, s
     table = floor_table(a, np.arange(n), b, np.arange(270), step)
     for floors in table[:, :270], floor_rows(a, b, step):
         assert (floors <= exact).all()
-        assert (exact <= np.hypot(floors + 1.0, rounding_error(dim))).all()
+        assert (exact <= ceiling(floors, a)).all()
     rows = rng.integers(n, size=19)
     assert_array_equal(transposed(table, rows)[:, :19], table[rows].T)

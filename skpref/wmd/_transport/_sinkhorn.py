@@ -6,7 +6,7 @@ So the Sinkhorn steps here (Cuturi 2013) need not converge: they only
 decide how tight the lower bound is.
 
 Costs have one row per source and padded rows. Columns without mass, the padding
-among them, carry the potential ``ABSENT``, which keeps them out of every minimum.
+among them, carry the potential ``_ABSENT``, which keeps them out of every minimum.
 """
 
 import numpy as np
@@ -27,14 +27,8 @@ from skpref._compile._lanes import (
     total,
 )
 
-ABSENT = np.float32(-1e9)
+_ABSENT = np.float32(-1e9)
 _ZERO, _ONE = np.float32(0), np.float32(1)
-# The schedule decides only how tight the bound is for the time spent. The first
-# temperature is a share of the typical reduced cost, judged from a sample of the rows.
-_FIRST_TEMPERATURE, _MIN_TEMPERATURE, _COOLING = 0.12, 1e-9, 0.45
-_SAMPLE_EVERY, _STEPS_PER_ROUND = 8, 4
-# Scalings are held in this range, so that their products fit in single precision.
-_MIN_SCALING, _MAX_SCALING = np.float32(1e-9), np.float32(1e6)
 
 
 @kernel
@@ -43,24 +37,24 @@ def dual_bound(
 ) -> tuple[float, NDArray, NDArray]:
     """Return a lower bound on the transport cost, with row and column potentials.
 
-    Each round runs Sinkhorn steps at a lower temperature than the one before.
-    Rounds end early once the bound exceeds `cutoff`.
+    Each round runs Sinkhorn steps at a lower temperature than the one before, and
+    rounds end early once the bound exceeds `cutoff`. The temperatures decide only how
+    tight the bound is for the time spent.
     """
     u = np.empty(len(cost), np.float32)
     v = np.empty(len(demand), np.float32)
     gibbs = np.empty(cost.shape, np.float32)
     for j in range(len(demand)):
-        v[j] = _ZERO if demand[j] > 0 else ABSENT
+        v[j] = _ZERO if demand[j] > 0 else _ABSENT
     best = temperature = 0.0
     for done in range(n_rounds + 1):
         best = max(best, _make_feasible(cost, supply, demand, u, v))
         if best > cutoff or done == n_rounds:
             break
         if done == 0:
-            temperature = _FIRST_TEMPERATURE * _mean_reduced_cost(cost, demand, u, v)
-            temperature += _MIN_TEMPERATURE
+            temperature = 0.12 * _mean_reduced_cost(cost, demand, u, v) + 1e-9
         _sinkhorn(cost, supply, demand, u, v, temperature, gibbs)
-        temperature *= _COOLING
+        temperature *= 0.45
     return best, u, v
 
 
@@ -70,10 +64,10 @@ def _make_feasible(
 ) -> float:
     """Apply both c-transforms in place; return the dual value, rounded down."""
     n, width = cost.shape
-    column_minima = np.full(width, -ABSENT, np.float32)
+    column_minima = np.full(width, -_ABSENT, np.float32)
     value = size = 0.0
     for i in range(n):
-        least = spread(-ABSENT)
+        least = spread(-_ABSENT)
         for j in range(0, width, LANES):
             least = lesser(least, load(cost, i * width + j) - load(v, j))
         u[i] = lowest(least)
@@ -88,7 +82,7 @@ def _make_feasible(
         value += supply[i] * u[i]
         size += supply[i] * abs(u[i])
     for j in range(width):
-        v[j] = column_minima[j] if demand[j] > 0 else ABSENT
+        v[j] = column_minima[j] if demand[j] > 0 else _ABSENT
         value += demand[j] * column_minima[j]
         size += demand[j] * abs(column_minima[j])
     # Each v[j] is one rounded subtraction, so it is too high by at most 2**-24 of it.
@@ -97,10 +91,10 @@ def _make_feasible(
 
 @kernel
 def _mean_reduced_cost(cost: NDArray, demand: NDArray, u: NDArray, v: NDArray) -> float:
-    """Return the typical reduced cost, which sets the scale of the temperature."""
+    """Return the typical reduced cost, judged from every eighth row."""
     width = len(demand)
     weighted = mass = spread(0.0)
-    for i in range(0, len(u), _SAMPLE_EVERY):
+    for i in range(0, len(u), 8):
         for j in range(0, width, LANES):
             reduced = load(cost, i * width + j) - spread(u[i]) - load(v, j)
             weighted += load(demand, j) * convert(reduced, np.float64)
@@ -118,7 +112,7 @@ def _sinkhorn(
     temperature: float,
     gibbs: NDArray,
 ) -> None:
-    """Move the column potentials `v` by a few Sinkhorn steps."""
+    """Move the column potentials `v` by four Sinkhorn steps."""
     n, width = cost.shape
     rate, one = spread(np.float32(1 / (16 * temperature))), spread(_ONE)
     for i in range(n):
@@ -129,18 +123,16 @@ def _sinkhorn(
             x = lesser(greater(x, spread(np.float32(0.25))), one)
             x = (x * x) * (x * x)
             store(gibbs, i * width + j, (x * x) * (x * x))
-    # For the rows and then the columns: their masses, scalings and weighted sums.
+    # The masses, scalings and weighted sums of the rows, and from `edge` on of the
+    # columns. Row i sends scaling[i] * gibbs[i, j] * scaling[edge + j] to column j.
     edge = padded(n)
-    masses, scaling = (
-        np.zeros(edge + width, np.float32),
-        np.ones(edge + width, np.float32),
-    )
-    sums = np.ones(edge + width, np.float32)
+    masses = np.zeros(edge + width, np.float32)
+    scaling, sums = np.ones(edge + width, np.float32), np.ones(edge + width, np.float32)
     for i in range(n):
         masses[i] = supply[i]
     for j in range(width):
         masses[edge + j] = demand[j]
-    for step in range(_STEPS_PER_ROUND):
+    for step in range(4):
         # A band of rows is scaled and added to the columns while it is in the cache.
         for top in range(0, n, LANES):
             bottom = min(top + LANES, n)
@@ -175,5 +167,6 @@ def _rescale(
         wanted = load(masses, i) / load(sums, i)
         if overrelax:
             wanted = wanted * root(wanted / load(scaling, i))
-        wanted = greater(wanted, spread(_MIN_SCALING))
-        store(scaling, i, lesser(wanted, spread(_MAX_SCALING)))
+        # In this range, products of scalings fit in single precision.
+        wanted = greater(wanted, spread(np.float32(1e-9)))
+        store(scaling, i, lesser(wanted, spread(np.float32(1e6))))
