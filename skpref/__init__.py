@@ -4,8 +4,7 @@ from skpref import _upgrades, datasets  # noqa: F401
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
-from skpref.choice._ranker._estimator import PlackettLuceRanker
-from skpref.choice._ranker._scorer import kendall_scorer
+from skpref.choice._ranker._estimator import PlackettLuceRanker, kendall_scorer
 from skpref.ranking._checks import compare_rankings, goodness_of_fit, two_sample_auc
 from skpref.ranking._encoder import OrderingEncoder
 from skpref.ranking._kemeny import kemeny_ranking

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._parallel import raise_if_stopped
+from skpref._sampling._density import finite_differences
 
 # Points are taken about this many utilities at a time, which stay in the cache.
 _BATCH_CELLS = 2**16
@@ -57,13 +58,14 @@ class Design(ABC):
     def pull_back(self, slopes: NDArray) -> NDArray:
         """Apply the transpose of `utilities`, which gives a row for each point."""
 
-    @abstractmethod
     def information(self, totals: NDArray, shares: NDArray, stop: NDArray) -> Any:
         """Return the information matrix: dense, sparse, or only its diagonal.
 
         It is the sum over situations of `totals` times the covariance of the options'
-        rows of the map, each option having the probability in `shares`.
+        rows of the map, each option having the probability in `shares`. None leaves it
+        to finite differences.
         """
+        return None
 
     def log_sums(self, points: NDArray, available: NDArray | None) -> NDArray:
         """Return the log of each softmax's denominator, with axes (point, situation).
@@ -148,7 +150,8 @@ class Likelihood:
         Tied blocks count as if their hidden orders had been seen, which overstates what
         they tell. That only shapes proposals, and keeps the matrix positive.
         """
-        return self.design.information(*self.totals_and_shares(point), stop)
+        matrix = self.design.information(*self.totals_and_shares(point), stop)
+        return finite_differences(self, point, stop) if matrix is None else matrix
 
     def totals_and_shares(self, point: NDArray) -> tuple[NDArray, NDArray]:
         """Return the voters in each situation, and each option's probability there."""

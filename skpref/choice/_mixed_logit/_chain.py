@@ -114,10 +114,6 @@ def _degrees(size: int) -> int:
     return _NU + size - 1
 
 
-def _dots(a: NDArray, b: NDArray) -> NDArray:
-    return np.einsum("ij,ij->i", a, b)
-
-
 def _inverse_factor(matrix: NDArray) -> NDArray:
     """Return the inverse of the lower Cholesky factor."""
     return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
@@ -229,7 +225,7 @@ class HierarchyChain(Chain):
         momenta = rng.standard_normal(self.shape)
         steps = self.steps * rng.uniform(*_JITTER, n)
         pulls, (values, gradients) = offsets @ precision, self.fit
-        before = values - (_dots(momenta, momenta) + _dots(offsets, pulls)) / 2
+        before = values - (momenta**2 + offsets * pulls).sum(axis=1) / 2
         for i in range(_N_LEAPS):
             forces = gradients[:, :size] - pulls
             leap(factors, offsets, momenta, forces, steps if i else steps / 2, steps)
@@ -237,7 +233,7 @@ class HierarchyChain(Chain):
             pulls = offsets @ precision
         forces = gradients[:, :size] - pulls
         leap(factors, offsets, momenta, forces, steps / 2, np.zeros(n))
-        after = values - (_dots(momenta, momenta) + _dots(offsets, pulls)) / 2
+        after = values - (momenta**2 + offsets * pulls).sum(axis=1) / 2
         chances = np.exp(np.minimum(after - before, 0))
         stay = np.flatnonzero(~(rng.random(n) < chances))
         offsets[stay], values[stay] = old.offsets[stay], self.fit.values[stay]

@@ -11,7 +11,8 @@ from skpref._data._columns import Labels, in_order, plain, read_numbers
 from skpref._data._rows import group_rows
 from skpref._memory import require_memory
 from skpref._validation import listing, warn
-from skpref.choice._mixed_logit._table import INTERCEPT, LEAST_TASKS, NONE, Tasks
+from skpref.choice._mixed_logit._table import INTERCEPT, NONE, Tasks
+from skpref.choice._model import LEAST_TASKS
 
 _CONVERT = "Drop it, or convert it to numbers or to text."
 # Text that holds a number, and cells that say that an attribute does not apply.
@@ -53,9 +54,8 @@ class Attribute(NamedTuple):
         else:
             numbers = read_numbers([column], [name], len(column), _CONVERT, gaps=True)
             codes, values = pd.factorize(numbers[0], sort=True)
-            return cls(
-                name, codes, values, False, column.dtype.kind != "f" or -1 in codes
-            )
+            may_be_whole = column.dtype.kind != "f" or -1 in codes
+            return cls(name, codes, values, False, may_be_whole)
         codes = codes.astype(np.int64)
         codes[Labels(codes, values).missing()] = -1
         return cls(name, codes, values, True)
@@ -78,8 +78,10 @@ class Attribute(NamedTuple):
 
     def is_empty(self) -> NDArray:
         """Mark the rows that are blank, 0 or "none"."""
-        words = [_NOTHING.fullmatch(str(x)) for x in self.values if self.is_text]
-        return np.array([*(words or self.values == 0), True], bool)[self.codes]
+        empty = self.values == 0
+        if self.is_text:
+            empty = [bool(_NOTHING.fullmatch(str(x))) for x in self.values]
+        return np.append(empty, True)[self.codes] > 0
 
     def counts_up(self) -> bool:
         """Tell whether the values are three or more consecutive numbers."""
@@ -257,10 +259,13 @@ def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
     """Mark the rows of zeros, unless they may be products at their lowest levels.
 
     They are not if nearly every task has one, or if an attribute such as the price is
-    0 nowhere else. A column that numbers the options has no say.
+    0 nowhere else. A column that numbers the options, or flags one, has no say.
     """
-    size = np.bincount(tasks.numbers).max()
-    described = [a for a in attributes if len(a.values) != size or not a.counts_up()]
+    size, described = np.bincount(tasks.numbers).max(), []
+    for a in attributes:
+        flags = not a.is_text and (np.bincount(tasks.numbers, a.numbers()) == 1).all()
+        if not flags and not (len(a.values) == size and a.counts_up()):
+            described.append(a)
     empty = np.array([a.is_empty() for a in described or attributes])
     rows = empty.all(axis=0)
     telling = len(empty) > 1 and (empty == rows).all(axis=1).any()

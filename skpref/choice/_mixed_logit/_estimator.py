@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import as_classes, read_table, read_target
+from skpref._data._columns import as_classes, read_table
 from skpref._data._units import pull_in_strays
 from skpref._parallel import n_workers
 from skpref._sampling._chain import draw_seeds
@@ -18,16 +18,8 @@ from skpref.choice._mixed_logit._coding import Attribute, Coding, Options, refus
 from skpref.choice._mixed_logit._panel import Situations
 from skpref.choice._mixed_logit._posterior import Basis, Plan, name_draws
 from skpref.choice._mixed_logit._reports import SurveyReports, Tastes
-from skpref.choice._mixed_logit._table import (
-    BEST,
-    PASSED,
-    WORST,
-    Answers,
-    Roles,
-    Tasks,
-    find_long_table,
-)
-from skpref.choice._model import check_prior_scale
+from skpref.choice._mixed_logit._table import BEST, PASSED, WORST, Answers, Roles, Tasks
+from skpref.choice._model import check_prior_scale, find_long_table
 
 # The fit to the training data is checked with about this many draws.
 _CHECK_DRAWS = 16
@@ -186,8 +178,12 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         random = roles.random(self.random)
         weights = check_weights(sample_weight, len(columns[0]))
         answers = Answers.of(y, weights, has_tasks=roles.task is not None)
-        if roles.task is None:
-            _refuse_long_table(columns, names, y)
+        if roles.task is None and (sign := find_long_table(columns, names, y)):
+            raise ValueError(
+                f"With task=None each row is a yes-or-no choice, but {sign}. Name the "
+                "columns that group the options in task and person. If the rows really "
+                "are separate choices, drop such columns and shuffle the rows."
+            )
         tasks, marks, rows = roles.tasks(columns).answered(answers, y, weights)
         weights = weights[rows]
         people = tasks.people(weights)
@@ -338,15 +334,6 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
                 keys[every, best] = -np.inf
                 marks[rows[every, keys.argmax(axis=1)]] = WORST
         return self.classes_[Answers(*self._answers).places(marks[:-1])]
-
-
-def _refuse_long_table(columns: list, names: NDArray, y: Any) -> None:
-    if sign := find_long_table(columns, names, read_target(y, len(columns[0]))):
-        raise ValueError(
-            f"With task=None each row is a yes-or-no choice, but {sign}. Name the "
-            "columns that group the options in task and person. If the rows really "
-            "are separate choices, drop such columns and shuffle the rows."
-        )
 
 
 def _refuse_survey_weights(owners: NDArray, weights: NDArray) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from skpref._compile import kernel
 from skpref._compile._elementary import exp_lanes
 from skpref._compile._lanes import LANES, convert, greater, load, root, spread, store
-from skpref._data._rows import group_lists
+from skpref._data._rows import group_rows
 from skpref._memory import require_memory
 from skpref.choice._mixed_logit._coding import Options
 from skpref.choice._mixed_logit._table import BEST, WORST, Tasks
@@ -47,29 +47,23 @@ class Situations(NamedTuple):
         owners: NDArray,
     ) -> "Situations":
         """Merge equal choices, in an order that does not depend on that of the rows."""
-        weights, lists, counts = weights[tasks.examples], [], []
+        weights, parts = weights[tasks.examples], []
         for some, rows in tasks.by_size():
-            table = tasks.table(marks, rows)
+            table, kinds = tasks.table(marks, rows), options.kinds[rows]
             # Each task lists its best, its worst if it has one, and then the rest.
-            kinds = options.kinds[rows]
             order = np.lexsort([kinds, table != WORST, table != BEST])
             kinds = np.take_along_axis(kinds, order, axis=1)
             stages = np.ones(len(some), bool), (table == WORST).any(axis=1)
             for stage, made in enumerate(stages[: rows.shape[1] - 1]):
-                heads = np.c_[owners[some], np.full(len(some), stage), kinds[:, stage]]
-                lists.append(np.c_[heads, np.sort(kinds[:, stage + 1 :])][made])
-                counts.append(weights[some][made])
-        lengths = np.concatenate([np.full(*x.shape) for x in lists])
-        starts = np.r_[0, lengths.cumsum()]
-        flat = np.concatenate([x.ravel() for x in lists])
-        first, places = group_lists(starts, flat)
-        starts, sizes = starts[first], lengths[first] - 3
-        at = starts.repeat(sizes)
-        differences = options.features[flat[at + 3 + _places_within(sizes)]]
-        differences -= options.features[flat[at + 2]]
-        differences *= 1 - 2 * flat[at + 1, None]
-        totals = np.bincount(places, np.concatenate(counts))
-        return cls(flat[starts], totals, sizes, differences)
+                chosen, rivals = kinds[made, stage], np.sort(kinds[made, stage + 1 :])
+                first, places = group_rows(who := owners[some[made]], chosen, *rivals.T)
+                gaps = options.features[rivals[first]]
+                gaps -= options.features[chosen[first, None]]
+                gaps = gaps.reshape(-1, gaps.shape[2]) * (-1) ** stage
+                counts = np.bincount(places, weights[some[made]])
+                sizes = np.full(len(first), rivals.shape[1])
+                parts.append((who[first], counts, sizes, gaps))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _places_within(lengths: NDArray) -> NDArray:

@@ -53,8 +53,8 @@ class Basis(NamedTuple):
         """Standardise. `random` marks the attributes, and last an added constant."""
         names = coding.feature_names()
         parts = [
-            np.ones((1, int(active))) if levels is None else _contrasts(len(levels))
-            for levels, active in zip(coding.levels, coding.active, strict=True)
+            np.ones((1, int(active))) if x is None else linalg.helmert(len(x)).T
+            for x, active in zip(coding.levels, coding.active, strict=True)
         ] + [np.ones((1, 1))] * (coding.constant is not None)
         is_random = np.repeat(random, [part.shape[1] for part in parts])
         matrix = linalg.block_diag(*parts)[:, np.argsort(~is_random, kind="stable")]
@@ -70,10 +70,6 @@ class Basis(NamedTuple):
         flat[~varies] = 0
         matrix = _identified(matrix * units, flat, n_random, names)
         return cls(matrix, n_random, structure)
-
-
-def _contrasts(n_levels: int) -> NDArray:
-    return linalg.helmert(n_levels).T if n_levels > 1 else np.ones((n_levels, 0))
 
 
 def _structure(differences: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:

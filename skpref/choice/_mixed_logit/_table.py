@@ -1,8 +1,6 @@
 """Reading a long table: its columns' roles, its tasks, and the answers to them."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from itertools import combinations
-from numbers import Integral
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +8,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from skpref._data._columns import Labels, as_pandas, in_order, plain, read_target
+from skpref._data._columns import Labels, as_pandas, in_order, plain
 from skpref._data._rows import group_rows
 from skpref._validation import listing
+from skpref.choice._model import find_column, find_labels, place_labels
 
 # The names of the two constants that may be added to the features.
 NONE, INTERCEPT = "(none)", "(intercept)"
 BEST, PASSED, WORST = 1, 0, -1
-_WORDS = {
+_WORDS: dict[Any, int] = {
     **dict.fromkeys(["1", "yes", "true", "best"], BEST),
     **dict.fromkeys(["0", "no", "false"], PASSED),
     **dict.fromkeys(["-1", "worst"], WORST),
 }
-# With fewer tasks than this, a pattern that all of them follow may be chance.
-LEAST_TASKS = 20
-# The columns that group a table's rows are sought among this many.
-_MOST_IDS = 6
 
 
 class Roles(NamedTuple):
@@ -71,15 +66,11 @@ class Roles(NamedTuple):
         """Tell which attributes, and last an added constant, differ among people."""
         if isinstance(random, str) and random == "all":
             return [self.person is not None] * (len(self.attributes) + 1)
-        if isinstance(random, Mapping):
+        if isinstance(random, Mapping) or not is_list_like(random):
             raise ValueError(
                 "random must be 'all' or a list of columns, whose coefficients are "
-                f"then normal; got the mapping {random!r}. For a log-normal one, give "
-                "its sign in signs, as in signs={'price': -1}."
-            )
-        if not is_list_like(random):
-            raise ValueError(
-                f"random must be 'all' or a list of columns of X; got {random!r}."
+                f"then normal; got {random!r}. For a log-normal one, give its sign in "
+                "signs, as in signs={'price': -1}."
             )
         keys = [key for key in random if key not in (NONE, INTERCEPT)]
         places = [find_column(key, self.names, "Each entry of random") for key in keys]
@@ -131,21 +122,6 @@ class Roles(NamedTuple):
                 "task's first row is filled in, use .ffill()."
             )
         return labels
-
-
-def find_column(key: Any, names: NDArray, parameter: str) -> int:
-    """Return the place of the column that `parameter` gives by label or position."""
-    if isinstance(key, Hashable) and not isinstance(key, bool):
-        places = [place for place, name in enumerate(names) if name == key]
-        if len(places) == 1:
-            return places[0]
-        if not places and isinstance(key, Integral) and 0 <= int(key) < len(names):
-            return int(key)
-    raise ValueError(
-        f"{parameter} must name one column of X, by label or position; got {key!r}, "
-        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
-        "set_output(transform='pandas')."
-    )
 
 
 class Tasks(NamedTuple):
@@ -222,7 +198,8 @@ class Tasks(NamedTuple):
         self, answers: "Answers", y: Any, weights: NDArray
     ) -> tuple["Tasks", NDArray, NDArray]:
         """Return the tasks that have some weight, their rows' marks, and those rows."""
-        marks, rows = answers.read(y, weights), np.flatnonzero(weights)
+        places = place_labels(y, weights, answers.labels, "Code them in the same way.")
+        marks, rows = answers.marks[places], np.flatnonzero(weights)
         if (differs := self.varies(weights)).any():
             raise ValueError(
                 "sample_weight differs among the rows of "
@@ -276,12 +253,7 @@ class Answers(NamedTuple):
     @classmethod
     def of(cls, y: Any, weights: NDArray, has_tasks: bool) -> "Answers":
         """Find the labels in training data."""
-        labels = in_order(read_target(y, len(weights)).used(weights))
-        if any(isinstance(label, float) and label % 1 for label in labels):
-            raise ValueError(
-                f"y has the continuous values {listing(labels)}, but must mark the "
-                "chosen rows with 1 and the others with 0."
-            )
+        labels = find_labels(y, weights, "Mark chosen rows with 1, and others with 0.")
         if not has_tasks and len(labels) != 2:
             count = "only one class" if len(labels) == 1 else "the labels"
             raise ValueError(
@@ -289,7 +261,8 @@ class Answers(NamedTuple):
                 f"{count} {listing(labels)}. Each row is then a yes-or-no choice. For "
                 "choices among several rows, name the column that groups them in task."
             )
-        marks = [_mark(x) for x in labels] if has_tasks else [PASSED, BEST]
+        words = (x.strip().casefold() if isinstance(x, str) else x for x in labels)
+        marks = [_WORDS.get(x, x) for x in words] if has_tasks else [PASSED, BEST]
         if not {*marks} <= {BEST, PASSED, WORST} or len({*marks}) < len(marks):
             raise ValueError(
                 f"y has the labels {listing(labels)}, but must be 1 for the chosen row "
@@ -298,46 +271,8 @@ class Answers(NamedTuple):
             )
         return cls(labels, np.array(marks, np.int8))
 
-    def read(self, y: Any, weights: NDArray) -> NDArray:
-        """Return the marks of the rows that have some weight."""
-        target, rows = read_target(y, len(weights)), np.flatnonzero(weights)
-        places = target.among(self.labels)[rows]
-        if (places < 0).any():
-            unknown = target.values[np.unique(target.codes[rows[places < 0]])]
-            raise ValueError(
-                f"y has the labels {listing(unknown)}, but those in fit were "
-                f"{listing(self.labels)}. Code the answers in the same way."
-            )
-        return self.marks[places]
-
     def places(self, marks: NDArray) -> NDArray:
         """Return the place of each mark's label. One that has none is the lowest."""
         table = np.full(3, self.marks.argmin())
         table[self.marks] = range(len(self.marks))
         return table[marks]
-
-
-def find_long_table(columns: list, names: NDArray, y: Labels) -> str | None:
-    """Say what shows that y marks one row in each of many tasks, if anything does."""
-    chosen = np.array([_mark(x) == BEST for x in y.values])[y.codes]
-    if not LEAST_TASKS <= chosen.sum() <= len(chosen) / 2:
-        return None
-    hashable = (x.astype(str) if x.dtype == object else x for x in columns)
-    codes = [pd.factorize(x, use_na_sentinel=False)[0] for x in hashable]
-    # Every task or person has a chosen row, and there are many tasks and people.
-    ids = [i for i, x in enumerate(codes) if np.bincount(x, chosen).all()]
-    ids = sorted(sorted(ids, key=lambda i: codes[i].max())[-_MOST_IDS:])
-    for places in *combinations(ids, 1), *combinations(ids, 2):
-        examples, tasks = group_rows(*(codes[i] for i in places))
-        # Rows that are alike but for y are a table of counts.
-        differ = any((x != x[examples][tasks]).any() for x in codes)
-        if differ and (np.bincount(tasks, chosen) == 1).all():
-            return f"y marks one row for each value of {listing(names[[*places]])}"
-    size, rest = divmod(len(chosen), chosen.sum())
-    if not rest and (runs := chosen.reshape(-1, size)).any(axis=1).all():
-        return f"y marks one row in every {size}" if (runs != runs[0]).any() else None
-    return None
-
-
-def _mark(label: Any) -> Any:
-    return _WORDS.get(label.strip().casefold()) if isinstance(label, str) else label

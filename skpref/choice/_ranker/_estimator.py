@@ -1,30 +1,41 @@
-"""Rank-ordered logit."""
+"""The rank-ordered logit, and a scorer of the rankings that it predicts."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._ballots import warn_about_gaps
+from skpref._data._ballots import read_ballots, warn_about_gaps
 from skpref._data._columns import as_classes, read_table
+from skpref._data._ranks import check_ranks
 from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._draws import ranks_by, summarise
 from skpref._sampling._posterior import Blocks, Factor, Posterior, Prior
-from skpref._validation import all_or_nothing, check_weights
-from skpref.choice._logit import softmax
-from skpref.choice._model import EFFECT_SCALE, ChoiceModel, blocks, read_prior_scale
-from skpref.choice._ranker._design import RankerLikelihood
-from skpref.choice._ranker._layout import Layout
-from skpref.choice._ranker._target import Target
-from skpref.choice._ranker._voters import Rows, check_offers, distinct_voters
-from skpref.choice._ranker._wrong_turns import warn_about_long_table, warn_about_scaling
-from skpref.ranking._base import means_last
+from skpref._validation import all_or_nothing, check_option, check_weights
+from skpref.choice._logit import Likelihood, softmax
+from skpref.choice._model import (
+    EFFECT_SCALE,
+    ChoiceModel,
+    blocks,
+    find_long_table,
+    read_prior_scale,
+)
+from skpref.choice._ranker._likelihood import (
+    Features,
+    RankerDesign,
+    Voters,
+    distinct_voters,
+)
+from skpref.choice._ranker._table import Layout, Target, is_matrix
+from skpref.choice._stages import block_matrix
 
 # Proposals use the whole Hessian, which at this size takes 128 MB.
 MAX_COEFFICIENTS = 4000
@@ -44,19 +55,20 @@ class PlackettLuceRanker(ChoiceModel):
     Parameters
     ----------
     varying : dict, default=None
-        Maps a name to one column of X per alternative, by name or number and in y's
-        order (that of the sorted labels if y is 1-D), as in
-        ``{"price": ["price.bus", "price.car"]}``. They share one coefficient.
-        NaN in any of an alternative's columns means that it was not offered to that
-        voter, who then gives it probability 0 and no rank. Do not scale these columns.
+        Maps a name to one column of X per alternative, which share one coefficient:
+        ``{"price": {"bus": "price.bus", "car": "price.car"}}``, or a list in y's order
+        (that of the sorted labels if y is 1-D). Columns are given by name or number,
+        and must be in one unit. NaN in any of an alternative's columns means that it
+        was not offered to that voter, who then gives it probability 0 and no rank.
     alternative_features : array-like of shape (n_alternatives, n), default=None
         Features that are the same for every voter, with one coefficient each. A frame
         with an index is matched by name, and must have every alternative. The
         intercepts are then what these leave unexplained, and the scale of their prior
         is learned.
-    unranked : {"unknown", "last"}, default="unknown"
+    unranked : {"auto", "unknown", "last"}, default="auto"
         What NaN in y means: the voter did not see the alternative, or puts it below
-        all the ranked ones. A 1-D y always means the latter.
+        all the ranked ones. A 1-D y always means the latter. ``"auto"`` tells from the
+        pattern of the gaps, or refuses.
     prior_scale : float or "auto", default=2.5
         The standard deviation of the normal prior on the coefficients of standardised
         features, and on the intercepts at their means. At most 1,000. ``"auto"`` learns
@@ -81,6 +93,8 @@ class PlackettLuceRanker(ChoiceModel):
         y's column names or numbers, or its sorted labels.
     classes_ : ndarray of shape (n_alternatives,)
         The same, if y was a column of first choices.
+    unranked_ : str
+        The meaning of NaN in y that was used.
     intercept_ : ndarray of shape (n_alternatives,)
         Posterior means, which sum to zero.
     coef_ : ndarray of shape (n_alternatives, n_voter_features)
@@ -133,7 +147,7 @@ class PlackettLuceRanker(ChoiceModel):
         *,
         varying: Mapping | None = None,
         alternative_features: Any = None,
-        unranked: str = "unknown",
+        unranked: str = "auto",
         prior_scale: float | str = 2.5,
         n_iter: int = 500,
         n_warmup: int = 150,
@@ -176,13 +190,51 @@ class PlackettLuceRanker(ChoiceModel):
         -------
         self
         """
-        last, scale = means_last(self.unranked), read_prior_scale(self.prior_scale)
+        check_option("unranked", self.unranked, ["auto", "unknown", "last"])
+        scale = read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
         self._require_target(y)
+        target, voters = self._read_ballots(X, y, sample_weight)
+        layout, stages = voters.layout, voters.stages()
+        if not len(stages.situations.ballots):
+            raise ValueError(
+                "No row of y puts one alternative ahead of another. If the "
+                "alternatives left out were passed over, set unranked='last'."
+            )
+        warn_about_gaps(voters.ballots, target.labels)
+        features, named, means = voters.standardised(target.labels)
+        prior = _prior(named, scale, learn_intercepts=len(layout.fixed) > 0)
+        likelihood = Likelihood(stages.choices, RankerDesign(features, stages))
+        density, start = Posterior([likelihood], prior), np.zeros(named.size)
+        sample = self._sample(build_chain, density, start, "auto", None)
+
+        # Make the draws sum to zero over the alternatives, and undo the centring of X.
+        draws = named.split(sample.draws)
+        intercept, coef = (draws[name] for name in _BLOCKS[:2])
+        coef = (coef - coef.mean(axis=-1, keepdims=True)).swapaxes(-1, -2)
+        intercept = intercept - intercept.mean(axis=-1, keepdims=True) - coef @ means
+        self._conclude(sample, draws | {"intercept": intercept, "coef": coef})
+        self.intercept_, self.coef_, self.shared_coef_ = map(self._draws.mean, _BLOCKS)
+        main = sample.chain.target.prior.factors[0]
+        self.prior_scale_ = float(
+            sample.draws[..., -1].mean() if main.learn == "sample" else main.scale
+        )
+        self.alternatives_ = as_classes(target.labels)
+        self.unranked_ = "last" if target.last else "unknown"
+        self._target, self._layout = tuple(target), tuple(layout)
+        return self
+
+    def _read_ballots(self, X: Any, y: Any, weights: Any) -> tuple[Target, Voters]:
+        """Read the training data, and settle what a gap in y means."""
         columns, names = read_table(self, X, reset=True, min_columns=1)
-        weights = check_weights(sample_weight, len(columns[0]))
-        target = Target.of(y, weights, last)
-        warn_about_long_table(columns, names, y)
+        weights = check_weights(weights, len(columns[0]))
+        target = Target.of(y, weights, self.unranked == "last")
+        if target.form == "choices" and (sign := find_long_table(columns, names, y)):
+            raise ValueError(
+                f"X is a long table, with a row for each option: {sign}. Use "
+                "MixedLogitClassifier(task=..., person=...). If each row really is a "
+                "voter, pass y as a rank matrix, with a column for each label."
+            )
         layout = Layout.of(self.varying, self.alternative_features, names, target)
         m = len(target.labels)
         size = m * (1 + len(layout.own)) + len(layout.shared_names)
@@ -192,32 +244,22 @@ class PlackettLuceRanker(ChoiceModel):
                 f"{size:,} coefficients, more than the limit of {MAX_COEFFICIENTS:,}. "
                 "Drop features, or list those that belong to alternatives in varying."
             )
-        numbers = layout.read(columns, names)
-        warn_about_scaling(numbers, layout)
-        rows = _answered(numbers, y, weights, target, layout)
-        rows.check_size(layout)
-        voters = rows.voters(layout)
-        stages = voters.stages()
-        if not len(stages.situations.ballots):
+        layout.check_units(numbers := layout.read(columns, names))
+        ballots = target.read(y, weights)
+        # A row that was not offered everything has gaps that are no evidence.
+        full = weights * layout.offered(numbers).all(axis=0)
+        if self.unranked == "auto" and not target.last and full.any():
+            last = read_ballots(check_ranks(y, "y"), full, "auto", "y")[0].last
+            target, ballots = target._replace(last=last), ballots._replace(last=last)
+        voters = Voters.merge(layout, numbers, ballots, weights)
+        voters.check_size()
+        if self.unranked == "auto" and not target.last and voters.predict_gaps():
             raise ValueError(
-                "No row of y puts one alternative ahead of another. If the "
-                "alternatives left out were passed over, set unranked='last'."
+                "The features predict the gaps in y. Set unranked='last' if what a row "
+                "leaves out is worse than all that it ranks, as in top-k lists, or "
+                "unranked='unknown' if the voter did not see it."
             )
-        warn_about_gaps(voters.ballots, target.labels)
-        features, units = voters.standardised(layout)
-        named = units.blocks(target.labels, layout)
-        prior = _prior(named, scale, learn_intercepts=len(layout.fixed) > 0)
-        density = Posterior([RankerLikelihood(features, stages)], prior)
-        sample = self._sample(build_chain, density, np.zeros(size), "auto", None)
-        self._conclude(sample, units.restore(named.split(sample.draws)))
-        self.intercept_, self.coef_, self.shared_coef_ = map(self._draws.mean, _BLOCKS)
-        main = sample.chain.target.prior.factors[0]
-        self.prior_scale_ = float(
-            sample.draws[..., -1].mean() if main.learn == "sample" else main.scale
-        )
-        self.alternatives_ = as_classes(target.labels)
-        self._target, self._layout = tuple(target), tuple(layout)
-        return self
+        return target, voters
 
     @property
     def classes_(self) -> NDArray:
@@ -242,12 +284,11 @@ class PlackettLuceRanker(ChoiceModel):
         """
         numbers, layout = self._read(X), Layout(*self._layout)
         if Target(*self._target).form == "choices":
-            examples, kinds = distinct_voters(numbers)
-            best = [x.argmax(axis=1) for x in self._chances(numbers[:, examples])]
-            return self.alternatives_[np.concatenate(best)[kinds]]
-        merits, mean = self._table(numbers), self._points().mean(axis=0)
+            chances, kinds = self._chances(numbers)
+            return self.alternatives_[chances.argmax(axis=1)[kinds]]
+        merits, mean = self._table(numbers), self._points().mean(axis=0)[None]
         for rows in self._parts(len(merits)):
-            merits[rows] = layout.arrange(numbers[:, rows]).utilities(mean[None])[0].T
+            merits[rows] = Features.of(layout, numbers[:, rows]).utilities(mean)[0].T
         return self._answer(merits, numbers, X)
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -263,10 +304,9 @@ class PlackettLuceRanker(ChoiceModel):
         ndarray of shape (n_voters, n_alternatives)
             Columns follow `alternatives_`.
         """
-        numbers = self._read(X)
-        chances, (examples, kinds) = self._table(numbers), distinct_voters(numbers)
-        np.concatenate([*self._chances(numbers[:, examples])]).take(kinds, 0, chances)
-        return chances
+        table = self._table(numbers := self._read(X))
+        chances, kinds = self._chances(numbers)
+        return chances.take(kinds, axis=0, out=table)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the mean log-likelihood of a voter's ballot. Higher is better.
@@ -284,13 +324,12 @@ class PlackettLuceRanker(ChoiceModel):
         """
         numbers, layout = self._read(X), Layout(*self._layout)
         weights = check_weights(sample_weight, numbers.shape[1])
-        rows = _answered(numbers, y, weights, Target(*self._target), layout)
-        points, every = self._points(), np.arange(len(rows.weights))
-        scores = [
-            rows.select(every[some]).voters(layout).log_likelihoods(points)
-            for some in self._parts(len(every), int(rows.ballots.lengths.max()))
-        ]
-        return float(np.average(np.concatenate(scores), weights=rows.weights))
+        ballots = Target(*self._target).read(y, weights)
+        voters = Voters.merge(layout, numbers, ballots, weights)
+        points, every = self._points(), np.arange(len(voters.weights))
+        parts = self._parts(len(every), int(ballots.lengths.max()))
+        scores = [voters.select(every[some]).log_likelihoods(points) for some in parts]
+        return float(np.average(np.concatenate(scores), weights=voters.weights))
 
     def sample(self, X: Any, random_state: Any = None) -> Any:
         """Draw a full ranking or, if y was 1-D, a first choice for each voter.
@@ -312,11 +351,10 @@ class PlackettLuceRanker(ChoiceModel):
         numbers, layout = self._read(X), Layout(*self._layout)
         keys, points = self._table(numbers), self._points()
         rng = np.random.default_rng(draw_seeds(random_state, 1))
-        for rows in self._parts(len(keys)):
-            keys[rows] = rng.gumbel(size=keys[rows].shape)
+        keys += rng.gumbel(size=keys.shape)
         picks = rng.integers(len(points), size=len(keys))
         for rows in blocks(len(keys), points.shape[1]):
-            x, z = features = layout.arrange(numbers[:, rows])
+            x, z = features = Features.of(layout, numbers[:, rows])
             own, shared = features.split(points[picks[rows]])
             keys[rows] += np.einsum("vkf,fv->vk", own, x)
             keys[rows] += np.einsum("vg,gkv->vk", shared, z)
@@ -338,9 +376,7 @@ class PlackettLuceRanker(ChoiceModel):
         """
         check_is_fitted(self)
         points, layout = self._points(), Layout(*self._layout)
-        rows = [
-            (f, k) for f in ["intercept", *layout.own_names] for k in self.alternatives_
-        ]
+        rows = list(product(["intercept", *layout.own_names], self.alternatives_))
         rows += [(name, "all") for name in layout.shared_names]
         index = pd.MultiIndex.from_tuples(rows, names=["feature", "alternative"])
         return pd.DataFrame(summarise("coef", points, interval), index)
@@ -355,24 +391,26 @@ class PlackettLuceRanker(ChoiceModel):
         n, m = numbers.shape[1], len(self.alternatives_)
         work = f"An answer for {n:,} rows and {m:,} alternatives"
         require_memory(3 * 8.0 * n * m, work, "Pass fewer rows at a time.")
-        return np.empty((n, m))
+        return np.zeros((n, m))
 
     def _parts(self, n_rows: int, n_steps: int = 1) -> Iterator[slice]:
         """Split rows that each make `n_steps` choices, to bound the memory taken."""
         width = len(self.alternatives_) * (n_steps + len(self.shared_coef_) + 1)
         return blocks(n_rows, width, _PART_CELLS)
 
-    def _chances(self, numbers: NDArray) -> Iterator[NDArray]:
-        """Yield the probabilities of first choices, for some voters at a time."""
+    def _chances(self, numbers: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the distinct voters' chances of first choices, and each row's kind."""
         layout, points = Layout(*self._layout), self._points()
-        for rows in self._parts(numbers.shape[1]):
+        examples, kinds = distinct_voters(numbers)
+        totals = self._table(numbers := numbers[:, examples])
+        for rows in self._parts(len(totals)):
             part = numbers[:, rows]
-            features, offered = layout.arrange(part), layout.offered(part)
-            totals = np.zeros(features.shared.shape[1:])
-            for some in blocks(len(points), totals.size):
+            features, offered = Features.of(layout, part), layout.offered(part)
+            mask = None if offered.all() else offered
+            for some in blocks(len(points), totals[rows].size):
                 utilities = features.utilities(points[some])
-                totals += softmax(utilities, offered)[0].sum(axis=0)
-            yield totals.T / len(points)
+                totals[rows] += softmax(utilities, mask)[0].sum(axis=0).T
+        return totals / len(points), kinds
 
     def _points(self) -> NDArray:
         """Return the draws as `Features` takes them, in the units of X."""
@@ -382,26 +420,17 @@ class PlackettLuceRanker(ChoiceModel):
     def _answer(self, merits: NDArray, numbers: NDArray, X: Any) -> Any:
         """Order the alternatives on offer to each voter by merit, in the form of y."""
         labels, form, _ = self._target
-        if (offered := Layout(*self._layout).offered(numbers)) is not None:
-            merits[~offered.T] = -np.inf
+        offered = Layout(*self._layout).offered(numbers).T
+        merits[~offered] = -np.inf
         if form == "choices":
             return self.alternatives_[merits.argmax(axis=1)]
         ranks = ranks_by(merits)
-        if offered is not None:
-            ranks = np.where(offered.T, ranks, np.nan)
+        if not offered.all():
+            ranks = np.where(offered, ranks, np.nan)
         if form == "array":
             return ranks
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(ranks, index, list(labels))
-
-
-def _answered(
-    numbers: NDArray, y: Any, weights: NDArray, target: Target, layout: Layout
-) -> Rows:
-    """Return the distinct rows that have some weight, with their ballots."""
-    ballots = target.read(y, weights)
-    check_offers(layout.offered(numbers), ballots, weights, target.labels)
-    return Rows.merge(numbers, ballots, weights)
 
 
 def _prior(named: Blocks, scale: float | None, learn_intercepts: bool) -> Prior:
@@ -417,3 +446,76 @@ def _prior(named: Blocks, scale: float | None, learn_intercepts: bool) -> Prior:
         Factor(intercept, fixed, "sample" if learn_intercepts else None),
     ]
     return Prior(named.size, factors)
+
+
+def kendall_scorer(
+    estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return the mean Kendall correlation of predicted and observed rankings.
+
+    Pass it as ``scoring`` to ``GridSearchCV`` or ``cross_val_score``. Among the pairs
+    that a voter orders, it is the share predicted rightly less the share reversed: 1 is
+    perfect, and 0 is chance. Voters who order no pair are left out, and so are
+    alternatives that a voter was not offered.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted :class:`PlackettLuceRanker`, alone or in a pipeline or search, whose
+        ``unranked`` says what NaN in y means. Or any estimator that predicts a rank
+        matrix; NaN is then unknown.
+    X : array-like of shape (n_voters, n_features)
+        Its input.
+    y : array-like of shape (n_voters, n_alternatives) or (n_voters,)
+        Ranks, or first choices, each of which is ahead of all other alternatives.
+    sample_weight : array-like of shape (n_voters,), default=None
+        How many voters each row stands for.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skpref import PlackettLuceRanker, kendall_scorer
+    >>> X, y = [[0], [1]], [[1, 2, 3], [3, 2, 1]]
+    >>> model = PlackettLuceRanker(random_state=0).fit(X, y, [20, 20])
+    >>> kendall_scorer(model, X, y), round(kendall_scorer(model, [[0]], [[1, 3, 2]]), 2)
+    (1.0, 0.33)
+    """
+    final = estimator
+    while isinstance(final, Pipeline) or hasattr(final, "best_estimator_"):
+        final = final[-1] if isinstance(final, Pipeline) else final.best_estimator_
+    if isinstance(final, PlackettLuceRanker):
+        target = Target(*final._target)
+        chosen = target.form == "choices"
+        answer = -estimator.predict_proba(X) if chosen else estimator.predict(X)
+        offered = answer < 0 if chosen else ~np.isnan(np.asarray(answer, float))
+    elif is_matrix(answer := estimator.predict(X)):
+        target = Target.of(answer, np.ones(len(answer)), last=False)
+        offered = np.ones(np.shape(answer), bool)
+    else:
+        raise ValueError(
+            "kendall_scorer needs a PlackettLuceRanker, or an estimator that predicts "
+            f"a rank for each alternative; {type(final).__name__} predicts one column."
+        )
+    predicted = check_ranks(answer, "The prediction")
+    weights = check_weights(sample_weight, len(predicted))
+    ballots, kept = target.read(y, weights), weights > 0
+    ranks, shown = block_matrix(ballots)
+    ranks = np.where(ranks > 0, ranks, np.where(shown & offered[kept], np.inf, np.nan))
+    predicted, weights = predicted[kept], weights[kept]
+    agreement, pairs = np.zeros((2, len(ranks)))
+    for rank, guess in zip(ranks.T[..., None], predicted.T[..., None], strict=True):
+        ahead = rank < ranks
+        pairs += ahead.sum(axis=1)
+        agreement += (ahead & (guess < predicted)).sum(axis=1)
+        agreement -= (ahead & (guess > predicted)).sum(axis=1)
+    if not pairs.any():
+        raise ValueError(
+            "No row of y puts one alternative ahead of another, so there is nothing to "
+            "score. If the alternatives left out were passed over, fit with "
+            "unranked='last'."
+        )
+    rows = pairs > 0
+    return float(np.average(agreement[rows] / pairs[rows], weights=weights[rows]))

@@ -159,7 +159,7 @@ FULL = X.fillna({"brand": "none"}).fillna(0)
         ({"task": "set"}, "task must name one column .* got 'set'"),
         ({"person": True}, "person must name one column"),
         ({"random": "price"}, "random must be 'all' or a list"),
-        ({"random": {"price": "ln"}}, "got the mapping .* signs="),
+        ({"random": {"price": "ln"}}, "got {'price': 'ln'}. .* signs="),
         ({"X": X[:40], "y": Y[:40]}, "single value 1, .* person=None"),
         ({"X": X[:40], "y": Y[:40], "random": []}, "single value 1"),
         ({"X": X.assign(task=X.index)}, "^Every task has a single row. Column 'task'"),
@@ -272,6 +272,16 @@ def test_the_zero_of_none_is_no_level_of_a_category(columns):
     brands = model.summary(0.999)[:3]
     assert (brands["coef_lower"] < [0.5, 0, -0.5]).all()
     assert (brands["coef_upper"] > [0.5, 0, -0.5]).all()
+
+
+@quiet
+def test_a_column_that_flags_none_is_its_constant():
+    table, y = market([0.5, 0, -0.5])
+    table = table.astype({"brand": "category"}).assign(flag=table["price"] == 0)
+    model, plain = fit_market(table, y), fit_market(table.drop(columns="flag"), y)
+    assert list(model.features_) == [*plain.features_[:-1], "flag"]
+    errors = plain.posterior_["coef"].std(axis=(0, 1)) * np.sqrt(2 / plain.ess_)
+    assert (np.abs(model.coef_ - plain.coef_) < 4 * errors).all()
 
 
 @quiet

@@ -10,8 +10,7 @@ from scipy.special import softmax
 from sklearn import preprocessing
 from sklearn.pipeline import make_pipeline
 
-from skpref import PlackettLuceRanker, _memory, kendall_scorer
-from skpref.choice._ranker import _estimator
+from skpref import PlackettLuceRanker, kendall_scorer
 from skpref.datasets import load_sample_survey
 
 MODES = ["bus", "car", "tram"]
@@ -35,7 +34,7 @@ def fit(X=X, y=Y, weights=None, **parameters):
 @quiet
 @pytest.mark.parametrize(
     ("y", "unranked"),
-    [(Y, "unknown"), (Y, "last"), (FIRST, "unknown"), (Y.clip(upper=2), "last")],
+    [(Y, "auto"), (Y, "last"), (FIRST, "auto"), (Y.clip(upper=2), "last")],
 )
 def test_what_was_not_offered_is_left_out_of_the_fit_and_every_answer(y, unranked):
     model = fit(y=y, unranked=unranked, n_iter=300, n_warmup=20)
@@ -72,15 +71,25 @@ def test_voters_who_differ_only_in_their_offers_are_kept_apart():
     assert_allclose(model.predict_proba(table), one_by_one)
 
 
-def test_answers_do_not_depend_on_how_rows_are_divided(monkeypatch):
-    def answers():
-        methods = model.predict_proba, model.predict, lambda X: model.sample(X, 0)
-        return [np.ravel(f(X[:30])) for f in methods] + [[model.score(X[:30], Y[:30])]]
+def test_answers_do_not_depend_on_how_many_rows_are_passed():
+    """With 200 alternatives, these rows are worked on in several parts."""
+    table, y = np.linspace(-2, 2, 6000)[:, None], np.arange(6000) % 200
+    model = PlackettLuceRanker(**SHORT).fit(table[:200], y[:200])
+    halves = slice(3000), slice(3000, None)
+    for method in model.predict_proba, model.predict:
+        assert_allclose(
+            method(table), np.concatenate([method(table[x]) for x in halves])
+        )
+    scores = [model.score(table[x], y[x]) for x in halves]
+    assert model.score(table, y) == pytest.approx(np.mean(scores))
 
-    model = fit()
-    whole = np.concatenate(answers())
-    monkeypatch.setattr(_estimator, "_PART_CELLS", 50)
-    assert_allclose(np.concatenate(answers()), whole)
+
+def test_gaps_among_differing_offers_are_not_taken_for_unseen():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(np.where(rng.random((500, 6)).argsort() < 4, 1.0, np.nan))
+    ranks = (table * np.arange(6) - rng.gumbel(size=table.shape)).rank(axis=1)
+    with pytest.raises(ValueError, match="Set unranked='last'"):
+        fit(table, ranks.where(ranks < 3), varying={"z": range(6)})
 
 
 def sizes(index):
@@ -90,10 +99,10 @@ def sizes(index):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"y": Y.fillna(3)}, "y chooses or ranks 'bus', 'car', 'tram', but NaN"),
+        ({"y": Y.fillna(3)}, "y chooses or ranks an alternative that NaN"),
         (
             {"y": FIRST.mask(PRICES["car"].isna(), "car")},
-            "chooses or ranks 'car', but NaN",
+            f"In rows {PRICES['car'].isna().argmax()}, .* was not offered",
         ),
         ({"X": X.mask(X.index.to_series() == 4, axis=0)}, "on offer in rows 4 "),
         ({"X": X.fillna(np.inf)}, "'price.bus' of X is infinite"),
@@ -106,6 +115,9 @@ def sizes(index):
             "lacks 1, 2, 3",
         ),
         (sizes([2, 0, 7]) | {"y": Y.to_numpy()}, "lacks 1,"),
+        (sizes(["T", "B", "C"]), "lacks 'bus', 'car', 'tram'"),
+        (sizes([2, 0, 1]), "pass .to_numpy"),
+        ({"X": X.set_axis(["p.car", "p.bus", "p.trm"], axis=1)}, "in their order"),
     ],
 )
 def test_mistakes_are_refused(arguments, message):
@@ -130,23 +142,10 @@ def test_rows_of_alternatives_whose_order_is_clear_are_matched(arguments):
     assert_allclose(fit(**arguments).shared_coef_, expected.shared_coef_)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (sizes(["T", "B", "C"]), "names none of the alternatives"),
-        (sizes([2, 0, 1]), "names none of the alternatives"),
-        ({"X": X.set_axis(["p.car", "p.bus", "p.trm"], axis=1)}, "matched by position"),
-    ],
-)
-def test_matching_by_position_against_the_names_gets_a_warning(arguments, message):
-    with pytest.warns(UserWarning, match=message):
-        fit(**arguments)
-
-
 @pytest.mark.parametrize("name", ["Standard", "MinMax", "MaxAbs", "Robust"])
-def test_a_scaler_that_spoils_a_shared_feature_is_noticed(name):
+def test_a_scaler_that_spoils_a_shared_feature_is_refused(name):
     ranker = PlackettLuceRanker(varying={"price": [0, 1, 2]}, **SHORT)
-    with pytest.warns(UserWarning, match=r"varying\['price'\] .* scaled one by one"):
+    with pytest.raises(ValueError, match=r"varying\['price'\] has been scaled on its"):
         make_pipeline(getattr(preprocessing, f"{name}Scaler")(), ranker).fit(X, Y)
 
 
@@ -159,10 +158,12 @@ def test_a_scaler_that_spoils_a_shared_feature_is_noticed(name):
         (X.median() < X) * 2.0 - 1,
         X.rank(pct=True).round(3),
         (X - X.stack().mean()) / X.stack().std(),
+        (X / X.median()).clip(upper=1),
+        10 * X / X.std(),
     ],
 )
-def test_harmless_units_get_no_warning(table):
-    fit(table)
+def test_harmless_units_are_fitted(table):
+    assert fit(table, unranked="unknown").shared_coef_ < 0
 
 
 SURVEY = load_sample_survey()
@@ -175,17 +176,17 @@ LONG = SURVEY.data.drop(columns="brand").fillna(0).assign(y=SURVEY.target)[:400]
         (LONG.sample(frac=1, random_state=0), "value of 'person', 'task'"),
         (LONG.assign(task=LONG.index // 4)[lambda x: x.y + x.price != 40], "of 'task'"),
         (LONG[["price", "battery", "y"]], "one row in every 4"),
-        (LONG.assign(y=LONG["y"].map({0: "no", 1: "yes"})), "'no', 'yes' for the alt"),
+        (LONG.assign(y=LONG["y"].map({0: "no", 1: "yes"})), "'person', 'task'"),
         (LONG.assign(y=(-LONG["y"]).groupby(LONG.index // 4).rank("first")), "'task'"),
     ],
 )
-def test_a_long_table_is_recognised(table, sign):
-    with pytest.warns(UserWarning, match=f"{sign}.*MixedLogitClassifier"):
+def test_a_long_table_is_refused(table, sign):
+    with pytest.raises(ValueError, match=f"{sign}.*MixedLogitClassifier"):
         fit(table.drop(columns="y"), table["y"], varying=None)
 
 
-def test_a_long_table_is_recognised_before_its_text_is_refused():
-    with pytest.warns(UserWarning, match="MixedLogit"), pytest.raises(ValueError):
+def test_a_long_table_is_named_before_its_text_is_refused():
+    with pytest.raises(ValueError, match="MixedLogit"):
         fit(SURVEY.data, SURVEY.target, varying=None)
 
 
@@ -204,7 +205,7 @@ def test_too_many_choices_are_refused_at_once():
 
 def test_work_that_memory_cannot_hold_is_refused(monkeypatch):
     model = fit()
-    monkeypatch.setattr(_memory, "usable_bytes", lambda: 5e4)
+    monkeypatch.setattr("skpref._memory.usable_bytes", lambda: 5e4)
     with pytest.raises(MemoryError, match="distinct choices among 3 .* sample of the"):
         fit()
     for method in model.predict, model.predict_proba, model.sample:

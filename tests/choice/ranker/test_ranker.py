@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import kendalltau
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
@@ -15,12 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skpref import PlackettLuceRanker, kendall_scorer
-from skpref._data._ballots import Ballots
-from skpref._sampling._density import curvature
-from skpref.choice._ranker._design import Features, RankerLikelihood
-from skpref.choice._ranker._voters import Voters
 
-GO = np.zeros(1, dtype=bool)
 MODES = ["bus", "car", "tram"]
 VARYING = {"price": [f"price.{mode}" for mode in MODES]}
 TRUTH = [0.5, 0, -0.5, -0.02, 0.03, -0.01, -0.8]
@@ -62,37 +57,62 @@ def literal(utilities, ranks, last):
             )
             for order in orders
             if (np.diff(ranks[order]) >= 0).all()
-        ]
+        ],
+        axis=0,
     )
 
 
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.booleans(), st.booleans(), st.sampled_from([1, 500]))
-def test_the_likelihood_is_the_sum_over_orders(seed, last, ties, size):
+@pytest.mark.filterwarnings("ignore")
+def test_the_score_is_the_sum_over_orders(seed, last, ties, size):
     rng = np.random.default_rng(seed)
     ranks = rng.integers(3, size=(5, 4)).astype(float) if ties else rng.random((5, 4))
     ranks[rng.random(ranks.shape) < 0.25] = np.nan
     ranks[0] = range(4)
-    own, shared, weights = (
-        rng.normal(size=(2, 5)),
-        rng.normal(size=(2, 4, 5)),
-        rng.random(5),
+    table, weights = rng.normal(size=(5, 5)), rng.random(5)
+    options = {
+        "varying": {"z": [0, 1, 2, 3]},
+        "n_iter": 2,
+        "n_warmup": 0,
+        "n_chains": 1,
+    }
+    model = fit(table, ranks, unranked="last" if last else "unknown", **options)
+    table *= size
+    draws = [model.posterior_[x][0] for x in ("intercept", "coef", "shared_coef")]
+    logs = [
+        [
+            literal(a + b @ x[4:] + c * x[:4], row, last)
+            for a, b, c in zip(*draws, strict=True)
+        ]
+        for x, row in zip(table, ranks, strict=True)
+    ]
+    expected = np.average(logsumexp(logs, axis=1, b=0.5), weights=weights)
+    assert model.score(table, ranks, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n", [6, 40])  # By Hamiltonian and by independent proposals.
+@pytest.mark.parametrize("form", ["full", "tied", "top"])
+def test_the_posterior_is_the_prior_weighted_by_the_likelihood(n, form):
+    rng, x = np.random.default_rng(0), np.tile([-1.0, 1.0], n // 2)
+    ranks = (
+        np.outer(x, [1, 0, -1]) - rng.gumbel(size=(n, 3))
+    ).argsort().argsort() + 1.0
+    if form != "full":
+        ranks[ranks > 1] = np.nan if form == "top" else 2
+    if form == "tied":
+        ranks[:3] = 3 - ranks[:3]
+    model = fit(x[:, None], ranks, varying=None, unranked="last", prior_scale=1)
+    a, b = rng.normal(size=(2, 3, 100_000))
+    rows, counts = np.unique(
+        np.c_[x, np.nan_to_num(ranks, nan=9)], axis=0, return_counts=True
     )
-    features, point = Features(own, shared), size * rng.normal(size=10)
-    voters = Voters(features, Ballots.from_ranks(ranks, last), weights, np.arange(5))
-    density = likelihood = RankerLikelihood(features, voters.stages())
-    utilities = own.T @ point[:8].reshape(2, 4) + shared.T @ point[8:]
-    expected = [literal(*row, last) for row in zip(utilities, ranks, strict=True)]
-    assert_allclose(voters.log_likelihoods(point[None]), expected, atol=1e-8)
-    values, gradients = density.evaluate(point[None], True, True, GO)
-    assert values[0] == pytest.approx(weights @ expected)
-    above, below = (likelihood.values(point + x * np.eye(10)) for x in (1e-4, -1e-4))
-    assert_allclose(gradients[0], (above - below) / 2e-4, atol=1e-5)
-    if not ties:
-        blind = type("Blind", (), {"evaluate": staticmethod(density.evaluate)})
-        assert_allclose(
-            curvature(density, point, GO), curvature(blind, point, GO), atol=1e-5
-        )
+    weights = softmax(counts @ [literal(a + b * row[0], row[1:], True) for row in rows])
+    for name, prior in ("intercept", a), ("coef", b):
+        draws = model.posterior_[name].reshape(-1, 3)
+        errors = draws.std(axis=0) * np.sqrt(1 / model.ess_ + weights @ weights)
+        expected = (prior - prior.mean(axis=0)) @ weights
+        assert_allclose((draws.mean(axis=0) - expected) / errors, 0, atol=4)
 
 
 def test_intervals_cover_the_truth_in_the_users_units():
@@ -121,7 +141,8 @@ def test_units_do_not_matter(model):
 def test_what_a_voter_did_not_see_does_not_matter():
     partial, filled = Y.copy(), X.copy()
     partial.loc[:99, "tram"], filled.loc[:99, "price.tram"] = np.nan, 9999
-    assert_allclose(fit(filled, partial).shared_coef_, fit(X, partial).shared_coef_)
+    fits = (fit(table, partial, unranked="unknown") for table in (filled, X))
+    assert_allclose(*(model.shared_coef_ for model in fits))
 
 
 def test_tied_ballots_mix_and_find_the_truth():
@@ -149,7 +170,7 @@ def test_first_choices_are_ballots_of_one_and_are_answered_in_kind():
     assert chosen.score(X, labels) == pytest.approx(np.log(chances[Y == 1]).mean())
     drawn = chosen.sample(X.iloc[[7] * 20_000], random_state=0)
     assert_allclose((drawn[:, None] == MODES).mean(axis=0), chances[7], atol=0.012)
-    with pytest.raises(ValueError, match="'ship', but the alternatives"):
+    with pytest.raises(ValueError, match="'ship', but those in fit"):
         chosen.score(X[:1], ["ship"])
 
 
@@ -183,10 +204,15 @@ def test_features_of_alternatives_are_matched_by_name_and_explain_the_intercepts
     ("arguments", "message"),
     [
         ({"varying": {"price": ["price.bus"]}}, "each of the 3 alternatives"),
-        ({"varying": {"price": ["a", 0, 2]}}, "names 'a', but the columns"),
+        ({"varying": {"price": ["a", 0, 2]}}, "got 'a', and the columns"),
         ({"alternative_features": [[1], [2]]}, "got 2 rows"),
         ({"X": X.assign(age="old")}, "'age' of X must hold numbers"),
-        ({"y": Y.where(Y == 1)}, "set unranked='last'"),
+        ({"y": Y.where(Y == 1), "unranked": "unknown"}, "set unranked='last'"),
+        ({"unranked": "hidden"}, "unranked must be one of"),
+        ({"varying": {"price": VARYING["price"][::-1]}}, "their order, or pass a dict"),
+        ({"varying": {"price": {"bus": 0, "car": 2, "ship": 3}}}, "in a dict or in"),
+        ({"y": (Y == 1).astype(int)}, "pass 2 - y"),
+        ({"y": Y.replace(3, -99)}, "y seems to use -99"),
         ({"y": X["age"]}, "continuous"),
         ({"y": [MODES] * 400}, "OrderingEncoder"),
         ({"y": Y[1:]}, "inconsistent"),
@@ -201,8 +227,6 @@ def test_mistakes_are_refused(arguments, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"varying": {"price": VARYING["price"][::-1]}}, "matched by position"),
-        ({"y": (Y == 1).astype(int)}, "Pass 1 - y"),
         ({"y": Y.assign(tram=np.nan)}, "Nobody ranked the alternatives 'tram'"),
         ({"X": X.assign(age=0.1)}, "'age' never differ"),
     ],
@@ -213,9 +237,49 @@ def test_doubtful_data_get_a_warning(arguments, message):
         fit(**arguments, n_iter=10, n_warmup=0)
 
 
-def test_a_code_in_y_is_refused():
-    with pytest.raises(ValueError, match="y seems to use -99"):
-        fit(y=Y.replace(3, -99))
+def test_a_dict_matches_columns_to_alternatives_by_name(model):
+    named = {mode: f"price.{mode}" for mode in reversed(MODES)}
+    assert_array_equal(fit(varying={"price": named}).summary(), model.summary())
+    crossed = dict(zip(MODES, named.values(), strict=True))
+    assert abs(fit(varying={"price": crossed}).shared_coef_) < abs(model.shared_coef_)
+
+
+def priced(gaps, intercepts):
+    """Return the prices of six alternatives, and rankings of them with some gaps."""
+    rng = np.random.default_rng(0)
+    prices = rng.uniform(1, 4, (600, 6))
+    liking = intercepts * np.arange(6) - prices + rng.gumbel(size=prices.shape)
+    ranks = pd.DataFrame(-liking).rank(axis=1)
+    kept = {
+        "none": ranks > 0,
+        "election": ranks <= rng.integers(1, 7, (600, 1)),
+        "first choices": ranks == 1,
+        "subsets": rng.random(prices.shape).argsort() < 3,
+        "top three": ranks <= 3,
+    }
+    return prices, ranks.where(kept[gaps]).rank(axis=1)
+
+
+@pytest.mark.parametrize("intercepts", [0, 0.5])
+@pytest.mark.parametrize(
+    ("gaps", "meaning"),
+    [
+        ("none", "unknown"),
+        ("election", "last"),
+        ("first choices", "last"),
+        ("subsets", "unknown"),
+    ],
+)
+def test_the_meaning_of_gaps_is_found(gaps, meaning, intercepts):
+    model = fit(*priced(gaps, intercepts), varying={"price": range(6)}, n_chains=2)
+    assert model.unranked_ == meaning
+    assert abs(model.shared_coef_ + 1) < 4 * model.posterior_["shared_coef"].std()
+
+
+@pytest.mark.parametrize("intercepts", [0, 0.5])
+def test_top_lists_need_unranked_even_if_all_are_ranked_equally_often(intercepts):
+    with pytest.raises(ValueError, match="Set unranked='last'"):
+        fit(*priced("top three", intercepts), varying={"price": range(6)})
 
 
 def test_the_scorer_is_kendalls_tau_on_the_pairs_that_voters_order(model):
