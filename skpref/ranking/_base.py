@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 from pandas.api.types import is_list_like
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 from sklearn.base import DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -46,7 +46,7 @@ from skpref._validation import (
     check_weights,
     warn,
 )
-from skpref.ranking._generate import as_table, find_field, place_shares
+from skpref.ranking._generate import find_field, place_shares
 
 # The draws are held this many times over, while they are gathered and summarised.
 _COPIES_OF_DRAWS = 4
@@ -233,7 +233,9 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         sizes = len(self._consensus_draws()), self.n_features_in_
         generate = self._generate_for_all_voters
         shares = run_task(place_shares, generate, *sizes, self._last, field)
-        return as_table(shares, self._labels[field])
+        places = pd.RangeIndex(1, len(field) + 1, name="place")
+        index = label_index(self._labels[field], "alternative")
+        return pd.DataFrame(shares, index, places)
 
     @abstractmethod
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
@@ -248,7 +250,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         return self._log_likelihoods(ballots, stop)
 
     def _check_field(self, size: int) -> None:
-        """Warn if the fit says little about rankings of so many alternatives."""
+        """Object if the fit says little about rankings of so many alternatives."""
 
     @abstractmethod
     def _generate(
@@ -301,8 +303,8 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         if low < self._rank_range[0] or high > self._rank_range[1]:
             check_values(ranks, last=self._last)
         ballots = Ballots.from_ranks(ranks, self._last)
-        untaught = self._unranked == "auto" and not self._last
-        if untaught and not self.length_distribution_[1:-1].any():
+        saw_gaps = self.length_distribution_[1:-1].any()
+        if self._unranked == "auto" and not saw_gaps:
             _refuse_first_gaps(ranks, ballots)
         self._check_field(ranks.shape[1] if in_full else ballots.lengths.max())
         return ballots
@@ -475,6 +477,23 @@ class ConsensusModel(RankingModel):
             pairwise_probabilities(self._consensus_draws()), self._labels
         )
 
+    @classmethod
+    def _blank(cls, values: Any, m: int, unranked: str, names: Any) -> Self:
+        """Start a model of `m` alternatives, named by `names` or a Series' index."""
+        if names is None and isinstance(values, pd.Series):
+            names = values.index
+        if names is not None:
+            names = np.fromiter(names, dtype=object)
+            if len(names) != m:
+                raise ValueError(
+                    f"feature_names must name all {m} alternatives; got {len(names)}."
+                )
+        check_option("unranked", unranked, MEANINGS)
+        model = cls(unranked=unranked)
+        model.unranked_ = "unknown" if unranked == "auto" else unranked
+        model._describe(complete_form(m, model._last), np.ones(1), names)
+        return model
+
     def _table(self, values: NDArray, columns: Any) -> Any:
         if self._names is None:
             return values
@@ -507,6 +526,18 @@ class WeightModel(ConsensusModel):
 
     def _log_weight_draws(self) -> NDArray:
         return self.posterior_["log_weights"].reshape(-1, self.n_features_in_)
+
+
+def read_log_weights(weights: ArrayLike) -> NDArray:
+    """Return the logarithms of a user's weights, scaled to sum to one."""
+    values = np.asarray(weights, dtype=np.float64)
+    valid = (values > 0) & np.isfinite(values)
+    if values.ndim != 1 or not len(values) or not valid.all():
+        raise ValueError(
+            "weights must hold one positive, finite number for each alternative; "
+            f"got {values}."
+        )
+    return log_softmax(np.log(values))
 
 
 class BayesianModel(SamplerMixin, ConsensusModel):
@@ -557,23 +588,6 @@ class BayesianModel(SamplerMixin, ConsensusModel):
     def _to_parameters(self, sample: Sample) -> NDArray:
         """Convert the chain's states to the draws that `_estimate` takes."""
         return sample.draws
-
-    @classmethod
-    def _blank(cls, values: Any, m: int, unranked: str, names: Any) -> Self:
-        """Start a model of `m` alternatives, named by `names` or a Series' index."""
-        if names is None and isinstance(values, pd.Series):
-            names = values.index
-        if names is not None:
-            names = np.fromiter(names, dtype=object)
-            if len(names) != m:
-                raise ValueError(
-                    f"feature_names must name all {m} alternatives; got {len(names)}."
-                )
-        model = cls(unranked=unranked)
-        check_option("unranked", unranked, MEANINGS)
-        model.unranked_ = "unknown" if unranked == "auto" else unranked
-        model._describe(complete_form(m, model._last), np.ones(1), names)
-        return model
 
     @abstractmethod
     def _build_chain(

@@ -18,6 +18,7 @@ from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_integer, check_weights
 from skpref.ranking._base import RankingModel
 from skpref.ranking._kendall import (
+    THOROUGH,
     best_order,
     check_reference,
     kendall_distances,
@@ -26,8 +27,6 @@ from skpref.ranking._kendall import (
 
 _TWO_SIDED = ["kendall_mean", "kendall_std"]
 _ONE_SIDED = ["pairwise", "position", "energy"]
-# The effort of the search for a consensus.
-_ANNEALING_EFFORT = 60
 # One comparison takes as many directions as about this many products pay for.
 _PROJECTION_WORK = 2**27
 # A replicate holds a row for each voter: at most this many, in 2 GB of ranks.
@@ -46,7 +45,7 @@ _MAX_RATIO = 3
 _BINS, _SPAN = 512, 8
 # The relative error of an energy distance is about 0.27 / sqrt(directions), when they
 # outnumber the coordinates: 3% with the fewest and 0.6% with the most.
-FEWEST_DIRECTIONS, MOST_DIRECTIONS = 64, 2048
+_DIRECTIONS = 64, 2048
 # A pair that a ballot leaves unordered is half a disagreement.
 _UNORDERED_PENALTY = 0.5
 
@@ -139,17 +138,14 @@ def _compare(
 ) -> dict[str, float]:
     if centre is None:
         counts, rng = pair_counts(real, voters, stop), np.random.default_rng(0)
-        centre = best_order(
-            counts, np.arange(len(counts)), _ANNEALING_EFFORT, rng, stop
-        ).argsort()
+        start = np.arange(len(counts))
+        centre = best_order(counts, start, THOROUGH, rng, stop).argsort()
     both = (real, voters), other.merge(np.ones(len(other.lengths)))
     longest = max(real.lengths.max(), other.lengths.max())
     m = real.n_alternatives
     # A direction costs a product for each slot, and (2 m)**2 to make it orthogonal.
     cost = sum(len(ballots.items) for ballots, _ in both) + (2 * m) ** 2
-    n_directions = min(
-        max(_PROJECTION_WORK // cost, FEWEST_DIRECTIONS), MOST_DIRECTIONS
-    )
+    n_directions = np.clip(_PROJECTION_WORK // cost, *_DIRECTIONS)
     projection = Projection.of(m, longest, n_directions)
     a, b = (Profile.of(*side, projection, stop) for side in both)
     moments = np.array([distance_moments(centre, *side, stop) for side in both])
@@ -262,11 +258,11 @@ def _replicate(
     picks = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
     longest, ones = forms.lengths.max(), np.ones(len(picks))
     # Both sides share the directions, so few of them still give a valid p-value.
-    projection = Projection.of(ballots.n_alternatives, longest, FEWEST_DIRECTIONS)
+    projection = Projection.of(ballots.n_alternatives, longest, _DIRECTIONS[0])
     real = ballots, voters, Profile.of(ballots, voters, projection, stop)
     centres = model._consensus_draws()
 
-    def simulate(draw: int) -> tuple[Ballots, NDArray, Profile]:
+    def simulate(draw: int) -> tuple[Ballots, NDArray, "Profile"]:
         ranks = model._generate(draw, forms, picks, rng, stop)
         fake = Ballots.from_ranks(ranks, ballots.last)
         return fake, ones, Profile.of(fake, ones, projection, stop)
@@ -350,10 +346,9 @@ def two_sample_auc(X: Any, Y: Any, *, random_state: Any = None) -> float:
 
 def _features(ballots: Ballots) -> NDArray:
     """Return ranks from 1, with the unranked after all others, and then the length."""
-    m, lengths = ballots.n_alternatives, ballots.lengths
-    ranks = np.full((len(lengths), m), m + 1)
-    ranks[np.arange(len(lengths)).repeat(lengths), ballots.items] = ballots.blocks
-    return np.column_stack([ranks, lengths])
+    levels = ballots.levels()
+    ranks = np.where(levels, levels, ballots.n_alternatives + 1)
+    return np.column_stack([ranks, ballots.lengths])
 
 
 class Projection(NamedTuple):

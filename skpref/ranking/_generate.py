@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref._data._columns import label_index
 from skpref._validation import listing
 
 # A forecast simulates this many ranks in all, within these numbers of ballots, shared
@@ -108,9 +106,3 @@ def place_shares(
         ballots = generate(draw, form, picks, rng, stop)
         np.add.at(counts, (ballots[:, field].argsort(axis=1), np.arange(n)), 1)
     return counts / (len(draws) * len(picks))
-
-
-def as_table(shares: NDArray, labels: NDArray) -> pd.DataFrame:
-    """Label the rows by alternative and the columns by place, from 1."""
-    index = label_index(labels, "alternative")
-    return pd.DataFrame(shares, index, pd.RangeIndex(1, len(labels) + 1, name="place"))

@@ -77,7 +77,7 @@ def impute_each(
 
 def chooser_places(
     chooser: Chooser,
-    ballot: tuple[NDArray, NDArray],
+    ballot: tuple[NDArray, ...],
     m: int,
     n_states: float,
     remembers: bool,

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +26,9 @@ _MAX_PROGRAMME = 1000
 _RESOLUTION = 1e-9
 # For each ordered pair: its margin, a copy for the annealer, and some temporaries.
 _BYTES_PER_PAIR = 17
-# The margins are made in squares of this side, so that they can replace the counts.
-_TILE = 256
 
-STEP = 1.0
-# Far above the solver's tolerances, and far below `STEP`.
+
+# Far above the solver's tolerances, and far below a unit of cost.
 _SLACK = 1e-3
 # A round adds the worst violations through each alternative, up to this many, since
 # most of the others are mended along with them.
@@ -113,7 +110,10 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
     unit = voters.sum() * _RESOLUTION
     whole = unit <= 1 and not (voters % 1).any()
     unit = 1.0 if whole else unit
-    margins = _to_margins(pair_counts(ballots, voters, stop), unit)
+    margins = pair_counts(ballots, voters, stop)
+    margins -= margins.T
+    margins /= unit
+    margins[np.abs(margins) < 0.5] = 0
 
     deadline = Deadline(time.monotonic() + seconds, stop)
     timer = threading.Timer(seconds, stop.fill, [True])  # The annealer has no clock.
@@ -152,16 +152,6 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
         optimal=bool(gap == 0),
         unique=unique,
     )
-
-
-def _to_margins(counts: NDArray, unit: float) -> NDArray:
-    """Replace the counts by their margins, in units; one under half a step is a tie."""
-    tiles = [slice(first, first + _TILE) for first in range(0, len(counts), _TILE)]
-    for rows, columns in combinations_with_replacement(tiles, 2):
-        margins = (counts[rows, columns] - counts[columns, rows].T) / unit
-        margins[np.abs(margins) < STEP / 2] = 0
-        counts[rows, columns], counts[columns, rows] = margins, -margins.T
-    return counts
 
 
 def _ordered_groups(margins: NDArray) -> list[NDArray]:
@@ -253,8 +243,8 @@ class Programme:
 
     @property
     def gap(self) -> float:
-        """How much better than `order` the best may be, in whole steps."""
-        return max(STEP * np.floor((self.cost - self.bound + _SLACK) / STEP), 0.0)
+        """How much better than `order` the best may be, in whole units."""
+        return max(np.floor(self.cost - self.bound + _SLACK), 0.0)
 
     def relax(self) -> None:
         """Raise the bound by linear programmes, which as a rule is proof enough."""
@@ -276,7 +266,7 @@ class Programme:
     def branch(self) -> None:
         """Close what gap is left by integer programmes."""
         while self.gap and self.deadline.left:
-            values, bound = self._solve_within(self.cost - STEP, [])
+            values, bound = self._solve_within(self.cost - 1, [])
             self.bound = max(self.bound, min(bound, self.cost))
             if values is None:
                 return
@@ -288,13 +278,11 @@ class Programme:
         # Every other order swaps two that are neighbours in this one.
         ahead, behind = self.order[:-1], self.order[1:]
         signs, row = np.sign(behind - ahead), np.zeros(len(self.costs))
-        row[self._variable(np.minimum(ahead, behind), np.maximum(ahead, behind))] = (
-            signs
-        )
+        row[self._variable(*np.sort([ahead, behind], axis=0))] = signs
         differs = LinearConstraint(row, lb=1 - (signs < 0).sum())
         while self.deadline.left:
             values, bound = self._solve_within(self.cost, [differs])
-            if bound > self.cost + STEP / 2:
+            if bound > self.cost + 0.5:
                 return False
             if values is None:
                 break
@@ -309,7 +297,7 @@ class Programme:
 
         Returns it, if one was found, and a bound on all of them.
         """
-        ceiling += STEP / 2
+        ceiling += 0.5
         settled = np.abs(self.reduced) > ceiling - self.relaxed_bound
         bounds = Bounds(settled & (self.reduced < 0), ~(settled & (self.reduced > 0)))
         matrix, limits = self._constraints()
@@ -328,7 +316,7 @@ class Programme:
         values = result.x.round() if found else None
         return values, -np.inf if bound is None else bound
 
-    def _variable(self, i: NDArray, j: NDArray) -> NDArray:
+    def _variable(self, i: Any, j: Any) -> NDArray:
         return i * (2 * self.n - i - 3) // 2 + j - 1
 
     def _square(self, values: NDArray) -> NDArray:
@@ -352,12 +340,8 @@ class Programme:
             i, k = np.nonzero(excess > _SLACK)
             worst = np.argsort(_SLACK * rng.random(len(i)) - excess[i, k])
             i, k = i[worst[:_CUTS_PER_ALTERNATIVE]], k[worst[:_CUTS_PER_ALTERNATIVE]]
-            sign, k, middle = (
-                np.where(sums[i, k] > 0, 1, -1),
-                k + j + 1,
-                np.full_like(i, j),
-            )
-            ends = (i, middle), (middle, k), (i, k)
+            sign, k = np.where(sums[i, k] > 0, 1, -1), k + j + 1
+            ends = (i, j), (j, k), (i, k)
             found.append(np.c_[*(self._variable(*pair) for pair in ends), sign])
         self.triples = np.concatenate(found)
         return len(self.triples) > before

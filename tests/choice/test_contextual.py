@@ -21,8 +21,8 @@ from skpref import PlackettLuceEstimator, RankingMixture, goodness_of_fit
 from skpref._data._ballots import Ballots
 from skpref._sampling import _metric
 from skpref.choice._contextual import _posterior
-from skpref.choice._contextual._effects import Effects, row_kinds
-from skpref.choice._contextual._likelihood import likelihoods, rows_in_use
+from skpref.choice._contextual._posterior import likelihoods, rows_in_use
+from skpref.choice._contextual._utilities import Effects, row_kinds
 
 SHORT = {"n_iter": 30, "n_warmup": 20, "n_chains": 1, "random_state": 0}
 both_meanings = pytest.mark.parametrize("unranked", ["unknown", "last"])

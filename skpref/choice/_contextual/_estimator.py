@@ -1,38 +1,35 @@
-"""The contextual Plackett-Luce model."""
+"""The contextual Plackett-Luce model: its estimator, draws and expected ranks."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
+from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref._data._columns import label_index
 from skpref._parallel import run_task
 from skpref._sampling._chain import SamplerMixin
 from skpref._sampling._draws import Draws
 from skpref._validation import all_or_nothing, check_option
-from skpref.choice._contextual._effects import Effects, table_of
-from skpref.choice._contextual._generate import contextual_ballots, second_choices
-from skpref.choice._contextual._impute import expected_ranks
-from skpref.choice._contextual._likelihood import (
+from skpref.choice._contextual._posterior import (
     check_alternatives,
     check_size,
-    log_likelihoods,
-    rows_in_use,
-)
-from skpref.choice._contextual._posterior import (
     contextual_chain,
+    log_likelihoods,
     mean_utilities,
+    rows_in_use,
     whole_tables,
 )
+from skpref.choice._contextual._utilities import Effects, table_of
 from skpref.choice._model import read_prior_scale
-from skpref.ranking._base import WeightModel, complete_form
-from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
+from skpref.ranking._base import WeightModel, read_log_weights
+from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
 
 # Beyond this prior scale, effects are unbounded for every purpose.
 _LARGEST_SCALE = 100
@@ -227,15 +224,11 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
             Ready to `score` and `sample`. Its posterior is this one point.
         """
         check_option("unranked", unranked, _UNRANKED)
-        plain = PlackettLuceEstimator.from_parameters(
-            weights, unranked=unranked, feature_names=feature_names
-        )
-        check_alternatives(plain.n_features_in_)
-        model, logs = cls(unranked=unranked), plain.posterior_["log_weights"]
-        model.unranked_ = plain.unranked_
-        form = complete_form(plain.n_features_in_, plain._last)
-        model._describe(form, np.ones(1), plain._names)
-        model._set_posterior(logs, table_of(logs[0, 0], effects or {})[None, None])
+        logs = read_log_weights(weights)
+        check_alternatives(len(logs))
+        model = cls._blank(weights, len(logs), unranked, feature_names)
+        table = table_of(logs, effects or {})
+        model._set_posterior(logs[None, None], table[None, None])
         return model
 
     def transfers(self) -> pd.DataFrame:
@@ -252,10 +245,8 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         """
         check_is_fitted(self)
         shares = second_choices(self._effects(None), *self._lengths(at_least=2))
-        first, second = (
-            label_index(self._labels, name) for name in ("first", "second")
-        )
-        return pd.DataFrame(shares, first, second)
+        index = label_index(self._labels, "first")
+        return pd.DataFrame(shares, index, index.rename("second"))
 
     def _set_posterior(self, log_weights: NDArray, tables: NDArray) -> None:
         self._set_weights(log_weights)
@@ -284,7 +275,13 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         return log_likelihoods(np.vstack(self._effects(None)), ballots, stop)
 
     def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
-        return expected_ranks(self._effects(None), ballots, stop)
+        m, ballots = self.n_features_in_, ballots.with_last_block()
+        chooser, n_states = _Chooser(self._effects(None)), count_states(ballots)
+
+        def solve(row: int, *ballot: NDArray) -> NDArray:
+            return chooser_places(chooser, ballot, m, n_states[row], True, stop)
+
+        return impute_each(ballots, solve, stop)
 
     def _check_alternatives(self, m: int) -> None:
         check_alternatives(m)
@@ -314,3 +311,87 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         lengths, shares = self._lengths(at_least=1)
         voters = picks, rng.choice(lengths, len(picks), p=shares)
         return contextual_ballots(self._effects(draw), form, voters, rng, stop)
+
+
+@kernel
+def contextual_ballots(
+    effects: Effects,
+    forms: Ballots,
+    voters: tuple[NDArray, NDArray],
+    rng: Generator,
+    stop: NDArray,
+) -> NDArray:
+    """Return a rank matrix. `voters` has each row's form, and the length it acts on."""
+    m, (picks, lengths) = forms.n_alternatives, voters
+    out = np.full((len(picks), m), np.nan)
+    left, chosen, odds = np.empty(m, np.int64), np.empty((2, m)), np.empty(m)
+    for row in range(len(picks)):
+        if stop[0]:
+            break
+        first, last = forms.starts[picks[row]], forms.starts[picks[row] + 1]
+        n_left, previous = m if forms.last else last - first, 0
+        for i in range(n_left):
+            a = left[i] = i if forms.last else forms.items[first + i]
+            chosen[0, a] = effects.bias[0, a] + effects.length[lengths[row], a]
+            chosen[1, a] = 0.0
+        for stage in range(last - first):
+            peak = -np.inf
+            for i in range(n_left):
+                a = left[i]
+                odds[i] = effects.stage[stage, a]
+                if stage:
+                    chosen[0, a] += effects.chosen[previous, a]
+                    chosen[1, a] += effects.chosen_mean[previous, a]
+                    change = effects.previous_by_stage[previous, a] * stage
+                    change += effects.previous_by_length[previous, a] * lengths[row]
+                    odds[i] += effects.previous[previous, a] + change / m
+                    odds[i] += chosen[1, a] / stage
+                odds[i] += chosen[0, a]
+                peak = max(peak, odds[i])
+            total = 0.0
+            for i in range(n_left):
+                total += np.exp(odds[i] - peak)
+                odds[i] = total
+            target, place = rng.random() * total, 0
+            for i in range(n_left - 1):
+                place += odds[i] <= target
+            previous, n_left = left[place], n_left - 1
+            left[place] = left[n_left]
+            out[row, previous] = forms.blocks[first + stage]
+    return out
+
+
+def second_choices(effects: Effects, lengths: NDArray, shares: NDArray) -> NDArray:
+    """Return the chance of each second choice, given the first, among these lengths."""
+    base = effects.bias + effects.length[lengths]
+    firsts = log_softmax(base + effects.stage[0], axis=1) + np.log(shares)[:, None]
+    after = effects.stage[1] + effects.chosen + effects.chosen_mean + effects.previous
+    np.fill_diagonal(after, -np.inf)
+    change = effects.previous_by_length * lengths[:, None, None]
+    change = (change + effects.previous_by_stage) / len(after)
+    seconds = softmax(base[:, None] + after + change, axis=2)
+    return np.einsum("la,lab->ab", softmax(firsts, axis=0), seconds)
+
+
+class _Chooser(NamedTuple):
+    """A voter who ranks all the alternatives."""
+
+    effects: Effects
+
+    @kernel
+    def log_weights(
+        self, placed: NDArray, previous: int, place: int, out: NDArray
+    ) -> None:
+        effects, m = self.effects, len(out)
+        for b in range(m):
+            out[b] = effects.bias[0, b] + effects.length[m, b] + effects.stage[place, b]
+        if place:
+            progress, share = place / m, 1 / place
+            for b in range(m):
+                out[b] += effects.previous[previous, b]
+                out[b] += effects.previous_by_length[previous, b]
+                out[b] += effects.previous_by_stage[previous, b] * progress
+            for a in range(m):
+                for b in range(m if placed[a] else 0):
+                    out[b] += effects.chosen[a, b] + effects.chosen_mean[a, b] * share
+        normalise(placed, out)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import expit, log_expit
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
@@ -13,7 +13,7 @@ from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._draws import Draws
 from skpref._validation import check_real
-from skpref.ranking._base import BayesianModel, WeightModel
+from skpref.ranking._base import BayesianModel, WeightModel, read_log_weights
 from skpref.ranking._generate import fill_forms
 from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
 from skpref.ranking._plackett_luce._likelihood import (
@@ -151,16 +151,9 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         estimator
             Ready to `score` and `sample`. Its posterior is this one point.
         """
-        values = np.asarray(weights, dtype=np.float64)
-        valid = (values > 0) & np.isfinite(values)
-        if values.ndim != 1 or not len(values) or not valid.all():
-            raise ValueError(
-                "weights must hold one positive, finite number for each alternative; "
-                f"got {values}."
-            )
-        model = cls._blank(weights, len(values), unranked, feature_names)
-        logs = np.log(values)
-        model._set_weights((logs - logsumexp(logs))[None, None])
+        logs = read_log_weights(weights)
+        model = cls._blank(weights, len(logs), unranked, feature_names)
+        model._set_weights(logs[None, None])
         return model
 
     def _check_parameters(self) -> None:
@@ -201,20 +194,13 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         rng: Generator,
         stop: NDArray,
     ) -> NDArray:
-        return luce_ballots(self._parameters(draw), forms, picks, rng, stop)
+        everyone = np.arange(self.n_features_in_, dtype=np.int16)
+        voter = _Racer(everyone, self._parameters(draw), np.empty(len(everyone)))
+        return fill_forms(voter, forms, picks, rng, stop)
 
     def _parameters(self, draw: int | None) -> NDArray:
         chosen = self._log_weights if draw is None else self._log_weight_draws()[draw]
         return np.array(chosen)
-
-
-def luce_ballots(
-    log_weights: NDArray, forms: Ballots, picks: NDArray, rng: Generator, stop: NDArray
-) -> NDArray:
-    """Fill in the forms `picks`; return a rank matrix."""
-    m = len(log_weights)
-    voter = _Racer(np.arange(m, dtype=np.int16), log_weights, np.empty(m))
-    return fill_forms(voter, forms, picks, rng, stop)
 
 
 class _Racer(NamedTuple):

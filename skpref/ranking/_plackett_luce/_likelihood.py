@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from skpref._compile import kernel
 from skpref._compile._elementary import log_in_place
@@ -20,7 +21,7 @@ from skpref._sampling._metric import ArrayMetric, Laplace
 
 NONE = -1
 # Log weights further apart than this would underflow, and are added as logarithms.
-_WIDEST_SPREAD = 600.0
+_WIDEST_RANGE = 600.0
 
 _LARGEST_RECURSION = 8
 # A member this much stronger than the rest, in logs, wins to within rounding.
@@ -100,7 +101,7 @@ def _build(
         first, end = ballots.starts[row], ballots.starts[row + 1]
         rest = np.int64(NONE)
         if ballots.last and end - first < m:
-            for piece in _unranked(items[first:end], row, touched):
+            for piece in _unranked_subtrees(items[first:end], row, touched):
                 rest = _union(nodes, rest, tree[piece])
         beaten = rest
         for slot in range(end - 1, first - 1, -1):
@@ -137,7 +138,7 @@ def _union(nodes: _Nodes, a: Any, b: Any) -> Any:
 
 
 @kernel
-def _unranked(ranked: NDArray, row: int, touched: NDArray) -> NDArray:
+def _unranked_subtrees(ranked: NDArray, row: int, touched: NDArray) -> NDArray:
     """Return the largest subtrees with no ranked alternative, if any is ranked."""
     m = len(touched) // 2
     found = np.empty(2 * m, np.int64)
@@ -160,11 +161,8 @@ def _unranked(ranked: NDArray, row: int, touched: NDArray) -> NDArray:
 @kernel
 def term_counts(terms: Terms, voters: NDArray) -> NDArray:
     """Return the coefficient of each term's logarithm in the log-likelihood."""
-    starts, items, n_nodes = (
-        terms.ballots.starts,
-        terms.ballots.items,
-        len(terms.children),
-    )
+    starts, items = terms.ballots.starts, terms.ballots.items
+    n_nodes = len(terms.children)
     counts = np.zeros(n_nodes + len(terms.ties))
     for row in range(len(voters)):
         n_voters = voters[row]
@@ -181,11 +179,8 @@ def term_counts(terms: Terms, voters: NDArray) -> NDArray:
 @kernel
 def ballot_sums(terms: Terms, logs: NDArray) -> NDArray:
     """Return each ballot's log-likelihood from the logarithms of the terms."""
-    starts, items, n_nodes = (
-        terms.ballots.starts,
-        terms.ballots.items,
-        len(terms.children),
-    )
+    starts, items = terms.ballots.starts, terms.ballots.items
+    n_nodes = len(terms.children)
     out = np.empty(len(starts) - 1)
     for row in range(len(out)):
         total = 0.0
@@ -239,11 +234,7 @@ class LuceDensity(NamedTuple):
 
     def to_log_weights(self, points: NDArray) -> NDArray:
         """Return the logarithms of the weights, scaled to sum to one."""
-        theta = np.zeros((*points.shape[:-1], points.shape[-1] + 1))
-        theta[..., : self.anchor] = points[..., : self.anchor]
-        theta[..., self.anchor + 1 :] = points[..., self.anchor :]
-        theta -= theta.max(axis=-1, keepdims=True)
-        return theta - np.log(np.exp(theta).sum(axis=-1, keepdims=True))
+        return log_softmax(np.insert(points, self.anchor, 0, axis=-1), axis=-1)
 
     def rough_laplace(self, stop: NDArray, tolerance: float = TOLERANCE) -> Laplace:
         """Return the mode, with each alternative's wins standing for its curvature."""
@@ -307,7 +298,7 @@ def _evaluate(
     low = high = theta[0]
     for a in range(m):
         low, high = min(low, theta[a]), max(high, theta[a])
-    in_logs = high - low > _WIDEST_SPREAD
+    in_logs = high - low > _WIDEST_RANGE
     logs, totals = np.zeros(len(counts)), np.empty(n_nodes)
     for a in range(m):
         logs[a] = theta[a] - high
@@ -440,10 +431,10 @@ def _by_quadrature(log_ratios: NDArray, slopes: NDArray) -> float:
             value += np.log(product)
             kept = np.exp(min(peak - value, 0.0))
             peak = max(peak, value)
-            height = np.exp(value - peak)
-            mass = mass * kept + height
+            density = np.exp(value - peak)
+            mass = mass * kept + density
             for a in range(n):
-                slopes[a] = slopes[a] * kept + height * local[a]
+                slopes[a] = slopes[a] * kept + density * local[a]
             point += direction
     for a in range(n):
         slopes[a] /= mass

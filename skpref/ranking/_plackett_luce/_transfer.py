@@ -38,10 +38,8 @@ class Transfer(NamedTuple):
         stop: NDArray,
     ) -> tuple[Run, "Transfer"]:
         """Make `n_iter` iterations from `start`; return them and the tuned settings."""
-        settings, draws = (
-            Transfer(self.step, tune and self.tune),
-            np.tile(start, (n_iter, 1)),
-        )
+        settings = Transfer(self.step, tune and self.tune)
+        draws = np.tile(start, (n_iter, 1))
         rate, step = _moves(density, settings, draws, rng, stop)
         return Run(draws, rate), self._replace(step=step)
 
