@@ -6,20 +6,36 @@ from collections.abc import Iterator
 
 from sklearn.utils import Bunch
 
-from skpref._validation import check_option
-from skpref.datasets._blt_names import parse_names
-from skpref.datasets._files import PathLike
-from skpref.datasets._lines import Lines, at_line, parse_integer, read_lines
-from skpref.datasets._rankings import blank_ranks, bundle, check_size
+from skpref._validation import check_option, listing
+from skpref.datasets._files import (
+    Lines,
+    PathLike,
+    at_line,
+    blank_ranks,
+    bundle,
+    check_size,
+    parse_integer,
+    read_lines,
+)
 
 # The numbers on each line of the file's first part.
 _Numbers = list[tuple[int, list[str]]]
+# A quoted name, in which a quote is doubled; a comment; or a bare word.
+_TOKEN = re.compile(r'"(?:[^"]|"")*"|\u201c[^\u201d]*\u201d|#.*|[^\s#]+')
+_QUOTES = '"\u201c'
+# The comments of PrefLib's headers, which some converters carry over.
+_COMMENT = re.compile(
+    r"#\s*(?:ALTERNATIVE NAME\s*(\d{1,9})|TITLE)\s*:(.*)", re.IGNORECASE
+)
+# A name, perhaps in quotes, and then a party in quotes.
+_WITH_PARTY = re.compile(r'(?:"([^"]+)"|([^"]+?))\s*"([^"]*)"')
 
 
 def read_blt(
     path: PathLike,
     *,
     repeated: str = "error",
+    title: str | None = None,
     aggregate: bool = False,
     as_frame: bool = False,
     shuffle: bool = True,
@@ -41,6 +57,8 @@ def read_blt(
     repeated : {"error", "first"}, default="error"
         Whether to refuse a ballot that names a candidate again, or keep only the
         first mention.
+    title : str, default=None
+        The title, for a file that has none. A missing name would look the same.
     aggregate, as_frame, shuffle : bool
         As in :func:`read_preflib`.
     encoding : str, default="utf-8"
@@ -89,7 +107,7 @@ def read_blt(
             places = _parse_order(order, m, repeated)
             ranks[row, list(places)] = list(places.values())
     with at_line(path, name_lines[0][0] if name_lines else numbers[-1][0]):
-        *names, title = parse_names(name_lines, lines, m)
+        *names, title = _parse_names(name_lines, lines, m, title)
     result = bundle(ranks, counts, names, aggregate, as_frame, shuffle)
     result.update(title=title, n_seats=n_seats, withdrawn=[names[i] for i in withdrawn])
     return result
@@ -132,7 +150,7 @@ def _take_header(path: PathLike, numbers: _Numbers) -> tuple[int, int, list[int]
     with at_line(path, number):
         expected = "the numbers of candidates and seats, such as '4 2'"
         m, n_seats = (parse_integer(token, expected) for token in [*tokens, ""][:2])
-        check_size(0, m, "")
+        check_size(0, m)
     del tokens[:2]
     withdrawn = set()
     for number, tokens in numbers:
@@ -205,3 +223,64 @@ def _parse_order(tokens: list[str], m: int, repeated: str) -> dict[int, int]:
             places.setdefault(column, rank)
         rank += len(places) > before
     return places
+
+
+def _parse_names(
+    name_lines: Lines, all_lines: Lines, m: int, title: str | None
+) -> list[str]:
+    """Return the candidates' names and then the title."""
+    rows = [[t for t in _TOKEN.findall(line) if t[0] != "#"] for _, line in name_lines]
+    rows = [row for row in rows if row]
+    tokens = [token for row in rows for token in row]
+    comments = (_COMMENT.match(line) for _, line in all_lines)
+    commented = {int(c[1] or -1): c[2].strip() for c in comments if c}
+    title = commented.pop(-1, title)
+    all_quoted = len(tokens) == m + 1 and tokens[0][0] in _QUOTES
+    # A line of bare words is one name, unless all the names are on it.
+    bare = len(rows) > 1 and any(row[1:] and row[0][0] not in _QUOTES for row in rows)
+    if commented and len(rows) <= 1 and not all_quoted:
+        if wrong := sorted(commented.keys() ^ set(range(1, m + 1))):
+            raise ValueError(
+                f"the comments must name the candidates 1 to {m}, but lack or add "
+                f"ALTERNATIVE NAME {listing(wrong)}"
+            )
+        names = [commented[i] for i in sorted(commented)]
+        names.append(_name_on_line(tokens) if tokens else title or "")
+    elif bare or len(tokens) != m + 1:
+        names = list(map(_name_on_line, rows))
+    else:
+        names = list(map(_unquote, tokens))
+    if len(names) == m and title is not None:
+        names.append(title)
+    if len(names) != m + 1:
+        raise ValueError(
+            f"expected {m} names and a title after the ballots, each in quotes or on "
+            f"a line of its own, but found {listing(names) or 'none'}. Pass title='' "
+            "if only the title is missing. Otherwise the file may be truncated"
+        )
+    # A spreadsheet puts quotations into quotes of its own.
+    names[:-1] = map(_with_party, names[:-1])
+    return [re.sub(r'^"([^"]*)"$', r"\1", name) for name in names]
+
+
+def _with_party(name: str) -> str:
+    """Read ``Ann Lee "Green"``, which a spreadsheet makes of two quotations."""
+    if not (parts := _WITH_PARTY.fullmatch(name)):
+        return name
+    return _name_on_line([f'"{parts[1] or parts[2]}"', f'"{parts[3]}"'])
+
+
+def _name_on_line(tokens: list[str]) -> str:
+    """Join a line's words. Scottish files may add the party, in quotes of its own."""
+    if tokens[0][0] not in _QUOTES:
+        return " ".join(tokens)
+    name, *parties = map(_unquote, tokens)
+    return " ".join([name, *(f"({party})" for party in parties if party)])
+
+
+def _unquote(token: str) -> str:
+    if token[0] not in _QUOTES:
+        return token
+    if len(token) < 2 or token[-1] not in '"\u201d':
+        raise ValueError(f"the quote before {token[1:40]!r} is never closed")
+    return token[1:-1].replace('""', '"').strip()

@@ -1,37 +1,126 @@
-"""Reading a text file, replacing a file in one step, and the download cache."""
+"""What the readers and writers share: text, limits, voters, and the download cache."""
 
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from skpref._data._rows import group_rows
+from skpref._validation import MAX_VOTERS, check_flag
 
 PathLike = str | os.PathLike
-MAX_BYTES = 500 * 2**20
+Lines = list[tuple[int, str]]
+_MAX_BYTES, _MAX_ALTERNATIVES = 500 * 2**20, 100_000
+_MAX_CELLS = 250_000_000  # 2 GB of float64.
 _TIMEOUT_SECONDS = 30  # Of silence from the server, not for the whole download.
 
 
 def read_text(path: PathLike, encoding: str) -> str:
     """Return a file's text, with plain line ends and no byte-order mark."""
     file = Path(path).expanduser()
-    if file.stat().st_size > MAX_BYTES:
+    if file.stat().st_size > _MAX_BYTES:
         raise ValueError(
-            f"{file} is larger than the limit of {MAX_BYTES >> 20} MiB. Split it, or "
+            f"{file} is larger than the limit of {_MAX_BYTES >> 20} MiB. Split it, or "
             "merge equal rows into one with a count."
         )
-    remedy = (
-        "Pass the file's encoding, such as encoding='cp1252' or encoding='utf-16', "
-        "or save it as UTF-8 text."
-    )
     try:
         text = file.read_text(encoding=encoding)
+        if "\0" in text:
+            raise UnicodeError("it has NUL bytes")
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"{file} is not {encoding} text ({error}). {remedy}"
+            f"{file} is not {encoding} text ({error}). Pass the file's encoding, such "
+            "as encoding='cp1252' or encoding='utf-16', or save it as UTF-8 text."
         ) from error
-    if "\0" in text:
-        raise ValueError(f"{file} is not {encoding} text: it has NUL bytes. {remedy}")
     return text.lstrip("\ufeff")
+
+
+def read_lines(path: PathLike, encoding: str) -> Lines:
+    """Return the lines that are not blank, trimmed, with their numbers from 1."""
+    numbered = enumerate(read_text(path, encoding).split("\n"), start=1)
+    return [(number, line.strip()) for number, line in numbered if line.strip()]
+
+
+@contextmanager
+def at_line(path: PathLike, number: int) -> Iterator[None]:
+    """Add the file and the line to a ``ValueError``."""
+    try:
+        yield
+    except ValueError as error:
+        cause = str(error).rstrip(".")
+        raise ValueError(f"{path}, line {number}: {cause}.") from None
+
+
+def parse_integer(text: str, expected: str) -> int:
+    """Read a whole number without a sign, or say what was `expected`."""
+    digits = text.strip()
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 30):
+        raise ValueError(f"expected {expected}, found {digits[:40]!r}")
+    return int(digits)
+
+
+def check_size(
+    n_rows: int, n_alternatives: int, remedy: str = "Split the file."
+) -> None:
+    """Refuse a rank matrix that is too large, before any of it is allocated."""
+    if n_alternatives > _MAX_ALTERNATIVES:
+        raise ValueError(
+            f"The file has {n_alternatives:,} alternatives, more than the limit of "
+            f"{_MAX_ALTERNATIVES:,}. Check the file, or keep fewer alternatives."
+        )
+    if n_rows * n_alternatives > _MAX_CELLS:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_alternatives:,} columns are more than the limit of "
+            f"{_MAX_CELLS:,} cells. {remedy}"
+        )
+
+
+def blank_ranks(n_rows: int, n_alternatives: int) -> NDArray:
+    """Return a matrix in which nothing is ranked yet."""
+    check_size(n_rows, n_alternatives, "Split the file, or keep fewer alternatives.")
+    return np.full((n_rows, n_alternatives), np.nan)
+
+
+def bundle(
+    ranks: NDArray,
+    counts: list[int],
+    names: list[str],
+    aggregate: bool,
+    as_frame: bool,
+    shuffle: bool,
+) -> Bunch:
+    """Merge or expand the rows of a file, each of which stands for some voters."""
+    check_flag("aggregate", aggregate)
+    check_flag("as_frame", as_frame)
+    check_flag("shuffle", shuffle)
+    if not 0 < (n_voters := sum(counts)) <= MAX_VOTERS:
+        raise ValueError(
+            f"The file has {n_voters:,} voters, but needs at least 1 and at most the "
+            f"limit of {MAX_VOTERS:,}. Check its counts."
+        )
+    rows, voters = np.flatnonzero(counts), np.array(counts)
+    if aggregate:
+        firsts, kinds = group_rows(ranks[rows])
+        totals = np.bincount(kinds, voters[rows]).astype(np.int64)
+        rows, voters = rows[np.sort(firsts)], totals[firsts.argsort()]
+    else:
+        remedy = "Pass aggregate=True, and fit with sample_weight=counts."
+        check_size(n_voters, len(names), remedy)
+        # Sorted first, so that the order depends on the ballots and not on the file.
+        rows = np.lexsort(ranks.T) if shuffle else rows
+        rows, voters = rows.repeat(voters[rows]), np.ones(n_voters, np.int64)
+        if shuffle:
+            np.random.RandomState(0).shuffle(rows)  # The same in every numpy.
+    data: Any = ranks[rows]
+    data = pd.DataFrame(data, columns=names, copy=False) if as_frame else data
+    return Bunch(data=data, counts=voters, feature_names=names)
 
 
 @contextmanager
@@ -46,17 +135,26 @@ def replacing(path: Path) -> Iterator[Path]:
 def cached_file(
     name: str,
     url: str,
-    verify: Callable[[Path], object],
+    sha256: str | None,
     data_home: PathLike | None,
     download_if_missing: bool,
+    parse: Callable[[Path], object] = Path.stat,
 ) -> Path:
-    """Return a file in the cache. A download enters it only if `verify` passes."""
+    """Return a file in the cache. A download must have its checksum and `parse`."""
     import pooch
+
+    def verified(file: Path) -> Path:
+        if sha256 and (found := pooch.file_hash(str(file))) != sha256.lower():
+            raise ValueError(
+                f"{file} fails its checksum: the SHA-256 is {found}, not {sha256}. "
+                "Delete it to download it again."
+            )
+        return file
 
     home = data_home or os.environ.get("SKPREF_DATA") or pooch.os_cache("skpref")
     path = Path(home, name).expanduser().absolute()
     if path.is_file():
-        return path
+        return verified(path)
     remedy = (
         f"Get {url} by other means and save it as {path}, or set SKPREF_DATA to a "
         f"folder that holds {name}."
@@ -68,19 +166,7 @@ def cached_file(
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(scratch), None)
-            verify(scratch)
+            parse(verified(scratch))
     except (OSError, ValueError) as error:
         raise OSError(f"Could not download {name} ({error}). {remedy}") from error
     return path
-
-
-def check_sha256(path: Path, expected: str, remedy: str) -> None:
-    """Refuse a file whose checksum is not the expected one."""
-    import pooch
-
-    found = pooch.file_hash(str(path))
-    if found != expected.lower():
-        raise ValueError(
-            f"{path} fails its checksum: the SHA-256 is {found}, not {expected}. "
-            f"{remedy}"
-        )

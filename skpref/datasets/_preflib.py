@@ -1,29 +1,34 @@
-"""Reading and fetching PrefLib's ordinal files, in the current and the old layout."""
+"""Reading, fetching and writing PrefLib's files of rankings."""
 
 import re
-from dataclasses import dataclass, field
+from collections import Counter
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from skpref.datasets._files import PathLike, cached_file, check_sha256
-from skpref.datasets._lines import Lines, at_line, parse_integer, read_lines
-from skpref.datasets._rankings import blank_ranks, bundle, check_size
+from skpref._data._columns import column_names
+from skpref._data._ranks import check_ranks, check_values, tied_blocks
+from skpref._validation import check_option, check_weights, listing
+from skpref.datasets._files import (
+    Lines,
+    PathLike,
+    at_line,
+    blank_ranks,
+    bundle,
+    cached_file,
+    check_size,
+    parse_integer,
+    read_lines,
+    replacing,
+)
 
 _URL = "https://raw.githubusercontent.com/PrefLib/PrefLib-Data/main/datasets"
-DATA_TYPES = ("soc", "soi", "toc", "toi")
-
-
-@dataclass
-class _Header:
-    n_alternatives: int = 0
-    n_voters: int | None = None
-    voters_line: int = 0
-    complete: bool = False
-    separator: str = ":"
-    first_id: int = 1
-    names: dict[int, str] = field(default_factory=dict)
+_DATA_TYPES = "soc", "soi", "toc", "toi"
+_MODIFICATION_TYPES = "original", "induced", "imbued", "synthetic"
 
 
 def read_preflib(
@@ -58,124 +63,102 @@ def read_preflib(
         unranked. ``counts`` is the number of voters behind each row, and
         ``feature_names`` lists the alternatives.
     """
-    lines = read_lines(path, encoding)
-    if not lines:
+    if not (lines := read_lines(path, encoding)):
         raise ValueError(f"{path} is empty. A PrefLib file has a header and ballots.")
-    read_header = _current_header if lines[0][1].startswith("#") else _old_header
-    header, rows = read_header(path, lines)
-    m = header.n_alternatives
-
-    ranks, counts = blank_ranks(len(rows), m), []
+    if not lines[0][1].startswith("#"):
+        lines = _from_old_layout(path, lines)
+    header, names, ids = _read_header(path, lines)
+    rows = [(number, line) for number, line in lines if not line.startswith("#")]
+    # The last row is for the voters who ranked nothing.
+    ranks, counts = blank_ranks(len(rows) + 1, len(ids)), []
     for row, (number, line) in enumerate(rows):
         with at_line(path, number):
-            count, _, order = line.partition(header.separator)
-            counts.append(parse_integer(count, f"a count, then '{header.separator}'"))
-            places = _parse_order(order, header)
-            if header.complete and len(places) < m:
+            count, _, order = line.partition(":")
+            counts.append(parse_integer(count, "a count before the ballot"))
+            places = _parse_order(order, ids)
+            if header.get("complete") and len(places) < len(ids):
                 raise ValueError(
                     f"the DATA TYPE says that ballots are complete, but this one ranks "
-                    f"{len(places)} of {m}, as if truncated. If that is meant, use "
-                    "the type soi or toi"
+                    f"{len(places)} of {len(ids)}, as if truncated. If that is meant, "
+                    "use the type soi or toi"
                 )
             ranks[row, list(places)] = list(places.values())
-    if header.n_voters not in (None, sum(counts)):
+    if header.get("NUMBER VOTERS", sum(counts)) != sum(counts):
         raise ValueError(
-            f"{path}, line {header.voters_line}: the header promises "
-            f"{header.n_voters} voters, but the counts up to line {lines[-1][0]} add "
-            f"up to {sum(counts)}. The file is truncated or was edited: get it again, "
-            "or correct the total."
+            f"{path}, line {header['voters line']}: the header promises "
+            f"{header['NUMBER VOTERS']} voters, but the counts up to line "
+            f"{lines[-1][0]} add up to {sum(counts)}. The file is truncated or was "
+            "edited: get it again, or correct the total."
         )
-    names = [header.names.get(i, str(i + header.first_id)) for i in range(m)]
+    counts.append(header.get("EMPTY BALLOTS", 0))
     return bundle(ranks, counts, names, aggregate, as_frame, shuffle)
 
 
-def _current_header(path: PathLike, lines: Lines) -> tuple[_Header, Lines]:
-    header, named = _Header(), []
-    for number, line in lines:
-        if not line.startswith("#"):
-            continue
+def _from_old_layout(path: PathLike, lines: Lines) -> Lines:
+    """Rewrite the layout that was used before 2022 as the current one."""
+    with at_line(path, lines[0][0]):
+        expected = "the number of alternatives (for a CSV file, use read_rankings)"
+        check_size(0, m := parse_integer(lines[0][1], expected))
+    number, line = lines[: m + 2][-1]
+    if len(lines) < m + 2 or line.count(",") != 2:
+        raise ValueError(
+            f"{path}, line {number}: expected 'voters,sum,distinct' after {m} names. "
+            "If the file is truncated, get it again."
+        )
+    rows = [(at, text.replace(",", ":", 1)) for at, text in lines]
+    names = [(at, f"# ALTERNATIVE NAME {text}") for at, text in rows[1 : m + 1]]
+    voters = number, f"# NUMBER VOTERS: {line.split(',')[1]}"
+    return [
+        (lines[0][0], f"# NUMBER ALTERNATIVES: {m}"),
+        *names,
+        voters,
+        *rows[m + 2 :],
+    ]
+
+
+def _read_header(path: PathLike, lines: Lines) -> tuple[dict, list[str], range]:
+    """Return the header's facts, and the alternatives' names and ids."""
+    header, named = {}, []
+    for number, line in (x for x in lines if x[1].startswith("#")):
         key, _, value = line[1:].partition(":")
         key, value = " ".join(key.upper().split()), value.strip()
         with at_line(path, number):
-            if key == "NUMBER ALTERNATIVES":
-                header.n_alternatives = _count_alternatives(value)
-            elif key == "NUMBER VOTERS":
-                header.n_voters = parse_integer(value, "the number of voters")
-                header.voters_line = number
-            elif key == "DATA TYPE":
-                if value.lower() not in (*DATA_TYPES, ""):
-                    raise ValueError(
-                        f"the type {value!r} does not hold rankings; the types that "
-                        f"do are {', '.join(DATA_TYPES)}"
-                    )
-                header.complete = value.lower().endswith("c")
+            if key in ("NUMBER ALTERNATIVES", "NUMBER VOTERS", "EMPTY BALLOTS"):
+                header[key] = parse_integer(value, f"a whole number after {key}")
+            if key == "NUMBER VOTERS":
+                header["voters line"] = number
+            elif key == "DATA TYPE" and value:
+                if value.lower() not in _DATA_TYPES:
+                    raise ValueError(f"the type {value!r} does not hold rankings")
+                header["complete"] = value.lower().endswith("c")
             elif key.startswith("ALTERNATIVE NAME "):
                 named.append((number, key.removeprefix("ALTERNATIVE NAME "), value))
-    if not header.n_alternatives:
+    if not (m := header.get("NUMBER ALTERNATIVES")):
         raise ValueError(
-            f"{path}, line {lines[0][0]}: the header has no '# NUMBER ALTERNATIVES:' "
-            "line. Add it, or get the file again."
+            f"{path}, line {lines[0][0]}: the header gives no alternatives. Add a line "
+            "such as '# NUMBER ALTERNATIVES: 3', or get the file again."
         )
-    _add_names(path, header, named)
-    return header, [line for line in lines if not line[1].startswith("#")]
-
-
-def _old_header(path: PathLike, lines: Lines) -> tuple[_Header, Lines]:
-    with at_line(path, lines[0][0]):
-        m = _count_alternatives(lines[0][1])
-    header = _Header(n_alternatives=m, separator=",")
-    if len(lines) < m + 2:
-        raise ValueError(
-            f"{path}, line {lines[-1][0]}: the file ends before its {m} names and its "
-            "totals do. It is truncated: get it again."
-        )
-    parts = [(number, line.partition(",")) for number, line in lines[1 : m + 1]]
-    _add_names(path, header, [(number, p[0], p[2].strip()) for number, p in parts])
-    header.voters_line, totals = lines[m + 1]
-    with at_line(path, header.voters_line):
-        values = [
-            parse_integer(part, "'voters,sum,distinct'") for part in totals.split(",")
-        ]
-        if len(values) != 3:
-            raise ValueError(f"expected 'voters,sum,distinct', found {totals[:40]!r}")
-    header.n_voters = values[1]
-    return header, lines[m + 2 :]
-
-
-def _count_alternatives(text: str) -> int:
-    m = parse_integer(
-        text, "the number of alternatives (for a CSV file, use read_rankings)"
-    )
-    if m == 0:
-        raise ValueError("there must be at least one alternative")
-    check_size(0, m, "")
-    return m
-
-
-def _add_names(
-    path: PathLike, header: _Header, named: list[tuple[int, str, str]]
-) -> None:
-    """Take in (line, id, name) entries. Ids start at 0 if one of these is 0."""
-    if any(identifier.strip() == "0" for _, identifier, _ in named):
-        header.first_id = 0
+    check_size(0, m)
+    ids = range(m) if any(x == "0" for _, x, _ in named) else range(1, m + 1)
+    names: dict[int, str] = {}
     for number, identifier, name in named:
         with at_line(path, number):
-            header.names[_column(identifier, header, header.names)] = name
+            _add(names, identifier, ids, name)
+    return header, [names.get(i, str(x)) for i, x in enumerate(ids)], ids
 
 
-def _column(text: str, header: _Header, seen: dict) -> int:
-    identifier, first = parse_integer(text, "an alternative's id"), header.first_id
-    last = first + header.n_alternatives - 1
-    if not first <= identifier <= last:
+def _add(by_column: dict, text: str, ids: range, value: object) -> None:
+    """Store a value for the alternative whose id is `text`."""
+    if (identifier := parse_integer(text, "an alternative's id")) not in ids:
         raise ValueError(
-            f"the id {identifier} is out of range; ids go from {first} to {last}"
+            f"the id {identifier} is out of range; ids go from {ids[0]} to {ids[-1]}"
         )
-    if identifier - first in seen:
+    if identifier - ids.start in by_column:
         raise ValueError(f"the id {identifier} is repeated; keep one of the two")
-    return identifier - first
+    by_column[identifier - ids.start] = value
 
 
-def _parse_order(text: str, header: _Header) -> dict[int, int]:
+def _parse_order(text: str, ids: range) -> dict[int, int]:
     """Return the rank of each column in text such as ``1,{4,3},2``."""
     places: dict[int, int] = {}
     rank, in_tie = 0, False
@@ -187,7 +170,7 @@ def _parse_order(text: str, header: _Header) -> dict[int, int]:
             in_tie, cell = cell.startswith("{"), cell.removeprefix("{")
         if in_tie and cell.endswith("}"):
             in_tie, cell = False, cell[:-1]
-        places[_column(cell, header, places)] = rank
+        _add(places, cell, ids, rank)
     if in_tie:
         raise ValueError("a brace is left open; close the tie with '}'")
     return places
@@ -235,14 +218,118 @@ def fetch_preflib(
             "filename must be the name of a PrefLib soc, soi, toc or toi file, such "
             f"as '00001-00000001.soi'; got {filename!r}."
         )
-
-    def read(path: Path, aggregate: bool = True) -> Bunch:
-        if sha256 is not None:
-            check_sha256(path, sha256, "Delete it to download it again.")
-        return read_preflib(
-            path, aggregate=aggregate, as_frame=as_frame, shuffle=shuffle
-        )
-
     folder = quote(f"{match[1]} - {dataset}", safe="")
     name, url = f"preflib/{filename}", f"{_URL}/{folder}/{filename}"
-    return read(cached_file(name, url, read, data_home, download_if_missing), aggregate)
+    parse = partial(read_preflib, aggregate=True)
+    path = cached_file(name, url, sha256, data_home, download_if_missing, parse)
+    return read_preflib(path, aggregate=aggregate, as_frame=as_frame, shuffle=shuffle)
+
+
+def write_preflib(
+    path: PathLike,
+    X: Any,
+    *,
+    counts: ArrayLike | None = None,
+    feature_names: Any = None,
+    title: str = "",
+    modification_type: str = "original",
+) -> None:
+    """Write a rank matrix as a PrefLib file, replacing any old file in one step.
+
+    Equal ballots are merged, and listed most frequent first. Ballots that rank nothing
+    have no place in the format, so a header line of their own counts them.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file. Its header gets the most restrictive type that fits: soc, soi, toc
+        or toi, where "s" means no ties and "c" no unranked alternatives. If the name
+        ends in a stricter type, that is an error.
+    X : array-like of shape (n_rows, n_alternatives)
+        Ranks: lower is better, equal is a tie, NaN is unranked.
+    counts : array-like of shape (n_rows,), default=None
+        The whole number of voters behind each row.
+    feature_names : list of str, default=None
+        The alternatives' names; by default a DataFrame's columns, or else 1, 2, ...
+        They must differ. A line break in a name becomes a space.
+    title : str, default=""
+        The title in the header.
+    modification_type : {"original", "induced", "imbued", "synthetic"}
+        PrefLib's label for the data: only converted (the default), derived from
+        another form, completed by assumption, or generated.
+    """
+    check_option("modification_type", modification_type, _MODIFICATION_TYPES)
+    file, ranks = Path(path).expanduser(), check_ranks(X)
+    m, voters = ranks.shape[1], check_weights(counts, len(ranks), "counts")
+    if (voters % 1).any():
+        raise ValueError("counts must be whole numbers of voters. Round them.")
+    names = _check_names(column_names(X) if feature_names is None else feature_names, m)
+    check_values(ranks, voters)
+    orders: Counter[str] = Counter()
+    for row, count in zip(ranks, voters, strict=True):
+        if count:
+            orders[",".join(map(_format_block, tied_blocks(row)))] += int(count)
+    empty = orders.pop("", 0)
+    if not orders:
+        raise ValueError("No voter in X ranks anything, so there is nothing to write.")
+    header = {
+        "FILE NAME": file.name,
+        "TITLE": title,
+        "DESCRIPTION": "",
+        "DATA TYPE": _data_type(file, list(orders), m),
+        "MODIFICATION TYPE": modification_type,
+        "RELATES TO": "",
+        "RELATED FILES": "",
+        "PUBLICATION DATE": "",
+        "MODIFICATION DATE": "",
+        "NUMBER ALTERNATIVES": m,
+        "NUMBER VOTERS": orders.total(),
+        "NUMBER UNIQUE ORDERS": len(orders),
+        **({"EMPTY BALLOTS": empty} if empty else {}),
+        **{f"ALTERNATIVE NAME {i}": name for i, name in enumerate(names, start=1)},
+    }
+    lines = [f"# {key}: {_one_line(value)}" for key, value in header.items()]
+    lines += [f"{count}: {order}" for order, count in orders.most_common()]
+    with replacing(file) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
+
+
+def _check_names(given: Any, m: int) -> list[str]:
+    """Return the names as a reader will find them."""
+    labels = range(1, m + 1) if given is None else given
+    names = [_one_line(label) for label in labels]
+    if len(names) != m:
+        raise ValueError(
+            f"feature_names must name all {m} alternatives; got {len(names)}."
+        )
+    if repeats := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(
+            f"PrefLib allows no duplicate names, but several alternatives are called "
+            f"{listing(repeats)}. Pass feature_names that differ."
+        )
+    return names
+
+
+def _format_block(columns: list[int]) -> str:
+    ids = ",".join(str(column + 1) for column in columns)
+    return ids if len(columns) == 1 else f"{{{ids}}}"
+
+
+def _data_type(file: Path, orders: list[str], m: int) -> str:
+    """Return the most restrictive type that fits, and refuse a stricter file name."""
+    tied = any("{" in order for order in orders)
+    short = any(order.count(",") < m - 1 for order in orders)
+    needed = ("t" if tied else "s") + ("oi" if short else "oc")
+    ending = file.suffix[1:].lower()
+    if ending in _DATA_TYPES and (
+        (tied and "s" in ending) or (short and "c" in ending)
+    ):
+        raise ValueError(
+            f"A .{ending} file cannot hold these ballots, which have ties or unranked "
+            f"alternatives. End the name in .{needed}."
+        )
+    return needed
+
+
+def _one_line(value: object) -> str:
+    return " ".join(str(value).replace("\0", " ").splitlines()).strip()

@@ -1,36 +1,33 @@
 """A CSV file or a DataFrame as a table of trimmed strings, indexed by line number."""
 
+import csv
 import os
 import re
+import sys
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, count, islice, takewhile
-from operator import methodcaller
-from typing import NamedTuple
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
 
 from skpref._validation import check_integer, listing
-from skpref.datasets._files import PathLike, read_text
-from skpref.datasets._rankings import check_size
-from skpref.datasets._records import Record, frame_records, text_records, tidy
+from skpref.datasets._files import PathLike, check_size, read_text
 
 TITLE_HINT = "If there is a title above the header, pass over it with skiprows."
 LIST_HINT = "If one cell holds a whole ballot, such as A;B;C, pass layout='list'."
-# The header and the separator are sought in this many rows.
-_ROWS_SEARCHED = 50
-# A file of one column is split at a control character, which no text holds.
-_NO_SEPARATOR = "\x01"
+_NO_BALLOTS = "The file is empty, or has no ballots. It needs a header and some rows."
+# The header is sought in this many rows, and a footer is compared with this many.
+_TOP_ROWS, _BOTTOM_ROWS = 50, 2000
+# A row of the file: a line, or several if a quotation holds line breaks.
+_ROW = re.compile(r'(?:(?<!\w)"[^"]*"(?!\w)|.)*\n')
+# A row that is not empty: the line on which it starts, from 1, and its cells.
+_Row = tuple[int, tuple[str, ...]]
 
 
-class Format(NamedTuple):
-    """What the caller has said about a table."""
-
-    sep: str | None
-    skip: Collection[int]
-    encoding: str
-    headers: list[str]
-    layout: str
+def _tidy(value: object) -> str:
+    """Return text without what nobody can see: accents' coding, and kinds of space."""
+    return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ")
 
 
 def lines_to_skip(skiprows: int | Iterable[int]) -> Collection[int]:
@@ -40,125 +37,226 @@ def lines_to_skip(skiprows: int | Iterable[int]) -> Collection[int]:
     return range(check_integer("skiprows", skiprows, 0))
 
 
-def read_table(source: PathLike | pd.DataFrame, form: Format) -> pd.DataFrame:
-    """Return the rows under the header, without empty rows and unused columns."""
+def read_table(
+    source: PathLike | pd.DataFrame,
+    named: list[str],
+    sep: str | None,
+    skip: Collection[int],
+    encoding: str,
+    layout: str,
+    columns_known: bool,
+) -> pd.DataFrame:
+    """Return the rows under the header, which is the row with the `named` columns.
+
+    Empty rows and columns are left out.
+    """
+    wanted = {cell_text(name).casefold() for name in named} - {""}
     if isinstance(source, pd.DataFrame):
-        # An index that the caller names, as after index_col=0, is one of the columns.
-        levels = [name for name in source.index.names if name in form.headers]
-        levels = [name for name in levels if name not in source.columns]
-        frame = source.reset_index(levels) if levels else source
-        records = frame_records(_with_own_headers(frame, form), form.skip)
+        rows = _frame_rows(source, named, skip)
+        header, sep = ",".join(str(name).replace(",", "") for name in source), ","
     elif isinstance(source, str | os.PathLike):
-        records = _file_records(source, form)
+        text = _without_rows(_tidy(read_text(source, encoding)) + "\n", skip)
+        text = re.sub(r"\n```[a-z]*(?=\n)", "\n", f"\n{text}")[1:]  # Markdown's fences.
+        if declared := re.match(r'(?i)"?sep=(.)"?[,; \t]*(?=\n)', text):
+            text, sep = text[declared.end() :], declared[1] if sep is None else sep
+        header = _header_line(text, wanted)
+        sep = _find_separator(header, text, layout) if sep is None else sep
+        rows = _text_rows(text, sep)
     else:
         raise TypeError(
             f"path must be a file's path or a DataFrame; got {type(source).__name__}."
         )
-    top = list(islice(records, _ROWS_SEARCHED))
+    table, n_cells = _tabulate(rows, wanted)
+    # A comma with a space after it, among others without, is likely inside a name. Each
+    # leaves the rows a cell short, or empty if a spreadsheet has filled them up.
+    n_cut = header.count(f"{sep} ") * (header.count(f"{sep} ") < header.count(sep))
+    short = n_cells < table.shape[1]
+    padded = n_cut and (table.iloc[:, -n_cut:] == "").all(axis=None)
+    if (
+        (short or padded)
+        if layout == "ranks" and not columns_known
+        else short and n_cut
+    ):
+        raise ValueError(
+            f"The header is wider than every row: {listing(table.columns)}. Quote "
+            f"each name that holds {sep!r}. If nobody filled in the last ones, "
+            f"list the alternatives in columns, or end a row with {sep!r} for each."
+        )
+    return table
+
+
+def _without_rows(text: str, skip: Collection[int]) -> str:
+    """Leave blank lines in place of the rows that start on the lines in `skip`."""
+    end = 0
+
+    def blank(row: re.Match) -> str:
+        nonlocal end
+        start, end = end, end + row[0].count("\n")
+        if start not in skip and any(line in skip for line in range(start, end)):
+            raise ValueError(
+                f"skiprows points inside the row that starts on line {start + 1}. It "
+                f"has a quoted line break. To pass over that row, name {start}."
+            )
+        return "\n" * (end - start) if start in skip else row[0]
+
+    return _ROW.sub(blank, text, count=max(skip) + 1) if skip else text
+
+
+def _header_line(text: str, wanted: set[str]) -> str:
+    """Return the row with the `wanted` cells, with "x" for each cell that is known."""
+    cells = [rf'(?<![^,;\t]) *"?{re.escape(x)}"? *(?=[,;\t\n])' for x in wanted]
+    filled = (row[0] for row in _ROW.finditer(text) if row[0].strip(',;" \t\n'))
+    if len(rows := [row.casefold() for row in islice(filled, _TOP_ROWS)]) < 2:
+        raise ValueError(_NO_BALLOTS)
+    header = next((x for x in rows if all(re.search(c, x) for c in cells)), rows[0])
+    known = re.compile("|".join(['"[^"]*"', *cells]))
+    return known.sub(lambda x: " " * (x[0][0] == " ") + '"x"', header).rstrip("\n")
+
+
+def _find_separator(header: str, text: str, layout: str) -> str:
+    """Return the separator of the header's columns, which the rows must use too."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = ["\t", ";", ","]  # A name is likeliest to hold a comma.
+    if shared := [x for x in sniffer.preferred if 0 < header.count(x) < text.count(x)]:
+        return sniffer.sniff(header, "".join(shared)).delimiter
+    if layout == "list":
+        return "\x01"  # One column, as no text holds this control character.
+    raise ValueError(
+        "The header and the rows under it share no comma, semicolon or tab. Name the "
+        f"separator with sep. {TITLE_HINT} {LIST_HINT}"
+    )
+
+
+def _text_rows(text: str, sep: str) -> Iterator[_Row]:
+    if not isinstance(sep, str) or len(sep) != 1:
+        raise ValueError(f"sep must be a single character; got {sep!r}.")
+    # A quote that is still open at the end swallows the blank line after it.
+    lines = [f"{line}\n" for line in [*text.split("\n"), ""]]
+    check_size(len(lines), 1 + max(line.count(sep) for line in lines))
+    reader, start = csv.reader(lines, delimiter=sep, skipinitialspace=True), 0
+    try:
+        for row in reader:
+            if reader.line_num == len(lines) > start + 1:
+                raise csv.Error("a quote is never closed")
+            # Equal cells share one string, or a million ballots would take gigabytes.
+            if any(cells := tuple(map(sys.intern, map(str.strip, row)))):
+                yield start + 1, cells
+            start = reader.line_num
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {start + 1} is no row of a table ({error}). Check the file's "
+            "quotes and sep."
+        ) from error
+
+
+def _frame_rows(
+    frame: pd.DataFrame, named: list[str], skip: Collection[int]
+) -> Iterator[_Row]:
+    """Return the rows of the sheet that `frame` was read from, its header first."""
+    if frame.columns.nlevels > 1:
+        raise ValueError("The DataFrame has several levels of column names. Keep one.")
+    # An index that the caller names, as after index_col=0, is one of the columns.
+    levels = [x for x in frame.index.names if x in named and x not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    # pandas calls an empty header "Unnamed: 0", and a repeated one "Ash.1".
+    header = [re.sub("^Unnamed: .*", "", cell_text(name)) for name in frame]
+    stems = {name: re.sub(r"(?<=\D)\.\d+$", "", name) for name in header}
+    stems = {x: y for x, y in stems.items() if y in stems and not {x, y} & set(named)}
+    header = [stems.get(name, name) for name in header]
+    rows = frame.astype(object).itertuples(index=False, name=None)
+    for at, row in enumerate([header, *rows]):
+        if at not in skip and any(cells := tuple(map(cell_text, row))):
+            yield at + 1, cells
+
+
+def cell_text(value: object) -> str:
+    """Spell a frame's cell as a file would. A blank in its column makes 3 a 3.0."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return "" if pd.isna(value) is True else sys.intern(_tidy(value).strip())
+
+
+def _tabulate(rows: Iterator[_Row], wanted: set[str]) -> tuple[pd.DataFrame, int]:
+    """Return the table, and the number of cells in its widest row under the header."""
+    top = list(islice(rows, _TOP_ROWS))
     # Flat lists, since a million tuples would keep the garbage collector busy.
     lines, sizes = [], []
     flat: list[str] = []
-    for line, row in chain(top[_find_header(top, form.headers) or 0 :], records):
+    for line, row in chain(top[_count_titles(top, wanted) :], rows):
         lines.append(line)
         sizes.append(len(row))
         flat += row
     if len(lines) < 2:
-        raise ValueError("The file has no ballots. It needs a header and some rows.")
-    check_size(len(lines), width := max(sizes), "Split the file.")
-    cells = np.empty((len(lines), width), object)
+        raise ValueError(_NO_BALLOTS)
+    check_size(len(lines), width := max(sizes))
+    cells = np.full((len(lines), width), "", object)
     filled = np.arange(width) < np.array(sizes)[:, None]
-    cells[filled], cells[~filled] = np.fromiter(flat, object, len(flat)), ""
+    cells[filled] = np.fromiter(flat, object, len(flat))
     cells = cells.T[[any(column) for column in cells.T]].T
-    return pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
+    table = pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
+    return table, max(sizes[1:])
 
 
-def _with_own_headers(frame: pd.DataFrame, form: Format) -> pd.DataFrame:
-    """Undo pandas' renaming of the repeated headers X, X, X to X, X.1, X.2.
-
-    Columns that the caller names stay as they are, and so do alternatives that may be
-    numbered, as "Python 3" and "Python 3.1" are.
-    """
-    headers = set(frame.columns)
-    for name in [name for name in frame.columns if f"{name}.1" in headers]:
-        copies = list(
-            takewhile(headers.__contains__, (f"{name}.{i}" for i in count(1)))
-        )
-        numbered = form.layout in ("ranks", "marks") and str(name)[-1:].isdigit()
-        if not numbered and {name, *copies}.isdisjoint(form.headers):
-            frame = frame.rename(columns=dict.fromkeys(copies, name))
-    return frame
-
-
-def _file_records(path: PathLike, form: Format) -> Iterator[Record]:
-    text, sep = tidy(read_text(path, form.encoding)), form.sep
-    if not text.strip():
-        raise ValueError(f"{path} is empty. It needs a header and some rows.")
-    lines = text.split("\n")
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)
-    if declared and 0 not in form.skip:
-        lines[0], sep = "", declared[1] if sep is None else sep
-    sep = _find_separator(lines, form) if sep is None else sep
-    if not isinstance(sep, str) or len(sep) != 1:
-        raise ValueError(f"sep must be a single character; got {sep!r}.")
-    width = 1 + max(map(methodcaller("count", sep), lines))
-    check_size(len(lines), width, "Split the file.")
-    return text_records(lines, sep, form.skip)
-
-
-def _find_header(records: list[Record], headers: list[str]) -> int | None:
-    """Return the position of the row that has all of `headers`, below any titles."""
-    wanted = {_header_text(name).casefold() for name in headers} - {""}
-    rows = [[cell.casefold() for cell in cells if cell] for _, cells in records]
+def _count_titles(top: list[_Row], wanted: set[str]) -> int:
+    """Return the number of rows above the one that has all the `wanted` headers."""
+    rows = [[cell.casefold() for cell in cells if cell] for _, cells in top]
     for at, row in enumerate(rows):
         if wanted.issubset(row):
             # Otherwise these are values, in a ballot under a header with other names.
             under_titles = all(len(above) < len(row) for above in rows[:at])
             unique = all(map(wanted.isdisjoint, rows[at + 1 :])) and at + 1 < len(rows)
-            return at if under_titles or unique else None
-    return None
-
-
-def _find_separator(lines: list[str], form: Format) -> str:
-    """Choose the separator of the header by which most rows have its width."""
-    scores, faults, lone_header = {}, [], False
-    for sep in "\t;,":
-        records: list[Record] = []
-        try:
-            records.extend(islice(text_records(lines, sep, form.skip), _ROWS_SEARCHED))
-        except ValueError as error:
-            faults.append(error)
-        header = _find_header(records, form.headers)
-        widths = [len(cells) for _, cells in records[header or 0 :]]
-        lone_header |= widths[:1] == [1] and header is not None
-        if widths and widths[0] > 1 and max(widths[1:], default=2) > 1:
-            scores[sep] = header is not None, widths.count(widths[0])
-    best = [sep for sep in scores if scores[sep] == max(scores.values())]
-    if len(best) == 1:
-        return best[0]
-    if not best and lone_header and form.layout == "list":
-        return _NO_SEPARATOR
-    if faults:
-        raise faults[0]
-    found = f"may be {listing(best)}" if best else "is not a comma, semicolon or tab"
-    raise ValueError(
-        f"The separator of the header and the rows {found}. Name it with sep, and "
-        f"check that quotes are closed. {TITLE_HINT} {LIST_HINT}"
-    )
-
-
-def _header_text(name: object) -> str:
-    return tidy(str(name)).strip()
+            return at if under_titles or unique else 0
+    return 0
 
 
 def find_column(table: pd.DataFrame, name: str, parameter: str) -> int:
     """Return the position of the column `name`, in any case if that is unambiguous."""
-    wanted, headers = _header_text(name), list(table.columns)
+    wanted, headers = cell_text(name), list(table.columns)
     found = [i for i, header in enumerate(headers) if header == wanted] or [
         i for i, header in enumerate(headers) if header.casefold() == wanted.casefold()
     ]
     if len(found) != 1:
         raise ValueError(
             f"{parameter}={name!r} must match one column, but matches {len(found)} of "
-            f"{listing(headers, 20)}. {TITLE_HINT}"
+            f"{listing(headers, 20)}. Check it, and sep. {TITLE_HINT}"
         )
     return found[0]
+
+
+def without_footer(
+    table: pd.DataFrame, body: list[int], skip: Collection[int], skipfooter: int | None
+) -> pd.DataFrame:
+    """Drop `skipfooter` rows, or else refuse totals, and lone cells unlike those above.
+
+    An abstainer's id is like the other ids, and a ballot shares a word with others.
+    """
+    if skipfooter is not None:
+        if (n_left := len(table) - check_integer("skipfooter", skipfooter, 0)) < 1:
+            raise ValueError(f"skipfooter must leave one of the {len(table)} rows.")
+        return table.iloc[:n_left]
+    cells, lines = table.iloc[-_BOTTOM_ROWS:].to_numpy(), table.index[-_BOTTOM_ROWS:]
+    labels = {cell.casefold() for cell in np.delete(cells[-1], body)}
+    footer = [] if labels.isdisjoint(["total", "totals", "sum"]) else [lines[-1]]
+    full = cells[:, 1:].astype(bool).any(axis=1)
+    for at in range(len(cells) - 1, 1, -1):
+        text, above = cells[at, 0], set(cells[full, 0] if full.any() else cells[:at, 0])
+        known = 0 in body and not _words(text).isdisjoint(_words(" ".join(above)))
+        if full[at] or known or text.isdigit() or _kinds(text) in map(_kinds, above):
+            break
+        footer.append(lines[at])
+    if footer:
+        skipped = sorted({*skip, *(int(line) - 1 for line in footer)})
+        raise ValueError(
+            f"Line {footer[-1]} looks like a footer or a row of totals. Pass over it "
+            f"with skiprows={skipped}, or set skipfooter to zero if it is a voter."
+        )
+    return table
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def _kinds(text: str) -> set[str]:
+    """Return the signs in `text`, with "a" for any letter and "0" for any digit."""
+    return set(re.sub(r"\d", "0", re.sub(r"[^\W\d_]", "a", text)))

@@ -10,7 +10,6 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
-from skpref._data._ranks import tied_blocks
 from skpref.datasets import read_blt
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -95,7 +94,8 @@ def test_a_trip_through_a_spreadsheet_changes_nothing(read, line, party, keeps_q
 
 def test_random_ballots_come_back(read):
     X = oracles.random_ballots(0, 60, 3)
-    orders = (("=".join(str(c + 1) for c in b) for b in tied_blocks(row)) for row in X)
+    blocks = ([np.flatnonzero(x == r) + 1 for r in np.unique(x[x == x])] for x in X)
+    orders = (("=".join(map(str, block)) for block in ballot) for ballot in blocks)
     text = "".join(f"1 {' '.join(order)} 0\n" for order in orders)
     expected = rankdata(X, "dense", axis=1, nan_policy="omit").astype(np.float64)
     assert_array_equal(read(f"3 1\n{text}0\nA B C T").data, expected)
@@ -108,9 +108,12 @@ def test_the_first_mention_is_kept_on_request(read):
     assert_array_equal(read(text, repeated="first").data[-1], [2, nan, 1])
 
 
-def test_a_title_is_not_taken_for_a_candidate_in_silence(read):
-    with pytest.warns(UserWarning, match="If 'Title' is the title"):
+def test_a_title_is_not_taken_for_a_candidate(read):
+    with pytest.raises(ValueError, match="found 'A', 'B', 'Title'. Pass title="):
         read(PLAIN.replace('"C"\n', ""))
+    untitled = PLAIN.replace('"Title"\n', "")
+    for votes in read(untitled, title="T"), read("# TITLE: T\n" + untitled):
+        assert (votes.feature_names, votes.title) == (["A", "B", "C"], "T")
 
 
 @pytest.mark.parametrize(
@@ -148,6 +151,6 @@ def test_fuzzed_files_raise_only_value_error(read):
             text[rng.randrange(len(text))] = rng.choice(pieces)
         try:
             outcomes[read("".join(text), aggregate=True).data.ndim] += 1
-        except (ValueError, UserWarning):
+        except ValueError:
             outcomes["refused"] += 1
     assert set(outcomes) == {2, "refused"}

@@ -3,15 +3,14 @@ import io
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pooch
 import pytest
 
 from skpref.datasets import (
-    _banking77,
-    _bbcsport,
-    _preflib,
     fetch_banking77,
     fetch_bbcsport,
     fetch_preflib,
@@ -20,7 +19,7 @@ from skpref.datasets import (
 
 BALLOTS = b"# NUMBER ALTERNATIVES: 2\n# NUMBER VOTERS: 3\n2: 1,2\n1: 2\n"
 FILE = "00001-00000001.soi"
-pytestmark = pytest.mark.filterwarnings("ignore:.*did not decode")
+TABLE = b'text,category\r\n"Top up, now?",top_up\r\nNone,card\r\n'
 
 
 def archive():
@@ -35,6 +34,11 @@ def archive():
 
 
 ZIP = archive()
+# These stand in for the published files, and so get their checksums.
+CHECKSUMS = {
+    ZIP: "3c9a8cec47cc153ae1b05de1a995e224e4ccfb0aa644d9f1334ecc155b623561",
+    TABLE: "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
+}
 
 
 @pytest.fixture
@@ -52,9 +56,18 @@ def server(monkeypatch, tmp_path):
     site = HTTPServer(("127.0.0.1", 0), Handler)
     site.paths, site.status, site.missing = [], 200, 0
     threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
-    for module in _banking77, _bbcsport, _preflib:
-        monkeypatch.setattr(module, "_URL", f"http://127.0.0.1:{site.server_port}")
-    monkeypatch.setattr(_bbcsport, "_SHA256", hashlib.sha256(ZIP).hexdigest())
+
+    class Downloader(pooch.HTTPDownloader):
+        def __call__(self, url, *arguments):
+            local = f"http://127.0.0.1:{site.server_port}{urlsplit(url).path}"
+            return super().__call__(local, *arguments)
+
+    def file_hash(path):
+        content = Path(path).read_bytes()
+        return CHECKSUMS.get(content, hashlib.sha256(content).hexdigest())
+
+    monkeypatch.setattr(pooch, "HTTPDownloader", Downloader)
+    monkeypatch.setattr(pooch, "file_hash", file_hash)
     monkeypatch.setenv("SKPREF_DATA", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield site
@@ -68,7 +81,9 @@ def test_files_are_downloaded_once(server, tmp_path):
         assert len(fetch_bbcsport().data) == 3
         server.body = BALLOTS
         assert fetch_preflib("irish", FILE).data.shape == (3, 2)
-    assert server.paths == ["/", f"/00001%20-%20irish/{FILE}"]
+    news, votes = server.paths
+    assert news.endswith("/raw/bbcsport-fulltext.zip")
+    assert votes.endswith(f"/datasets/00001%20-%20irish/{FILE}")
     (tmp_path / "plain").touch()
     assert len({p.stat().st_mode for p in tmp_path.rglob("*") if p.is_file()}) == 1
 
@@ -124,27 +139,23 @@ def test_real_bbcsport(news):
     assert np.bincount(news.target).tolist() == [101, 124, 265, 147, 100]
 
 
-def test_banking77_is_downloaded_once_and_always_verified(
-    server, tmp_path, monkeypatch
-):
-    table = b'text,category\r\n"Top up, now?",top_up\r\nNone,card\r\n'
-    monkeypatch.setitem(_banking77._SHA256, "test", hashlib.sha256(table).hexdigest())
-    server.body = table[:-1]
+def test_banking77_is_downloaded_once_and_always_verified(server, tmp_path):
+    server.body = TABLE[:-1]
     with pytest.raises(OSError, match="checksum.*save it as .*test.csv"):
         fetch_banking77(subset="test")
-    server.body = table
+    server.body = TABLE
     for _ in range(2):
         found = fetch_banking77(subset="test")
         assert found.data == ["Top up, now?", "None"]
         assert [found.target_names[i] for i in found.target] == ["top_up", "card"]
-    (tmp_path / "banking77" / "test.csv").write_bytes(table + b" ")
+    (tmp_path / "banking77" / "test.csv").write_bytes(TABLE + b" ")
     with pytest.raises(ValueError, match="checksum"):
         fetch_banking77(subset="test")
     with pytest.raises(FileNotFoundError, match="banking77/train.csv"):
         fetch_banking77(download_if_missing=False)
     with pytest.raises(ValueError, match="subset must be"):
         fetch_banking77(subset="dev")
-    assert server.paths == ["/test.csv"] * 2
+    assert [x.endswith("/banking_data/test.csv") for x in server.paths] == [True] * 2
 
 
 def test_real_banking77(cached):

@@ -39,29 +39,32 @@ def read(tmp_path):
 )
 def test_a_code_is_named_with_the_option(read, text, layout, code, spelling):
     text = text.replace("X", spelling.format(code))
-    with pytest.warns(UserWarning, match=rf"na_values=\[{code}\]"):
+    with pytest.raises(ValueError, match=rf"na_values=\[{code}\]"):
         read(text, layout)
+    assert read(text, layout, literal_values=[code]).data[0, 2] == code
     for given in [code], str(code):
         assert_array_equal(read(text, layout, na_values=given).data[0], [1, 2, nan])
     assert_array_equal(read(text, layout, last_values=[code]).data[0], [1, 2, 3])
 
 
-@pytest.mark.parametrize(
-    "marks", [["overvote", "undervote"], ["Over Vote", "skipped"], ["-", "-99"]]
-)
-def test_marks_for_no_choice_are_no_candidates(read, marks):
+@pytest.mark.parametrize("marks", [["overvote", "undervote"], ["Over Vote", "skipped"]])
+def test_an_election_offices_marks_are_no_candidates(read, marks):
     text = CHOICES + f"{marks[0]},Birch,{marks[1]}"
-    with pytest.warns(UserWarning, match=re.escape(f"na_values={marks}")):
+    votes = read(text + f" / Cedar,{marks[1]},{marks[1]}", "orderings")
+    assert_array_equal(votes.data[1:], [[nan, 1, nan], [nan, nan, 1]])
+    assert len(read(text, "orderings", literal_values=marks).feature_names) == 5
+
+
+@pytest.mark.parametrize("marks", [["-", "-99"], ["Blank", "N/A"]])
+def test_what_may_be_a_mark_or_a_name_is_refused_until_settled(read, marks):
+    text = CHOICES + f"{marks[0]},Birch,{marks[1]}"
+    advice = (
+        re.escape(f"na_values={marks}") + ".*" + re.escape(f"literal_values={marks}")
+    )
+    with pytest.raises(ValueError, match=f"Line 3.*{advice}"):
         read(text, "orderings")
     assert_array_equal(read(text, "orderings", na_values=marks).data[1], [nan, 1, nan])
-
-
-def test_a_repeated_mark_is_refused_along_with_the_others(read):
-    with (
-        pytest.warns(UserWarning, match="na_values"),
-        pytest.raises(ValueError, match="na_values, such as 'overvote', 'undervote'"),
-    ):
-        read(CHOICES + "overvote,undervote,undervote", "orderings")
+    assert len(read(text, "orderings", literal_values=marks).feature_names) == 5
 
 
 @pytest.mark.parametrize("method", ["dense", "min", "ordinal"])
@@ -83,8 +86,10 @@ def test_marks_in_the_long_layout_spare_names_that_look_like_ranks(read):
 @pytest.mark.parametrize("joiner", ["|", "/", " = ", ";", " & "])
 def test_overvotes_are_ties(read, joiner):
     text = CHOICES + f"Ash{joiner}Birch,,"
-    with pytest.warns(UserWarning, match=f"tie_separator='[{joiner.strip()}]'"):
+    with pytest.raises(ValueError, match=f"tie_separator='[{joiner.strip()}]'"):
         read(text, "orderings")
+    name = f"Ash{joiner}Birch"
+    assert name in read(text, "orderings", literal_values=name).feature_names
     votes = read(text + " / Cedar,,Ash", "orderings", tie_separator=joiner.strip())
     assert_array_equal(votes.data, [[1, 2, 3], [1, 1, nan], [2, nan, 1]])
 
@@ -130,9 +135,9 @@ def test_a_slip_is_named_beside_its_twin(read, slip):
 
 
 def test_twins_that_one_voter_ranks_stay_apart(read):
-    with pytest.warns(UserWarning, match="'Mother' and 'Mother!'.*kept apart"):
-        votes = read("p,q / Mother,Mother!", "orderings", case_variants="merge")
-    assert votes.data.tolist() == [[1, 2]]
+    for case_variants in "error", "merge":
+        votes = read("p,q / Mother,Mother!", "orderings", case_variants=case_variants)
+        assert votes.data.tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +164,7 @@ def test_ties_and_signs_in_lists(read):
     votes = read("id,q / 1,A>B=C / 2, / 3,C = A / 4,B", "list", id_column="id")
     assert_array_equal(votes.data, [[1, 2, 2], [nan] * 3, [1, nan, 1], [nan, 1, nan]])
     text = "q / >5 km;E=mc2;Lee, Al; / Lee, Al;>5 km;"
-    with pytest.warns(UserWarning, match="'E=mc2'.*tie_separator"):
+    with pytest.raises(ValueError, match="'E=mc2'.*tie_separator"):
         read(text, "list")
     names = read(text, "list", tie_separator="|").feature_names
     assert names == [">5 km", "E=mc2", "Lee, Al"]
@@ -177,7 +182,7 @@ def test_ties_and_signs_in_lists(read):
 )
 def test_places_in_words(read, row):
     assert read(f"a,b,c / {row}", "ranks").data.tolist() == [[2, 3, 1]]
-    with pytest.warns(UserWarning, match="layout='ranks'"):
+    with pytest.raises(ValueError, match="layout='ranks'"):
         read(f"a,b,c / {row}", "orderings")
 
 
@@ -271,5 +276,5 @@ def test_an_array_is_no_table():
     ],
 )
 def test_an_ambiguous_file_is_not_read_in_silence(read, text, layout, options, message):
-    with pytest.raises((ValueError, UserWarning), match=message):
+    with pytest.raises(ValueError, match=message):
         read(text, layout, **options)

@@ -117,23 +117,40 @@ TABLES = {
 
 @pytest.mark.parametrize("layout", TABLES)
 @pytest.mark.parametrize(
-    "footer", [["```"], ["END"], ["Source: the council,"], ["---", "Exported 1 May"]]
+    "footer", [["END"], ["Source: the council,"], ["---", "Exported 1 May"]]
 )
 def test_a_footer_is_named_with_the_lines_to_skip(read, layout, footer):
     lines, skip = [*TABLES[layout], "v3,", *footer], [4, 5][: len(footer)]
-    with pytest.warns(
-        UserWarning, match=rf"Line 5: .* footer.*skiprows=\[{str(skip)[1:]}"
+    with pytest.raises(
+        ValueError, match=rf"Line 5 .* footer.*skiprows=\[{str(skip)[1:]}"
     ):
         read(lines, layout, id_column="id")
     votes = read(lines, layout, id_column="id", skiprows=skip)
     assert votes.ids.tolist() == ["v1", "v2", "v3"] and np.isnan(votes.data[2]).all()
+    for n in 0, len(footer):
+        assert (
+            len(read(lines, layout, id_column="id", skipfooter=n).ids)
+            == len(lines) - 1 - n
+        )
+
+
+@pytest.mark.parametrize("layout", TABLES)
+def test_a_table_copied_from_markdown_reads_as_a_clean_one(read, layout):
+    votes = read(["```csv", *TABLES[layout], "```"], layout, id_column="id")
+    assert votes.data.tolist() == [[1, 2], [2, 1]]
+
+
+def test_totals_are_refused_under_any_label_column(read):
+    lines = ["when,a,b", "9:00,1,2", "9:05,2,1", "Total,3,3"]
+    with pytest.raises(ValueError, match=r"totals.*skiprows=\[3\]"):
+        read(lines, "ranks", columns=["a", "b"])
 
 
 @pytest.mark.parametrize("layout", ["orderings", "list"])
 def test_a_footer_does_not_become_an_alternative_in_silence(read, layout):
     lines = [line.split(",", 1)[1] for line in TABLES[layout]]
-    with pytest.warns(UserWarning, match="Line 4: '```'.*footer"):
-        read([*lines, "```"], layout)
+    with pytest.raises(ValueError, match="Line 4 .*footer"):
+        read([*lines, "Source: us"], layout)
     assert read([*lines, "Birch"], layout).data.shape == (3, 2)
 
 
@@ -154,3 +171,57 @@ def test_a_renamed_alternative_is_refused_but_a_numbered_one_is_not():
         read_rankings(pd.read_csv(io.StringIO("Ash,Ash\n1,2")), "ranks")
     frame = pd.DataFrame({"Python 3": [1], "Python 3.1": [2]})
     assert read_rankings(frame, "ranks").feature_names == list(frame)
+
+
+@pytest.mark.parametrize("sep", ",;")
+@pytest.mark.parametrize("padding", [0, 2])
+@pytest.mark.parametrize("options", [{}, {"id_column": "ballot"}])
+def test_names_cut_at_the_separator_are_refused(read, sep, padding, options):
+    rows = [row + "," * padding for row in ("1,1,2", "2,2,1")]
+    lines = [line.replace(",", sep) for line in ("ballot,Lee, Ann,Roe, Bob", *rows)]
+    with pytest.raises(ValueError, match="wider than every row.*Quote each name"):
+        read(lines, "ranks", **options)
+    with pytest.raises(ValueError, match="wider than every row"):
+        frame = pd.read_csv(io.StringIO("\n".join(lines)), sep=sep)
+        read_rankings(frame, "ranks", **options)
+    quoted = read(['ballot,"Lee, Ann","Roe, Bob"', *rows], "ranks", id_column="ballot")
+    assert quoted.feature_names == ["Lee, Ann", "Roe, Bob"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "layout", "options"),
+    [
+        (["Name, if any,a,b,notes", "x,1,2,"], "ranks", {"columns": ["a", "b"]}),
+        (["voter,Team, 2020,alternative,rank", "1,x,a,1"], "long", {}),
+        (["Ward, no,1st,2nd", "x,a,b"], "orderings", {"columns": ["1st", "2nd"]}),
+    ],
+)
+def test_a_cut_header_shifts_no_named_column(read, lines, layout, options):
+    with pytest.raises(ValueError, match="wider than every row"):
+        read(lines, layout, **options)
+
+
+def test_short_rows_are_read_where_they_are_not_in_doubt(read):
+    expected = [[1, 2, nan], [2, 1, nan]]
+    assert_array_equal(read(["a,b,c", "1,2,", "2,1"], "ranks").data, expected)
+    assert_array_equal(read(["a, b, c", "1, 2,", "2, 1,"], "ranks").data, expected)
+    votes = read(["a,b,c,notes", "1,2", "2,1"], "ranks", columns=[*"abc"])
+    assert_array_equal(votes.data, expected)
+    assert read(["1st,2nd,3rd", "a,b", "b"], "orderings").feature_names == ["a", "b"]
+
+
+@pytest.mark.parametrize("column", [range(1, 31), range(900, 0, -30), [1, 1, 2] * 10])
+def test_an_undeclared_id_or_count_is_told_by_its_values(read, column):
+    ranks = np.random.default_rng(0).random((30, 3)).argsort() + 1
+    lines = ["x,a,b,c", *(",".join(map(str, row)) for row in np.c_[column, ranks])]
+    with pytest.raises(ValueError, match="'x' looks like an id or a count"):
+        read(lines, "ranks")
+    assert read(lines, "ranks", columns=[*"xabc"]).data.shape == (30, 4)
+    assert read(["count,id,voter", "1,2,3"], "ranks").data.shape == (1, 3)
+
+
+def test_a_second_header_row_is_no_voter(read):
+    lines = ["Q1_1,Q1_2", "Your favourite?,And next?", *["Ash,Birch", "Birch,Ash"] * 15]
+    with pytest.raises(ValueError, match="Line 2.*may be a header.*skiprows"):
+        read(lines, "orderings")
+    assert read(lines, "orderings", skiprows=[1]).feature_names == ["Ash", "Birch"]

@@ -12,8 +12,9 @@ from numpy.testing import assert_array_equal
 from preflibtools.instances import OrdinalInstance, sanity
 from scipy.stats import rankdata
 
-from skpref.datasets import _files, read_preflib, write_preflib
+from skpref.datasets import read_preflib, write_preflib
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 NAMES = ["Smith, Jo", "Éa: 東", "NA"]
 CURRENT = """# DATA TYPE: toi
 # NUMBER ALTERNATIVES: 3
@@ -48,7 +49,7 @@ def as_orders(votes):
 
 def assert_same_as_preflibtools(path):
     ours, theirs = read_preflib(path, aggregate=True), OrdinalInstance(str(path))
-    assert as_orders(ours) == {
+    assert {order: n for order, n in as_orders(ours).items() if order} == {
         tuple(map(frozenset, order)): n for order, n in theirs.multiplicity.items()
     }
     assert ours.feature_names == list(theirs.alternatives_name.values())
@@ -105,7 +106,7 @@ def test_broken_files_are_refused_with_their_line(read, text, message):
         read(text)
 
 
-def test_huge_claims_are_refused_without_allocating(read, monkeypatch):
+def test_huge_claims_are_refused_without_allocating(read, tmp_path):
     many = f"# NUMBER ALTERNATIVES: 3\n{10**12}: 1,2\n"
     tracemalloc.start()
     with pytest.raises(ValueError, match="aggregate=True"):
@@ -117,9 +118,10 @@ def test_huge_claims_are_refused_without_allocating(read, monkeypatch):
     tracemalloc.stop()
     assert peak < 2**20
     assert read(many, aggregate=True).counts.tolist() == [10**12]
-    monkeypatch.setattr(_files, "MAX_BYTES", 10)
+    with (tmp_path / "sparse").open("wb") as file:
+        file.truncate(500 * 2**20 + 1)
     with pytest.raises(ValueError, match="larger than the limit"):
-        read(CURRENT)
+        read_preflib(tmp_path / "sparse")
 
 
 def test_fuzzed_files_raise_only_value_error(read):
@@ -147,16 +149,18 @@ def test_fuzzed_files_raise_only_value_error(read):
         "00034-00000001.soi",
     ],
 )
-def test_real_files_equal_preflibtools(cached, name):
+def test_real_files_equal_preflibtools_and_come_back_whole(cached, name, tmp_path):
+    votes = read_preflib(cached(f"preflib/{name}"), aggregate=True)
+    write_preflib(tmp_path / "copy", votes.data, counts=votes.counts)
+    assert_array_equal(read_preflib(tmp_path / "copy", aggregate=True).data, votes.data)
     assert_same_as_preflibtools(cached(f"preflib/{name}"))
 
 
 def test_written_files_round_trip(tmp_path):
     X = np.vstack([oracles.random_ballots(0, 40, 3), [nan] * 3])
     counts, path = np.arange(41) % 3, tmp_path / "out.toi"
-    with pytest.warns(UserWarning, match="no empty ballots, so the 1 that"):
-        write_preflib(path, pd.DataFrame(X, columns=NAMES), counts=counts)
-    back, counts[-1] = read_preflib(path), 0
+    write_preflib(path, pd.DataFrame(X, columns=NAMES), counts=counts)
+    back = read_preflib(path)
     dense = rankdata(X.repeat(counts, axis=0), "dense", axis=1, nan_policy="omit")
     assert Counter(map(str, back.data)) == Counter(map(str, dense.astype(float)))
     assert back.feature_names == NAMES
@@ -165,10 +169,8 @@ def test_written_files_round_trip(tmp_path):
 
 @pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r", "\u2028", "\x85"])
 def test_a_line_break_in_a_name_adds_no_ballot(tmp_path, line_break):
-    with pytest.warns(UserWarning, match="line breaks"):
-        write_preflib(
-            tmp_path / "a.soc", [[1, 2]], feature_names=[f"a{line_break}9: 2,1", "b"]
-        )
+    names = [f"a{line_break}9: 2,1", "b"]
+    write_preflib(tmp_path / "a.soc", [[1, 2]], feature_names=names)
     back = read_preflib(tmp_path / "a.soc")
     assert (back.data.tolist(), back.feature_names) == ([[1, 2]], ["a 9: 2,1", "b"])
 
@@ -206,7 +208,6 @@ def test_ids_may_start_at_zero(read, text):
         read(text.replace("{2,0}", "{3,0}"))
 
 
-@pytest.mark.filterwarnings("ignore:.*no empty ballots")
 @pytest.mark.parametrize(
     ("row", "kind"),
     [
@@ -224,13 +225,18 @@ def test_the_most_restrictive_type_is_written(tmp_path, row, kind):
     assert written.modification_type == "synthetic"
     assert written.data_type == written.infer_type() == kind
     assert sanity.metadata(written) == sanity.orders(written) == []
-    if kind != "toi":
-        with pytest.warns(UserWarning, match=f"End the name in .{kind}"):
-            write_preflib(tmp_path / "b.toi", X)
-        assert f"# DATA TYPE: {kind}\n" in (tmp_path / "b.toi").read_text()
+    write_preflib(tmp_path / "b.toi", X)
+    assert f"# DATA TYPE: {kind}\n" in (tmp_path / "b.toi").read_text()
 
 
-@pytest.mark.filterwarnings("ignore:.*line breaks")
+def test_files_of_the_first_release_open_whole(read):
+    """It wrote empty ballots as rows, and allowed equal names and a looser type."""
+    text = CURRENT.replace("Éa: 東", "NA").replace("VOTERS: 4", "VOTERS: 6") + "2: \n"
+    votes = read("# MODIFICATION TYPE: \n" + text)
+    assert_array_equal(votes.data, RANKS + [[nan] * 3] * 2)
+    assert votes.feature_names == ["Smith, Jo", "NA", "NA"]
+
+
 @pytest.mark.parametrize("names", [["a", "a"], ["a", " a "], [1, "1"], ["a b", "a\nb"]])
 def test_no_file_has_duplicate_names_or_only_empty_ballots(tmp_path, names):
     with pytest.raises(ValueError, match="duplicate names.*feature_names"):

@@ -63,7 +63,7 @@ def test_files_as_people_save_them(read, layout, change):
 @pytest.mark.filterwarnings("error")
 def test_a_title_is_passed_over_or_else_refused(read, layout, title):
     text = f"{title}\n{FILES[layout]}"
-    with pytest.raises((ValueError, UserWarning), match="skiprows"):
+    with pytest.raises(ValueError, match="skiprows"):
         read(text, layout)
     for skiprows in 0, 1:
         assert_array_equal(read(text, layout, skiprows=skiprows, **ROLES).data, RANKS)
@@ -93,9 +93,27 @@ def test_commas_in_names_and_chosen_columns(read):
     assert_array_equal(votes.data[["Lee, Al", "Ng, Bo"]], [[2, nan], [2, 1]])
 
 
-def test_an_undeclared_id_column_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="'No.'.*id_column"):
-        read("No.,a,b\n" + "".join(f"{i},1,2\n" for i in range(20)), "ranks")
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('id,"Lee, Al",Ng; Bo\nx,1,2', {}),
+        ('id,Ng; Bo,"Lee, Al"\nx;y,2,1', {"columns": ["Lee, Al", "Ng; Bo"]}),
+        ('id;Lee, Al;"Ng; Bo"\nx;1,0;2,0', {}),
+        ("id\tLee, Al\tNg; Bo\nx, y; z\t1\t2", {}),
+        ('"Lee, Al",Ng; Bo,id\n1,2,x;y', {"columns": ["Lee, Al", "Ng; Bo"]}),
+        (
+            '"Two\nlines";id;Lee, Al;"Ng; Bo"\n;x;1;2',
+            {"columns": ["Lee, Al", "Ng; Bo"]},
+        ),
+        ('"Stray quote\n"id","Lee, Al","Ng; Bo"\nx,1,2', {"skiprows": 1}),
+    ],
+)
+def test_names_may_hold_the_other_separators(read, text, options):
+    votes = read(text, "ranks", id_column="id", **options)
+    assert (votes.feature_names, votes.data.tolist()) == (
+        ["Lee, Al", "Ng; Bo"],
+        [[1, 2]],
+    )
 
 
 @pytest.mark.parametrize(

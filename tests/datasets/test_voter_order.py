@@ -2,6 +2,7 @@
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
@@ -12,6 +13,7 @@ from skpref.datasets import (
     load_sample_ballots,
     read_blt,
     read_preflib,
+    read_rankings,
     write_preflib,
 )
 
@@ -26,15 +28,18 @@ def test_the_order_depends_on_the_ballots_alone(tmp_path):
     # numpy has frozen this stream. Sorted by the last column, the 400 come first.
     short = np.random.RandomState(0).permutation(1000) < 400
     assert_array_equal(X, np.where(short[:, None], [np.nan, 1], [1, 2]))
+    table = pd.DataFrame({"n": [600, 400], "ballot": ["A>B", "B"]})
+    assert_array_equal(read_rankings(table, "list", count_column="n").data, X)
     listed = read_preflib(tmp_path / "a", shuffle=False).data
     assert_array_equal(listed, [[1, 2]] * 600 + [[np.nan, 1]] * 400)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_writing_and_reading_back_changes_nothing(tmp_path, seed):
-    X = oracles.random_ballots(seed, 50, 4)
-    write_preflib(tmp_path / "a", X[np.isfinite(X).any(axis=1)])
+    X = np.vstack([oracles.random_ballots(seed, 50, 4), [[np.nan] * 4] * 2])
+    write_preflib(tmp_path / "a", X)
     first = read_preflib(tmp_path / "a").data
+    assert first.shape == X.shape
     write_preflib(tmp_path / "b", first)
     assert_array_equal(read_preflib(tmp_path / "b").data, first)
 

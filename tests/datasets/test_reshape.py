@@ -66,10 +66,22 @@ def test_columns_may_be_given_and_flags_withhold_options():
     assert rows(survey) == [[0, "bus", 2, 0], [0, "car", 5, 1], [1, "bus", 3, 1]]
 
 
-def test_an_attribute_that_an_option_lacks_is_zero_with_a_warning():
-    with pytest.warns(UserWarning, match="'price_sq' of 'car'"):
-        survey = choices_to_long(WIDE.drop(columns="price_sq.car"), NAMES, "mode")
+@pytest.mark.filterwarnings("error")
+def test_an_attribute_that_an_option_lacks_is_zero():
+    survey = choices_to_long(WIDE.drop(columns="price_sq.car"), NAMES, "mode")
     assert survey.data["price_sq"].tolist() == [4, 0, 9]
+    header = "cost_1 cost_2 cost_3 wait_2 wait_3 seat_1 seat_3 mode"
+    table = pd.DataFrame([[4, 5, 6, 7, 8, "a", "b", 1]], columns=header.split())
+    long = choices_to_long(table, ["cost", "wait", "seat"], "mode").data
+    assert long["wait"].tolist() == [0, 7, 8]
+    assert long["seat"].tolist() == ["a", "(absent)", "b"]
+
+
+@pytest.mark.parametrize("slip", ["Price.car", "prise.car", "price.cars", "price.Car"])
+def test_a_misspelt_header_is_no_absent_attribute(slip):
+    table = WIDE.rename(columns={"price.car": slip})
+    with pytest.raises(ValueError, match="There is no column .*attributes as a dict"):
+        choices_to_long(table, NAMES, "mode")
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,7 +1,10 @@
 """From surveys with a row for each task to the long table, with one for each option."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,11 @@ from pandas.api.types import is_list_like, is_numeric_dtype
 from sklearn.utils import Bunch
 
 from skpref._data._columns import as_pandas, in_order
-from skpref._validation import listing, warn
+from skpref._validation import listing
+from skpref.datasets._table import cell_text
+
+# Headers this much alike, by difflib's ratio, differ by a letter or two.
+_LIKENESS = 0.87
 
 
 def choices_to_long(
@@ -29,7 +36,8 @@ def choices_to_long(
     ----------
     table : DataFrame
         A row for each task, from pandas or polars. An option whose attributes are all
-        blank was not offered.
+        blank was not offered. An option with no column for an attribute gets 0, or for
+        text the level "(absent)".
     attributes : list of str, or dict
         Names such as ``"price"``, whose columns have the option after or before them:
         ``price.bus``, ``price_1``, ``price1`` or ``bus_price``. Or the columns by
@@ -84,13 +92,15 @@ def choices_to_long(
             x: table[group[option]] for x, group in columns.items() if option in group
         }
         part = pd.DataFrame(cells, table.index)
-        offered = (part.map(_text) != "").any(axis=1) | (not cells)
+        offered = (part.map(cell_text) != "").any(axis=1) | (not cells)
         if option in flags:
             offered &= _read_flags(table[flags[option]])
+        for name in columns.keys() - cells.keys():
+            numeric = all(is_numeric_dtype(table[x]) for x in columns[name].values())
+            part[name] = 0 if numeric else "(absent)"
         parts.append(part[offered].assign(option=option))
-    _fill_absent(parts, options, columns, table)
-    if none is not None and _text(none) not in options:
-        options.append(_text(none))
+    if none is not None and cell_text(none) not in options:
+        options.append(cell_text(none))
         parts.append(pd.DataFrame({"option": options[-1]}, table.index))
     long = pd.concat(parts).sort_index(kind="stable")[["option", *columns]]
     long["option"] = pd.Categorical(long["option"], options)
@@ -136,9 +146,11 @@ def best_worst_to_long(
     used = list(shown) if is_list_like(shown) else [shown]
     cells = [_column(table, name, "shown") for name in used]
     if len(cells) == 1:
-        lists = cells[0].map(lambda x: x if is_list_like(x) else _text(x).split(sep))
+        lists = cells[0].map(
+            lambda x: x if is_list_like(x) else cell_text(x).split(sep)
+        )
         cells = [lists.explode()]
-    items = pd.concat([x.map(_text) for x in cells]).sort_index(kind="stable")
+    items = pd.concat([x.map(cell_text) for x in cells]).sort_index(kind="stable")
     items = items[items != ""]
     if not items.index.has_duplicates:
         raise ValueError(
@@ -178,14 +190,6 @@ def _column(table: pd.DataFrame, name: Any, parameter: str) -> pd.Series:
     return table[name]
 
 
-def _text(cell: Any) -> str:
-    """Spell a cell as a header would. A blank elsewhere in its column makes 3 a 3.0."""
-    if pd.isna(cell):
-        return ""
-    whole = isinstance(cell, float | np.floating) and float(cell).is_integer()
-    return str(int(cell) if whole else cell).strip()
-
-
 def _find_groups(table: pd.DataFrame, free: list, wanted: list) -> list[dict]:
     """Return the columns by option, for each name or ready mapping in `wanted`."""
     groups: list[dict] = [{} for _ in wanted]
@@ -196,7 +200,7 @@ def _find_groups(table: pd.DataFrame, free: list, wanted: list) -> list[dict]:
                 f"options to columns; got {given!r}."
             )
         for option, name in given.items() if isinstance(given, Mapping) else ():
-            group[_text(option)] = _column(table, name, "attributes").name
+            group[cell_text(option)] = _column(table, name, "attributes").name
     stems = [
         (x, group) for x, group in zip(wanted, groups, strict=True) if type(x) is str
     ]
@@ -206,7 +210,7 @@ def _find_groups(table: pd.DataFrame, free: list, wanted: list) -> list[dict]:
             pattern = r"{0}(?:[\W_]+|(?=[\dA-Z]))(.+)|(.+?)[\W_]+{0}".format(
                 re.escape(stem)
             )
-            if match := re.fullmatch(pattern, str(name).strip()):
+            if match := re.fullmatch(pattern, cell_text(name)):
                 if group.setdefault(option := match[1] or match[2], name) != name:
                     raise ValueError(
                         f"Both {group[option]!r} and {name!r} could be the {stem!r} of "
@@ -218,6 +222,7 @@ def _find_groups(table: pd.DataFrame, free: list, wanted: list) -> list[dict]:
             f"No column is named for {listing(lacking)} and an option, as in "
             f"'{lacking[0]}.1'; the columns are {listing(table.columns, 20)}."
         )
+    _refuse_misspelt([group for _, group in stems], free)
     return groups
 
 
@@ -225,27 +230,28 @@ def _read_flags(column: pd.Series) -> NDArray:
     if not (valid := column.isin([0, 1, False, True])).all():
         raise ValueError(
             f"Column {column.name!r} must say with 0 or 1 whether an option was "
-            f"offered, but row {valid.idxmin()} has {_text(column[valid.idxmin()])!r}."
+            f"offered, but row {valid.idxmin()} has {column[valid.idxmin()]}."
         )
     return column.to_numpy(bool)
 
 
-def _fill_absent(
-    parts: list, options: list, columns: dict, table: pd.DataFrame
-) -> None:
-    """Give an option that has no column for an attribute a 0, or a level of its own."""
-    absent = []
-    for name, group in columns.items():
-        numeric = all(is_numeric_dtype(table[column]) for column in group.values())
-        for part, option in zip(parts, options, strict=True):
-            if option not in group:
-                part[name] = 0 if numeric else "(absent)"
-                absent.append(f"{name!r} of {option!r}")
-    if absent:
-        warn(
-            f"No column gives {', '.join(absent[:10])}, so that is taken not to apply. "
-            "Check the spelling of the headers; if they are right, add columns of 0."
-        )
+def _refuse_misspelt(groups: list[dict], free: list) -> None:
+    """Refuse a header that nearly names an attribute for an option that lacks it."""
+    uses = Counter(option for group in groups for option in group)
+    placed = {x for group in groups for key, x in group.items() if uses[key] > 1}
+    for group, option in product(groups, uses):
+        if option in group:
+            continue
+        # The header that it would have, to judge by another option's.
+        other, header = next(iter(group.items()))
+        expected = option.join(str(header).rsplit(other, 1))
+        elsewhere = {x for g in groups if g is not group for x in g.values()}
+        loose = {str(x).lower(): x for x in free if x not in placed | elsewhere}
+        if close := get_close_matches(expected.lower(), loose, 1, _LIKENESS):
+            raise ValueError(
+                f"There is no column {expected!r}, but there is {loose[close[0]]!r}. "
+                "Correct the header, or pass attributes as a dict of the columns."
+            )
 
 
 def _bundle(
@@ -255,7 +261,7 @@ def _bundle(
     rows, options = long.index, long.iloc[:, 0].to_numpy(object)
     target = np.zeros(len(long), np.int64)
     for (role, name), mark in zip(answers.items(), (1, -1), strict=False):
-        given = _column(table, name, role).map(_text).to_numpy(object)
+        given = _column(table, name, role).map(cell_text).to_numpy(object)
         hits = (given[rows] == options) & (target == 0)
         missed = np.bincount(rows[hits], minlength=len(table)) == 0
         if len(wrong := np.flatnonzero(missed & ((given != "") | (mark > 0)))):
