@@ -25,7 +25,7 @@ _SHA256 = {
 # Hidden files, what file managers leave behind, and readmes.
 _LITTER = re.compile(r"(?i)(^|/)(\.|__macosx/|(thumbs.db|desktop.ini|readme(\.\w+)?)$)")
 # U+FFFD stands for a byte that did not decode. NUL is half of a letter in UTF-16.
-_BROKEN_WORD = re.compile(r"\ufffd(?:[^\W\d]|\ufffd)|[^\W\d]\ufffd|\0")
+_BROKEN_WORD = re.compile(r"\0|\ufffd(?:\ufffd|[^\W\d]|(?<=[^\W\d].))")
 
 
 def fetch_bbcsport(
@@ -127,7 +127,9 @@ def load_bbcsport(
     broken = [
         str(name)
         for name, text in texts.items()
-        if _BROKEN_WORD.search(text) and "\ufffd".encode() not in files[name]
+        if ("\ufffd" in text or "\0" in text)
+        and _BROKEN_WORD.search(text)
+        and "\ufffd".encode() not in files[name]
     ]
     if broken and decode_error == "error":
         raise ValueError(

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,7 @@ def at_line(path: PathLike, number: int) -> Iterator[None]:
         raise ValueError(f"{path}, line {number}: {cause}.") from None
 
 
+@lru_cache(maxsize=1024)  # The same few ids fill a file.
 def parse_integer(text: str, expected: str) -> int:
     """Read a whole number without a sign, or say what was `expected`."""
     digits = text.strip()

@@ -184,7 +184,7 @@ def read_rankings(
     return result
 
 
-def _as_list(values: object) -> list:
+def _as_list(values: Any) -> list:
     several = isinstance(values, Iterable) and not isinstance(values, str)
     return list(values) if several else [] if values is None else [values]
 
@@ -358,7 +358,8 @@ def _check_header(
             "header above it or, if it is one, name the ballots' columns in columns."
         )
     # The rows that share no name with another. In a short file that may be chance.
-    alone = np.setdiff1d(rows, rows[labels.duplicated(keep=False)])
+    shared = np.bincount(rows, labels.duplicated(keep=False))
+    alone = np.flatnonzero((shared == 0) & (np.bincount(rows) > 0))
     n_needed = 1 if like_header and not options.header_known else _LONG_FILE
     if 0 in alone and alone[-1] <= 1 and rows[-1] >= n_needed:
         doubt = f"is named by no other voter, so its line may be a header. {TITLE_HINT}"

@@ -6,6 +6,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
 
 import numpy as np
@@ -134,12 +135,13 @@ def _text_rows(text: str, sep: str) -> Iterator[_Row]:
     lines = [f"{line}\n" for line in [*text.split("\n"), ""]]
     check_size(len(lines), 1 + max(line.count(sep) for line in lines))
     reader, start = csv.reader(lines, delimiter=sep, skipinitialspace=True), 0
+    # Equal cells share one string, or a million ballots would take gigabytes.
+    trim = cache(str.strip)
     try:
         for row in reader:
             if reader.line_num == len(lines) > start + 1:
                 raise csv.Error("a quote is never closed")
-            # Equal cells share one string, or a million ballots would take gigabytes.
-            if any(cells := tuple(map(sys.intern, map(str.strip, row)))):
+            if any(cells := tuple(map(trim, row))):
                 yield start + 1, cells
             start = reader.line_num
     except csv.Error as error:
@@ -171,8 +173,10 @@ def _frame_rows(
 
 def cell_text(value: object) -> str:
     """Spell a frame's cell as a file would. A blank in its column makes 3 a 3.0."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if isinstance(value, (float, np.floating)) and float(value).is_integer():
         value = int(value)
+    if isinstance(value, int):
+        return sys.intern(str(value))
     return "" if pd.isna(value) is True else sys.intern(_tidy(value).strip())
 
 
