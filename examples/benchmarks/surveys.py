@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from measure import in_new_process
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -176,6 +177,24 @@ def coverage(arguments):
         f"90% intervals in {n} surveys cover {means:.1%} of the means, {spreads:.1%} "
         f"of the spreads and {people:.1%} of the people's coefficients.",
         flush=True,
+    )
+    one_logit(arguments)
+
+
+def one_logit(arguments):
+    """Cover the one logit that best fits a large population of people who differ."""
+    X, y, _ = simulate(
+        np.random.default_rng(0), scaled(30_000, arguments, 200), 10, 4, 5
+    )
+    model = MixedLogitClassifier(**ROLES, random=[], n_chains=1, random_state=0)
+    model.set_params(n_iter=scaled(1000, arguments), n_warmup=20)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        truth, inside = clone(model).set_params(n_iter=100).fit(X, y).coef_, []
+        for _, survey in X.groupby(X["person"] // 100):
+            table = model.fit(survey, y[survey.index]).summary()
+            inside.append(table["coef_lower"].lt(truth) & table["coef_upper"].gt(truth))
+    print(
+        f"With random=[], {np.mean(inside):.1%} in {len(inside)} surveys.", flush=True
     )
 
 
