@@ -23,7 +23,7 @@ from skpref.wmd._input._reader import (
     check_lengths,
 )
 from skpref.wmd._input._text import TOKEN_PATTERN
-from skpref.wmd._search._pairwise import all_distances, check_room, paired_distances
+from skpref.wmd._search._pairwise import all_distances, check_size, paired_distances
 from skpref.wmd._transport._distance import RWMD, RWMD_ONE_SIDED, WCD, WMD
 
 _METRICS = {"wmd": WMD, "rwmd": RWMD, "rwmd_one_sided": RWMD_ONE_SIDED, "wcd": WCD}
@@ -84,7 +84,7 @@ def document_distances(
         "Find only the near ones with WMDKNeighborsTransformer, compare given pairs "
         "with paired_document_distances, or pass fewer documents at a time."
     )
-    check_room(n_rows(X) * n_rows(X if Y is None else Y), 8, "distances", remedy)
+    check_size(n_rows(X) * n_rows(X if Y is None else Y), 8, "distances", remedy)
     reader = Reader(
         embeddings, normalize, mass, use_idf, lowercase, stop_words, token_pattern
     )

@@ -254,7 +254,7 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def check_room(n_items: float, item_bytes: int, items: str, remedy: str) -> None:
+def check_size(n_items: float, item_bytes: int, items: str, remedy: str) -> None:
     """Refuse a result that cannot fit, before the system ends the process for it."""
     result = f"A result of about {n_items:,.0f} {items}"
     require_memory(n_items * item_bytes, result, remedy)

@@ -46,7 +46,9 @@ from skpref.wmd._transport._distance import (
 )
 from skpref.wmd._transport._sinkhorn import dual_bound
 
-# The last thing computed for a pair. Each costs several times the one before.
+# The last thing computed for a pair. Each costs several times the one before: the
+# document's side of RWMD, the query's, a row and column reduction, a round of Sinkhorn
+# steps, and the distance itself.
 STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
 _ONE_SIDED, _TWO_SIDED, _DUAL, _SINKHORN, _SOLVED = range(5)
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
@@ -108,7 +110,6 @@ class Query(NamedTuple):
     masses: NDArray
     best: NDArray
     by_radius: bool
-    relaxed: bool  # Whether the distance is RWMD.
 
 
 class Candidates(NamedTuple):
@@ -129,12 +130,14 @@ def prune(
     candidates: Candidates,
     table: NDArray,
     step: float,
+    relaxed: bool | None,
     counts: NDArray,
     stop: NDArray,
 ) -> NDArray:
     """Return each candidate's distance, or infinity if it is beyond the cutoff.
 
-    `counts` gains the number of candidates that end at each of ``STAGES``.
+    The distance is WMD if `relaxed` is None, and else RWMD; numba compiles only that
+    one. `counts` gains the number of candidates that end at each of ``STAGES``.
     """
     vectors, starts, words, masses, documents, rows, _ = candidates
     n, best, demand = len(documents), query.best, _padded(query.masses, table.shape[1])
@@ -143,7 +146,7 @@ def prune(
     out, stages = np.full(n, np.inf), np.zeros(n, np.int8)
     counts[_ONE_SIDED] += n
     # The 500 or so least bounds are searched first, and the cutoff that they set keeps
-    # most others out of the heap. They end near the fourth least of one in 128.
+    # most others out of the heap. The fourth least of every 128th is about the 500th.
     sample, low, high = np.full(4, np.inf), -1.0, np.inf
     for c in range(0, n, 128):
         high = _insert(sample, first_bounds[c])
@@ -154,20 +157,24 @@ def prune(
         while size and bounds[0] <= cutoff and not stop[0]:
             c, bound = heap[0], np.nan
             start, end = starts[documents[c]], starts[documents[c] + 1]
-            stage = _SOLVED if query.relaxed and stages[c] else stages[c] + 1
+            stage = stages[c] + 1
+            if relaxed is not None and stage > _TWO_SIDED:  # The rest bound only WMD.
+                stage = _SOLVED
             if stage == _TWO_SIDED:
                 bound = _query_side_bound(table, rows, start, end, demand)
             elif stage != _SOLVED:
-                bag = rows[start:end], masses[start:end]
-                bound = _unshared_bound(table, same_words, *bag, demand, stage, cutoff)
+                bound = _unshared_bound(
+                    table, same_words, candidates, start, end, demand, stage, cutoff
+                )
             else:
                 points = Points(vectors, words[start:end], query.vectors, query.words)
                 costs = lower_costs(table, rows[start:end], step, points)
-                pair = costs, each_row(costs), masses[start:end], query.masses, points
-                if query.relaxed:
-                    out[c] = relaxed_distance(*pair, True)
+                own, a, b = each_row(costs), masses[start:end], query.masses
+                if relaxed is None:
+                    limit = cutoff * step
+                    out[c] = exact_distance(costs, own, a, b, points, limit, stop)
                 else:
-                    out[c] = exact_distance(*pair, cutoff * step, stop)
+                    out[c] = relaxed_distance(costs, own, a, b, points, True)
                 if out[c] == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
                     stage = _SINKHORN
                 elif not query.by_radius:
@@ -244,17 +251,21 @@ def _query_side_bound(
 def _unshared_bound(
     table: NDArray,
     same_words: NDArray,
-    rows: NDArray,
-    masses: NDArray,
+    candidates: Candidates,
+    start: int,
+    end: int,
     query_masses: NDArray,
     stage: int,
     cutoff: float,
 ) -> float:
-    """Bound the transport of the mass that the two bags do not share, by duality."""
-    width = table.shape[1]
-    offsets, supply = np.empty(len(rows), np.int64), np.empty(len(rows))
+    """Bound the transport of the mass that the two bags do not share, by duality.
+
+    The candidate's words are those from `start` to `end`.
+    """
+    width, rows, masses = table.shape[1], candidates.rows, candidates.masses
+    offsets, supply = np.empty(end - start, np.int64), np.empty(end - start)
     n, unshared, demand = 0, 0.0, _padded(query_masses, width)
-    for i in range(len(rows)):
+    for i in range(start, end):
         mass, same = masses[i], same_words[rows[i]]
         if same >= 0:
             shared = min(mass, demand[same])

@@ -13,7 +13,7 @@ from skpref.wmd._input._bags import Bags, frozen, spans
 from skpref.wmd._search._index import Index, distinct
 from skpref.wmd._search._pairwise import (
     EXHAUSTIVE_ROWS,
-    check_room,
+    check_size,
     even_blocks,
     sent_once,
     solve_all,
@@ -112,25 +112,20 @@ def search(
 
     Without `queries`, each row of the index is one, and is not its own match.
     """
-    own = None
-    wanted = _adjusted(request, index, spare=int(queries is None))
-    considered = wanted.m or index.n_rows
+    own, wanted = None, _adjusted(request, index, spare=int(queries is None))
     if queries is None:
         own, documents = index.all_rows()
-        rows, sets = np.unique(documents, return_inverse=True)
-        found, counts = _run(
-            index.documents, rows, sets, index, wanted, n_jobs, verbose
-        )
+        bags, (rows, sets) = index.documents, np.unique(documents, return_inverse=True)
+        found, counts = _run(bags, rows, sets, index, wanted, n_jobs, verbose)
         found = found.without(own, request.k)
-        counts[-1] -= len(rows)
+        counts[-1] -= len(rows)  # Each was solved against itself.
     elif queries.n_documents == 1 and not verbose and _is_brief(queries, index, wanted):
         never = np.zeros(1, dtype=bool)
         found, counts = _search_block(queries, index, wanted, table_bytes(), never)
     else:
-        found, counts = _run(
-            queries, *distinct(queries), index, wanted, n_jobs, verbose
-        )
-    n_queries = len(found.starts) - 1
+        rows, sets = distinct(queries)
+        found, counts = _run(queries, rows, sets, index, wanted, n_jobs, verbose)
+    n_queries, considered = len(found.starts) - 1, wanted.m or index.n_rows
     stats = {"prefetch": n_queries * (index.n_rows - considered)}
     stats |= zip(STAGES, counts.tolist(), strict=True)
     n_pairs = n_queries * (index.n_rows - (own is not None))
@@ -216,7 +211,7 @@ def _estimated_matches(
 def _check_matches(n_matches: float, request: Request) -> None:
     setting = "radius" if request.k is None else "k"
     remedy = f"Lower {setting}, or pass fewer documents at a time."
-    check_room(n_matches, _MATCH_BYTES, "neighbours", remedy)
+    check_size(n_matches, _MATCH_BYTES, "neighbours", remedy)
 
 
 def _search_block(
@@ -292,8 +287,8 @@ class _Block:
     def _shared_tables(self, queries: Bags, words: NDArray) -> Iterator[NDArray]:
         """Yield the `_table` of each query, multiplying each distinct word once.
 
-        Without this, exact search at k=3 (benchmarks/wmd.py) takes half as long again,
-        and would miss 200 times POT's speed.
+        The published speed of exact search at k=3 (benchmarks/wmd.py) needs this: a
+        product for each query adds 50%.
         """
         used, rows = queries.vocabulary()
         table = floor_table(self.codes, used, self.index.word_codes, words, self.step)
@@ -313,7 +308,7 @@ class _Block:
 
         Without a whole `table`, the candidates get tables of just their own words.
         """
-        queries, documents, step = self.queries, self.documents, self.step
+        queries, documents = self.queries, self.documents
         algorithm, k = self.request.algorithm, self.request.k
         if algorithm == "exhaustive":
             self.counts[-1] += len(candidates)
@@ -321,12 +316,12 @@ class _Block:
             return solve_all(WMD, bag, documents, candidates, self.max_bytes, self.stop)
         span = slice(queries.starts[query], queries.starts[query + 1])
         words, masses = queries.words[span], queries.masses[span]
-        relaxed, by_radius = algorithm == "rwmd", k is None
-        asked = Query(queries.vectors, words, masses, best, by_radius, relaxed)
+        asked = Query(queries.vectors, words, masses, best, by_radius=k is None)
+        settings = self.step, algorithm == "rwmd" or None, self.counts, self.stop
         if table is not None:
             every_word = frozen(np.arange(len(self.index.word_norms)))
             among = Candidates(*documents, candidates, documents.words, every_word)
-            return prune(asked, among, table, step, self.counts, self.stop)
+            return prune(asked, among, table, *settings)
         out, done = np.full(len(candidates), np.inf), 0
         max_words = self.max_floors / padded_length(len(words))
         for part in documents.split(candidates, max_words):
@@ -336,7 +331,7 @@ class _Block:
             used, rows = map(frozen, bags.vocabulary())
             among = Candidates(*bags, np.arange(len(part)), rows, used)
             out[done : done + len(part)] = prune(
-                asked, among, self._table(query, used), step, self.counts, self.stop
+                asked, among, self._table(query, used), *settings
             )
             done += len(part)
         return out

@@ -5,8 +5,9 @@ The table has a column for each word of the second, and is padded with infinity.
 
 A search has only floors of the costs, and hands over the `Points` with them. A cost is
 then made exact only if the answer may depend on it: a plan that is optimal for lower
-bounds, and uses only exact costs, is optimal for the exact costs too. With every cost
-computed, exact search at k=19 (benchmarks/wmd.py) would miss 90 times POT's speed.
+bounds, and uses only exact costs, is optimal for the exact costs too. The published
+speed of exact search at k=19 (benchmarks/wmd.py) needs this: computing every cost adds
+40%.
 """
 
 from typing import NamedTuple
