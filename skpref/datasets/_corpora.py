@@ -168,12 +168,9 @@ def _documents(
     names: list[str], suffixes: str | list[str] | None
 ) -> list[PurePosixPath]:
     """Keep the files in class folders that have one of the endings, in order."""
-    paths = sorted(
-        PurePosixPath(x) for x in names if "/" in x and not _LITTER.search(x)
-    )
-    endings = {
-        x.lower() for x in np.atleast_1d(".txt" if suffixes is None else suffixes)
-    }
+    names = [name for name in names if "/" in name and not _LITTER.search(name)]
+    paths = sorted(map(PurePosixPath, names))
+    endings = np.char.lower(np.atleast_1d(suffixes or ".txt")).tolist()
     texts = [x for x in paths if x.suffix.lower() in endings]
     # A licence, and anything else about the corpus, lies above the class folders.
     above = {folder for path in paths for folder in path.parent.parents}

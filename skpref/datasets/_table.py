@@ -1,13 +1,14 @@
 """A CSV file or a DataFrame as a table of trimmed strings, indexed by line number."""
 
 import csv
+import io
 import os
 import re
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ _NO_BALLOTS = "The file is empty, or has no ballots. It needs a header and some 
 # The header is sought in this many rows, and a footer is compared with this many.
 _TOP_ROWS, _BOTTOM_ROWS = 50, 2000
 # A row of the file: a line, or several if a quotation holds line breaks.
-_ROW = re.compile(r'(?:(?<!\w)"[^"]*"(?!\w)|.)*\n')
+_ROW = re.compile(r'(?:[^"\n]+|(?<!\w)"[^"]*"(?!\w)|")*+\n')
 # A row that is not empty: the line on which it starts, from 1, and its cells.
 _Row = tuple[int, tuple[str, ...]]
 
@@ -72,12 +73,11 @@ def read_table(
     # leaves the rows a cell short, or empty if a spreadsheet has filled them up.
     n_cut = header.count(f"{sep} ") * (header.count(f"{sep} ") < header.count(sep))
     short = n_cells < table.shape[1]
-    padded = n_cut and (table.iloc[:, -n_cut:] == "").all(axis=None)
-    if (
-        (short or padded)
-        if layout == "ranks" and not columns_known
-        else short and n_cut
-    ):
+    if layout == "ranks" and not columns_known:
+        doubtful = short or (n_cut and (table.iloc[:, -n_cut:] == "").all(axis=None))
+    else:
+        doubtful = short and n_cut
+    if doubtful:
         raise ValueError(
             f"The header is wider than every row: {listing(table.columns)}. Quote "
             f"each name that holds {sep!r}. If nobody filled in the last ones, "
@@ -105,7 +105,8 @@ def _without_rows(text: str, skip: Collection[int]) -> str:
 
 def _header_line(text: str, wanted: set[str]) -> str:
     """Return the row with the `wanted` cells, with "x" for each cell that is known."""
-    cells = [rf'(?<![^,;\t]) *"?{re.escape(x)}"? *(?=[,;\t\n])' for x in wanted]
+    names = map(re.escape, sorted(wanted)[:20])  # Enough to tell it from a title.
+    cells = [rf'(?<![^,;\t]) *"?{name}"? *(?=[,;\t\n])' for name in names]
     filled = (row[0] for row in _ROW.finditer(text) if row[0].strip(',;" \t\n'))
     if len(rows := [row.casefold() for row in islice(filled, _TOP_ROWS)]) < 2:
         raise ValueError(_NO_BALLOTS)
@@ -132,18 +133,18 @@ def _text_rows(text: str, sep: str) -> Iterator[_Row]:
     if not isinstance(sep, str) or len(sep) != 1:
         raise ValueError(f"sep must be a single character; got {sep!r}.")
     # A quote that is still open at the end swallows the blank line after it.
-    lines = [f"{line}\n" for line in [*text.split("\n"), ""]]
-    check_size(len(lines), 1 + max(line.count(sep) for line in lines))
+    lines = io.StringIO(text + "\n").readlines()
+    check_size(n := len(lines), 1 + max(map(str.count, lines, repeat(sep))))
     reader, start = csv.reader(lines, delimiter=sep, skipinitialspace=True), 0
     # Equal cells share one string, or a million ballots would take gigabytes.
     trim = cache(str.strip)
     try:
         for row in reader:
-            if reader.line_num == len(lines) > start + 1:
+            if (end := reader.line_num) == n and end > start + 1:
                 raise csv.Error("a quote is never closed")
             if any(cells := tuple(map(trim, row))):
                 yield start + 1, cells
-            start = reader.line_num
+            start = end
     except csv.Error as error:
         raise ValueError(
             f"Line {start + 1} is no row of a table ({error}). Check the file's "
@@ -244,8 +245,9 @@ def without_footer(
     full = cells[:, 1:].astype(bool).any(axis=1)
     for at in range(len(cells) - 1, 1, -1):
         text, above = cells[at, 0], set(cells[full, 0] if full.any() else cells[:at, 0])
-        known = 0 in body and not _words(text).isdisjoint(_words(" ".join(above)))
-        if full[at] or known or text.isdigit() or _kinds(text) in map(_kinds, above):
+        if full[at] or text.isdigit() or _kinds(text) in map(_kinds, above):
+            break
+        if 0 in body and _words(text) & _words(" ".join(set(cells[:at, body].flat))):
             break
         footer.append(lines[at])
     if footer:

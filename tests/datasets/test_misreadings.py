@@ -152,6 +152,8 @@ def test_a_footer_does_not_become_an_alternative_in_silence(read, layout):
     with pytest.raises(ValueError, match="Line 4 .*footer"):
         read([*lines, "Source: us"], layout)
     assert read([*lines, "Birch"], layout).data.shape == (3, 2)
+    lines = [line.replace("Birch", "O'Day") for line in lines[:2]]
+    assert read([*lines, lines[1], "O'Day"], layout).data.shape == (3, 2)
 
 
 @pytest.mark.parametrize(
