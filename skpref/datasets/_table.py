@@ -194,9 +194,9 @@ def _tabulate(rows: Iterator[_Row], wanted: set[str]) -> tuple[pd.DataFrame, int
     if len(lines) < 2:
         raise ValueError(_NO_BALLOTS)
     check_size(len(lines), width := max(sizes))
-    cells = np.full((len(lines), width), "", object)
+    cells = np.empty((len(lines), width), object)
     filled = np.arange(width) < np.array(sizes)[:, None]
-    cells[filled] = np.fromiter(flat, object, len(flat))
+    cells[filled], cells[~filled] = np.fromiter(flat, object, len(flat)), ""
     cells = cells.T[[any(column) for column in cells.T]].T
     table = pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
     return table, max(sizes[1:])
