@@ -25,8 +25,8 @@ parser.add_argument("files", nargs="+", type=Path, help="PrefLib files")
 parser.add_argument(
     "--unranked",
     nargs="+",
-    choices=["last", "unknown"],
-    default=["last"],
+    choices=["auto", "last", "unknown"],
+    default=["auto"],
     help="one meaning for all files, or one for each",
 )
 parser.add_argument("--components", type=int, default=3, help="groups in a mixture")
@@ -41,8 +41,10 @@ if len(meanings) != len(args.files):
 warnings.simplefilter("ignore", ConvergenceWarning)  # R-hat is in the table.
 rows = {}
 for file, unranked in zip(args.files, meanings, strict=True):
-    X = read_preflib(file).data
+    X = read_preflib(file, shuffle=False).data
     train, test = train_test_split(X, test_size=0.2, random_state=0)
+    if unranked == "auto":  # Scores are comparable only under one meaning.
+        unranked = PlackettLuceEstimator().fit(train).unranked_
     uniform = MallowsEstimator.from_parameters(range(X.shape[1]), 1, unranked=unranked)
     rows[file.name, "uniform"] = {"held-out": uniform.score(test)}
     options = {"unranked": unranked, "n_iter": args.n_iter, "random_state": 0}

@@ -11,7 +11,7 @@ from skpref.datasets import fetch_preflib, read_preflib
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file", nargs="?", help="a PrefLib file (default: Dublin North)")
-parser.add_argument("--unranked", choices=["last", "unknown"], default="last")
+parser.add_argument("--unranked", choices=["auto", "last", "unknown"], default="auto")
 parser.add_argument("--plot", metavar="IMAGE", help="save the weights and their fit")
 parser.add_argument("--transfers", action="store_true", help="fit the contextual model")
 args = parser.parse_args()

@@ -20,8 +20,8 @@ from skpref import (
 from skpref.datasets import fetch_preflib, read_preflib
 
 MODELS = {
-    "Plackett-Luce": PlackettLuceEstimator(unranked="last", random_state=0),
-    "Contextual": ContextualPlackettLuceEstimator(unranked="last", random_state=0),
+    "Plackett-Luce": PlackettLuceEstimator(random_state=0),
+    "Contextual": ContextualPlackettLuceEstimator(random_state=0),
 }
 
 
@@ -75,9 +75,11 @@ def main():
     parser.add_argument("--plot", metavar="IMAGE", help="save the second choices")
     args = parser.parse_args()
     if args.file:
-        X = read_preflib(args.file, as_frame=True).data
+        X = read_preflib(args.file, as_frame=True, shuffle=False).data
     else:
-        X = fetch_preflib("irish", "00001-00000001.soi", as_frame=True).data
+        X = fetch_preflib(
+            "irish", "00001-00000001.soi", as_frame=True, shuffle=False
+        ).data
 
     winner = instant_runoff(X)
     train, test = train_test_split(X, test_size=0.2, random_state=0)

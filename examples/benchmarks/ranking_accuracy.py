@@ -178,10 +178,10 @@ def main():
         coverage(args.scale)
     checks = [check for check in (triples, impute) if check.__name__ in args.only]
     for check in checks:
-        for X in [read_preflib(file).data for file in args.files] or [
-            fetch_preflib("irish", "00001-00000001.soi").data,
-            fetch_preflib("apa", "00028-00000001.soi").data,
-            fetch_preflib("burlington", "00005-00000002.toi").data,
+        for X in [read_preflib(file, shuffle=False).data for file in args.files] or [
+            fetch_preflib("irish", "00001-00000001.soi", shuffle=False).data,
+            fetch_preflib("apa", "00028-00000001.soi", shuffle=False).data,
+            fetch_preflib("burlington", "00005-00000002.toi", shuffle=False).data,
         ]:
             check(X, args.scale)
 

@@ -58,7 +58,7 @@ def distances(X, scale, repeats):
 
     for distance in "kendall", "footrule", "spearman", "hamming", "cayley":
         report(X, peer, distance=distance, unranked="last")
-    report(X, peer, distance="footrule")
+    report(X, peer, distance="footrule", unranked="unknown")
     m = max(int(100 * scale), 5)
     print(f"\nMallows on {10 * m:,} simulated complete rankings of {m}")
     truth = MallowsEstimator.from_parameters(range(m), 0.95, distance="footrule")

@@ -53,14 +53,6 @@ _COPIES_OF_DRAWS = 4
 # The share of draws from which to warn. Among contests, draws are results; among longer
 # ballots, a few that tie everything are spoilt papers.
 _DRAWS_IN_CONTESTS, _DRAWS_IN_BALLOTS = 0.005, 0.2
-
-
-def means_last(unranked: object) -> bool:
-    """Check the meaning given to unranked alternatives."""
-    check_option("unranked", unranked, ("unknown", "last", "hidden"))
-    return unranked == "last"
-
-
 # A fit that saw no gaps reads later ones as unknown, in up to this share of the rows.
 _FEW_GAPS = 0.1
 

@@ -11,7 +11,7 @@ from scipy.special import poch
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end, read_ballots
 from skpref._data._columns import check_same_names, column_names
-from skpref._data._ranks import check_ranks
+from skpref._data._ranks import check_ranks, check_values
 from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
@@ -121,6 +121,7 @@ def read_pair(
     check_same_names(column_names(X), column_names(Y), "X")
     voters = check_weights(sample_weight, len(real))
     ballots, voters = read_ballots(real, voters, unranked)[0].merge(voters)
+    check_values(other, name="Y", last=ballots.last)
     return ballots, voters, Ballots.from_ranks(other, ballots.last)
 
 

@@ -16,7 +16,6 @@ from skpref import (
     goodness_of_fit,
     kemeny_ranking,
 )
-from skpref._data._ballots import Ballots
 from skpref._sampling import _chain
 
 
@@ -24,9 +23,11 @@ def rankings(n, m):
     return np.random.default_rng(0).random((n, m)).argsort() + 1.0
 
 
-@pytest.fixture
-def no_reading(monkeypatch):
-    monkeypatch.setattr(Ballots, "from_ranks", lambda *_: pytest.fail("X was read"))
+def unreadable(m):
+    """Return ranks with a code, which would be refused if they were read."""
+    X = rankings(2, m)
+    X[0, 0] = -99
+    return X
 
 
 @pytest.fixture
@@ -47,9 +48,9 @@ def no_sampling(monkeypatch):
         (MallowsEstimator(distance="ulam"), 3, "distance must be one of 'kendall'"),
     ],
 )
-def test_too_many_alternatives_are_refused_unread(model, m, message, no_reading):
+def test_too_many_alternatives_are_refused_unread(model, m, message):
     with pytest.raises(ValueError, match=message):
-        model.fit(rankings(2, m))
+        model.fit(unreadable(m))
 
 
 @pytest.mark.parametrize(
@@ -62,10 +63,10 @@ def test_too_many_alternatives_are_refused_unread(model, m, message, no_reading)
         (RankingMixture(PlackettLuceEstimator(), 100).fit, 100),
     ],
 )
-def test_work_that_cannot_fit_is_refused_unread(work, m, no_reading, monkeypatch):
+def test_work_that_cannot_fit_is_refused_unread(work, m, monkeypatch):
     monkeypatch.setattr(_memory, "usable_bytes", lambda: 1e9)
     with pytest.raises(MemoryError, match="this process may use 1.00 GB"):
-        work(rankings(2, m))
+        work(unreadable(m))
 
 
 def test_so_are_checks_and_samples(monkeypatch):
