@@ -208,8 +208,8 @@ def plot_effects(
         own = estimator.individual_coef_.to_numpy()
         own = own[:: 1 + (len(own) - 1) // _MAX_DOTS, varies]
         jitter = np.linspace(-_JITTER, _JITTER, len(own))
-        heights = np.flatnonzero(varies) + jitter[:, None]
-        ax.plot(own.ravel(), heights.ravel(), ".", markersize=2.5, alpha=0.35)
+        dot_rows = np.flatnonzero(varies) + jitter[:, None]
+        ax.plot(own.ravel(), dot_rows.ravel(), ".", markersize=2.5, alpha=0.35)
         ax.set_title("Dots are the people's own posterior means", fontsize="medium")
     label = _axis_label("mean coefficient", interval)
     return _interval_rows(ax, table, "coef", label, color="black", zorder=3)

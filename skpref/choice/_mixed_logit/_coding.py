@@ -85,8 +85,8 @@ class Attribute(NamedTuple):
 
     def counts_up(self) -> bool:
         """Tell whether the values are three or more consecutive numbers."""
-        steps = [] if self.is_text else np.diff(self.values)
-        return len(steps) > 1 and all(steps == 1)
+        several = not self.is_text and len(self.values) > 2
+        return several and bool((np.diff(self.values) == 1).all())
 
 
 class Options(NamedTuple):
@@ -267,7 +267,7 @@ def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
         if not flags and not (len(a.values) == size and a.counts_up()):
             described.append(a)
     empty = np.array([a.is_empty() for a in described or attributes])
-    rows = empty.all(axis=0)
+    rows = np.logical_and.reduce(empty)
     telling = len(empty) > 1 and (empty == rows).all(axis=1).any()
     least = min(_NEARLY_ALL * len(tasks.examples), LEAST_TASKS if telling else np.inf)
     products_differ = any(len(a.used(~rows)) > 1 for a in attributes)

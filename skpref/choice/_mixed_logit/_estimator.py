@@ -215,8 +215,8 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         self.classes_ = as_classes(answers.labels)
         self._roles, self._coding, self._answers = map(tuple, (roles, coding, answers))
         if tasks.task and (suspects := coding.possible_codes(attributes)):
-            few = (x[:: 1 + len(x) // _CHECK_DRAWS] for x in self._tastes[:2])
-            fitted = Tastes(*few, self.people_).chances(tasks, options, False)[:, BEST]
+            new, known = (x[:: 1 + len(x) // _CHECK_DRAWS] for x in self._tastes[:2])
+            fitted = Tastes(new, known, people).chances(tasks, options, False)[:, BEST]
             counts = weights * (marks == BEST), weights * fitted
             for feature, attribute in suspects.items():
                 refuse_codes(attribute, self.coef_[feature], *counts)

@@ -1,7 +1,7 @@
 """The posterior: the coefficients that are sampled, and their draws in X's units."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -239,7 +239,7 @@ def _widen_for_panel(sample: Sample, basis: Basis, own: Situations) -> NDArray:
     if r:
         kept = [x[: len(shares)] for _, _, draws in sample.latent for x in draws]
     panel = Panel.of(own, len(shares), basis.matrix)
-    scores = sum(panel.evaluate(x.astype(float), False)[1] for x in kept) / len(kept)
+    scores: Any = sum(panel.evaluate(x.astype(float))[1] / len(kept) for x in kept)
     # The fit leans towards each person by their share of the choices. Undo that.
     scores -= np.outer(shares, scores.sum(axis=0))
     scores /= np.maximum(1 - shares, _ROUNDING)[:, None]

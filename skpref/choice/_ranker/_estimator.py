@@ -247,7 +247,7 @@ class PlackettLuceRanker(ChoiceModel):
         layout.check_units(numbers := layout.read(columns, names))
         ballots = target.read(y, weights)
         # A row that was not offered everything has gaps that are no evidence.
-        full = weights * layout.offered(numbers).all(axis=0)
+        full = weights * ~np.isnan(numbers).any(axis=0)
         if self.unranked == "auto" and not target.last and full.any():
             last = read_ballots(check_ranks(y, "y"), full, "auto", "y")[0].last
             target, ballots = target._replace(last=last), ballots._replace(last=last)

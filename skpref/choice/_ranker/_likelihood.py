@@ -15,7 +15,7 @@ from skpref._validation import listing
 from skpref.choice._logit import Design
 from skpref.choice._model import SAFE_EXPONENT
 from skpref.choice._ranker._table import Layout
-from skpref.choice._stages import Stages, unfold
+from skpref.choice._stages import Stages, block_matrix, unfold
 
 # One pass over this many utilities takes seconds, and a fit makes thousands of passes.
 MAX_CELLS = 200_000_000
@@ -57,18 +57,13 @@ class Features(NamedTuple):
         own, shared = self.split(points)
         out = own.reshape(-1, len(self.own)).dot(self.own).reshape(*own.shape[:2], -1)
         if len(self.shared):
-            out += shared.dot(self._flat).reshape(out.shape)
+            out += np.tensordot(shared, self.shared, 1)
         return out
 
     def pull_back(self, slopes: NDArray) -> NDArray:
         """Apply the transpose of `utilities`."""
         own = (self.own @ slopes.swapaxes(1, 2)).reshape(len(slopes), -1)
-        return np.hstack([own, slopes.reshape(len(slopes), -1) @ self._flat.T])
-
-    @property
-    def _flat(self) -> NDArray:
-        g, m, n = self.shared.shape
-        return self.shared.reshape(g, m * n)
+        return np.hstack([own, np.tensordot(slopes, self.shared, ((1, 2), (1, 2)))])
 
 
 class Voters(NamedTuple):
@@ -88,9 +83,9 @@ class Voters(NamedTuple):
         cls, layout: Layout, numbers: NDArray, ballots: Ballots, weights: NDArray
     ) -> "Voters":
         """Merge equal rows. There is a ballot for each row that has some weight."""
-        kept, offered = np.flatnonzero(weights), layout.offered(numbers)
-        owners = kept.repeat(ballots.lengths)
-        if (wrong := ~offered[ballots.items, owners]).any():
+        owners = (kept := np.flatnonzero(weights)).repeat(ballots.lengths)
+        cells = numbers[layout.varying[:, ballots.items], owners]
+        if (wrong := np.isnan(cells).any(axis=0)).any():
             raise ValueError(
                 f"In rows {listing(np.unique(owners[wrong]))}, y chooses or ranks an "
                 "alternative that NaN in a column of varying says was not offered. "
@@ -137,13 +132,6 @@ class Voters(NamedTuple):
         offered = self.layout.offered(self.numbers).T
         return unfold(self.ballots, self.weights, self.kinds, offered)
 
-    def masks(self) -> tuple[NDArray, NDArray]:
-        """Mark by (alternative, voter) what was offered, and what was ranked."""
-        ballots, n = self.ballots, len(self.weights)
-        ranked = np.zeros((ballots.n_alternatives, n), bool)
-        ranked[ballots.items, np.arange(n).repeat(ballots.lengths)] = True
-        return self.layout.offered(self.numbers), ranked
-
     def predict_gaps(self) -> bool:
         """Tell whether the features predict what voters left out: a score test.
 
@@ -151,16 +139,17 @@ class Voters(NamedTuple):
         If offers differ, the intercepts count as features too.
         """
         (own, shared), weights = Features.of(self.layout, self.numbers), self.weights
-        offered, ranked = self.masks()
+        offered = self.layout.offered(self.numbers)
+        ranked = block_matrix(self.ballots)[0].T > 0
         surprises = ranked - offered * ranked.sum(axis=0) / offered.sum(axis=0)
         own[1:] -= centre(own[1:], weights)[:, None]
         own[0] = not offered.all()
-        shared = shared - centre(shared.swapaxes(1, 2), offered.T)[:, None]
-        shared -= np.average(shared, axis=2, weights=weights)[..., None]
+        shared -= centre(shared.swapaxes(1, 2), offered.T)[:, None]
+        shared -= centre(shared, weights)[..., None]
         terms = np.einsum("gkv,kv->gv", shared, surprises)
         scores = np.r_[((own * weights) @ surprises.T).ravel(), terms @ weights]
         noise = ((own**2 * weights) @ surprises.T**2).ravel(), terms**2 @ weights
-        return bool((scores**2 > _SURE**2 * np.concatenate(noise) + 1e-12).any())
+        return bool((scores**2 > _SURE**2 * np.concatenate(noise)).any())
 
     def standardised(self, labels: NDArray) -> tuple[Features, Blocks, NDArray]:
         """Give the features a mean of 0 and a spread of 1.
@@ -174,8 +163,8 @@ class Voters(NamedTuple):
         x -= (means := centre(x, weights))[:, None]
         own_units = unit_factors(x, weights, layout.own_names)[:, None]
         own[1:] = x * own_units
-        offered, ranked = self.masks()
-        shown = offered & (ranked | ballots.last | (ballots.lengths == 0))
+        shown = block_matrix(ballots)[1].T | (ballots.lengths == 0)
+        shown &= layout.offered(self.numbers)
         shared = pull_in_strays(shared, shown * weights, layout.shared_names)
         shared -= centre(shared.swapaxes(1, 2), shown.T)[:, None]
         counted = shown * weights * ((ballots.lengths > 1) | ballots.last)
@@ -213,14 +202,12 @@ class RankerDesign(Design):
     def __init__(self, features: Features, stages: Stages) -> None:
         voters, self.owners = np.unique(stages.situations.ballots, return_inverse=True)
         self.features = Features(*(x.take(voters, axis=-1) for x in features))
-        n = len(self.owners)
+        n, m = len(self.owners), features.shared.shape[1]
         self.by_voter = sparse.csr_array((np.ones(n), (self.owners, np.arange(n))))
         options, situations = np.nonzero(stages.choices.available)  # type: ignore[arg-type]
         cells = options * len(voters) + self.owners[situations]
-        shape = n, features.shared.shape[1] * len(voters)
-        self.offers = sparse.csr_array(
-            (np.ones(len(cells)), (situations, cells)), shape
-        )
+        entries = np.ones(len(cells)), (situations, cells)
+        self.offers = sparse.csr_array(entries, (n, m * len(voters)))
         self.offered_in = self.offers.T.tocsr()
 
     def utilities(self, points: NDArray) -> NDArray:

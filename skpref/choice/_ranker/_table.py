@@ -116,7 +116,8 @@ class Layout(NamedTuple):
         numbers = np.empty((len(columns), n := len(columns[0])))
         for i, (column, name) in enumerate(zip(columns, names, strict=True)):
             numbers[i] = read_numbers([column], [name], n, _ENCODE, i in self.varying)
-        if len(rows := np.flatnonzero(~self.offered(numbers).any(axis=0))):
+        gaps = np.flatnonzero(np.isnan(numbers).any(axis=0))
+        if len(rows := gaps[~self.offered(numbers[:, gaps]).any(axis=0)]):
             raise ValueError(
                 f"Nothing is on offer in rows {listing(rows)} of X: every alternative "
                 "has NaN in some column of varying. Fill in the cells, or drop the "

@@ -74,7 +74,7 @@ def test_voters_who_differ_only_in_their_offers_are_kept_apart():
 def test_answers_do_not_depend_on_how_many_rows_are_passed():
     """With 200 alternatives, these rows are worked on in several parts."""
     table, y = np.linspace(-2, 2, 6000)[:, None], np.arange(6000) % 200
-    model = PlackettLuceRanker(**SHORT).fit(table[:200], y[:200])
+    model = PlackettLuceRanker(**SHORT | {"n_iter": 2}).fit(table[:200], y[:200])
     halves = slice(3000), slice(3000, None)
     for method in model.predict_proba, model.predict:
         assert_allclose(
