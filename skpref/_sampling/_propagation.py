@@ -126,14 +126,10 @@ class Propagation:
             self._update_cavities(self.precision.weights, prior, 1.0)
         sites, slopes, gradient = self._linearise(root)
         for _ in range(_MAX_ROUNDS):
-            design, dense = self.model.design, self.model.dense
-            self.precision = precision = Precision(
-                design,
-                np.vstack([dense, sites.loadings]),
-                sites.weights,
-                sites.shape_curvature,
-                root,
-                self.partition,
+            dense = np.vstack([self.model.dense, sites.loadings])
+            curvatures = sites.weights, sites.shape_curvature
+            precision = self.precision = Precision(
+                self.model.design, dense, *curvatures, root, self.partition
             )
             step = precision.solve(gradient, _STEP_TOLERANCE, stop)
             length, change = step @ gradient, precision.predictors(step)
@@ -276,7 +272,7 @@ def fit_approximation(
 
 
 class _Search:
-    """Evaluates slopes, each time from the last fit and the last solves."""
+    """Evaluates slopes, each time from the last fit."""
 
     def __init__(self, fit: Propagation, prior: Hyperprior, stop: NDArray) -> None:
         self.fit, self.prior, self.stop = fit, prior, stop
@@ -284,7 +280,6 @@ class _Search:
         n_probes = min(max(_PROBE_WORK // n_rows, _LEAST_PROBES), _MOST_PROBES)
         bits = np.random.default_rng(0).integers(2, size=(n_probes, n_rows), dtype="i1")
         self.signs, self.floor = 2 * bits - 1, np.diag(prior.deviations**-2.0)
-        self.solved: dict[int, NDArray] = {}
 
     def slope(self, logs: NDArray) -> _Slope:
         """Fit at `logs`, and differentiate the log posterior there."""
@@ -297,7 +292,7 @@ class _Search:
         prior = SparseMetric(fit.partition.pattern, fit.partition.prior(root))
         # The derivative of the prior's precision in each log, times the mean.
         pulls = np.array([x.T @ (root @ mean) + root.T @ (x @ mean) for x in nudges])
-        moves = np.array([self._solve(j, pull) for j, pull in enumerate(pulls)])
+        moves = np.array([self._solve(pull) for pull in pulls])
         gradient = (self._traces(root, nudges, prior) - pulls @ mean) / 2
         gradient -= self.floor @ (logs - self.prior.means)
         information = pulls @ (prior.solve(pulls) - moves).T / 2
@@ -375,10 +370,10 @@ class _Search:
             traces -= [2 * np.vdot(x @ columns, rooted) for x in nudges]
         else:
             lost -= precision.metric.covariances()
-            for slot, signs in enumerate(self.signs, len(nudges)):
+            for signs in self.signs:
                 probe = precision.pull_back(np.sqrt(precision.weights) * signs)
                 left = prior.solve(probe)
-                right = self._solve(slot, probe) - precision.metric.solve(probe)
+                right = self._solve(probe) - precision.metric.solve(probe)
                 on_left, on_right = root @ left, root @ right
                 traces += [
                     (x @ left) @ on_right + on_left @ (x @ right) for x in nudges
@@ -387,10 +382,8 @@ class _Search:
         forms = (prior.pattern.forms(lost, rows, SparseRows.of(x)) for x in nudges)
         return traces + [2 * x.sum() for x in forms]
 
-    def _solve(self, slot: int, target: NDArray) -> NDArray:
-        start, solve = self.solved.get(slot), self.fit.precision.solve
-        self.solved[slot] = solve(target, _SOLVE_TOLERANCE, self.stop, start)
-        return self.solved[slot]
+    def _solve(self, target: NDArray) -> NDArray:
+        return self.fit.precision.solve(target, _SOLVE_TOLERANCE, self.stop)
 
     def _floored(self, information: NDArray) -> NDArray:
         """Add the prior's curvature to what is positive in the evidence's."""

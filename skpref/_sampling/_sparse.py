@@ -197,13 +197,7 @@ class Precision:
         out[self.n_sparse :] += self.shape_curvature @ x[self.n_sparse :]
         return out + self._root_t @ (self.root @ x)
 
-    def solve(
-        self,
-        target: NDArray,
-        tolerance: float,
-        stop: NDArray,
-        start: NDArray | None = None,
-    ) -> NDArray:
+    def solve(self, target: NDArray, tolerance: float, stop: NDArray) -> NDArray:
         """Multiply by the covariance, to this relative residual under the metric."""
         metric = self.metric
 
@@ -212,9 +206,9 @@ class Precision:
             return metric.pull_back(self.times(metric.colour(z)))
 
         operator = LinearOperator((self.size, self.size), whitened, dtype=float)
-        guess = None if start is None else metric.whiten(start)
-        target = metric.pull_back(target)
-        z, _ = cg(operator, target, guess, rtol=tolerance, maxiter=_MAX_STEPS)
+        z, _ = cg(
+            operator, metric.pull_back(target), rtol=tolerance, maxiter=_MAX_STEPS
+        )
         return metric.colour(z)
 
     @property

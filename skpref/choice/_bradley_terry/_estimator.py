@@ -33,7 +33,7 @@ from skpref.choice._bradley_terry._outcomes import by_winner, check_outcomes
 from skpref.choice._bradley_terry._reports import ReportsMixin
 from skpref.choice._bradley_terry._table import (
     Coding,
-    Training,
+    Tally,
     read_contests,
     read_training,
 )
@@ -243,12 +243,13 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self._check_sampler_parameters()
         self._require_target(y)
         data = read_training(self, X, y, sample_weight)
-        self._layout, self.players_, self.groups_, self._dated = data.coding
-        labels, _, self._grades, self._shares = data.outcomes
+        coding, outcomes, tally, periods, names = data
+        self._layout, self.players_, self.groups_, self._dated = coding
+        labels, _, self._grades, self._shares = outcomes
         self.classes_ = as_classes(labels)
-        fixed = read_drift(self.drift, data.periods is not None, self._dated)
+        fixed = read_drift(self.drift, self.time is not None, self._dated)
         fixed |= {} if scale is None else {"prior_scale": scale}
-        model, means = self._structure(data)
+        model, means = self._structure(tally, periods, names)
         self._record_keys, self._records = model.tally.records()
         if not self._infer(model, self._starting_scales(model, fixed), means):
             warn(
@@ -355,9 +356,10 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         return self.classes_[(rng.random((len(bounds), 1)) >= bounds).sum(axis=1)]
 
-    def _structure(self, data: Training) -> tuple[Structure, NDArray]:
+    def _structure(
+        self, tally: Tally, periods: Any, names: NDArray
+    ) -> tuple[Structure, NDArray]:
         """Return the model in standardised covariates, and the means that they lost."""
-        _, _, tally, periods, names = data
         # With an advantage, the prior is on the advantage at the mean covariates.
         x, totals = tally.contests.covariates, tally.totals
         means = centre(x, totals) if self.advantage else np.zeros(len(x))
@@ -406,25 +408,19 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
             if not model.is_static:
                 model, approximation = run_task(_inference.approximate, model, scales)
             arguments = model, scales, approximation, self._sample
-            estimate, sample = _inference.by_chain(*arguments)
-            rng = np.random.default_rng([sample.seed, 1])
-            self._store(model, Strengths.of(model, estimate, rng), means)
+            strengths, sample = _inference.by_chain(*arguments)
+            self._store(model, strengths, means)
             # Independent proposals are chosen only where they are known to work.
-            in_doubt = (
-                auto and n_draws >= _ENOUGH_DRAWS and sample.chain.proposal == "hmc"
-            )
-            if not in_doubt or has_converged(*self._draws.diagnose()):
+            doubt = auto and n_draws >= _ENOUGH_DRAWS and sample.chain.proposal == "hmc"
+            if not doubt or has_converged(*self._draws.diagnose()):
                 self.inference_ = "mcmc"
                 self._conclude(sample, self.posterior_)
                 return approximation is None or approximation.settled
         if approximation is None:
             model, approximation = run_task(_inference.approximate, model, scales)
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        shape = self.n_chains, self.n_iter
-        estimate = run_task(
-            _inference.by_approximation, model, scales, approximation, shape, rng
-        )
-        self._store(model, Strengths.of(model, estimate, rng), means)
+        request = model, scales, approximation, (self.n_chains, self.n_iter), rng
+        self._store(model, run_task(_inference.by_approximation, *request), means)
         self.inference_ = "laplace"
         self._report_no_chain()
         return approximation.settled
@@ -439,9 +435,9 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self._cells = None if cells is None else cells._asdict()
         if self.advantage and len(means):
             draws["advantage"] -= draws["coef"] @ means
+        chains = self.n_chains, -1
         self.posterior_ = {
-            name: x.reshape(self.n_chains, -1, *x.shape[1:])
-            for name, x in draws.items()
+            k: x.reshape(*chains, *x.shape[1:]) for k, x in draws.items()
         }
 
     def _chances(self, X: Any) -> NDArray:

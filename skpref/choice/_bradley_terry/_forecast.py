@@ -23,20 +23,6 @@ from skpref.choice._model import blocks
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-class Estimate(NamedTuple):
-    """The posterior: the `mean` of all parameters, and their centred `covariance`.
-
-    `draws` has a row for each draw of the reported parameters. `scales` has the draws
-    of each scale that varies, and `best` the value of every one.
-    """
-
-    mean: NDArray
-    covariance: Covariance | None
-    draws: NDArray
-    scales: dict[str, NDArray]
-    best: dict[str, float]
-
-
 class Cells(NamedTuple):
     """Moments of the deviations in groups, by the key ``player * n_groups + group``.
 
@@ -78,17 +64,6 @@ class Cells(NamedTuple):
         return np.where(known, places, -1)
 
 
-class Belief(NamedTuple):
-    """Strengths as a row of `draws` each, plus normal noise with these `variances`.
-
-    Those `in_group` also share their group's shift.
-    """
-
-    draws: NDArray
-    variances: NDArray
-    in_group: NDArray
-
-
 class Strengths(NamedTuple):
     """The pooled `draws` by name, all `scales`, and moments for times and groups."""
 
@@ -98,9 +73,19 @@ class Strengths(NamedTuple):
     cells: Cells | None
 
     @classmethod
-    def of(cls, model: Structure, estimate: Estimate, rng: Generator) -> "Strengths":
-        """Name the draws, with strengths at the last date and of mean zero."""
-        mean, covariance, draws, varying, scales = estimate
+    def of(
+        cls,
+        model: Structure,
+        mean: NDArray,
+        covariance: Covariance | None,
+        draws: NDArray,
+        scales: dict[str, float],
+        rng: Generator,
+    ) -> "Strengths":
+        """Name draws of the reported parameters, with strengths at the last date.
+
+        `mean` is that of all parameters, and `covariance` theirs once centred.
+        """
         layout, line, n = model.blocks, model.timeline, model.n_players
         named, first = {}, draws.shape[1] - layout.size
         for name, block in list(layout.blocks.items())[2:]:
@@ -125,11 +110,11 @@ class Strengths(NamedTuple):
             rests -= shifts[:, None]
             origin = -float(shifts.mean())
             history = History.of(
-                line, layout, mean, covariance, rests, origin, scales["drift_time"]
+                line, layout, mean, covariance, rests, origin, drift[1]
             )
         if model.n_groups and covariance is not None:
             cells = Cells.of(model, mean, covariance)
-        return cls({"strengths": strengths} | named | varying, scales, history, cells)
+        return cls({"strengths": strengths} | named, scales, history, cells)
 
     @property
     def effects(self) -> NDArray:
@@ -138,11 +123,12 @@ class Strengths(NamedTuple):
 
     def believe(
         self, players: NDArray, times: NDArray, n_past: NDArray, groups: NDArray | None
-    ) -> Belief:
+    ) -> tuple[NDArray, NDArray, NDArray]:
         """Describe players at `times`, after `n_past` periods, in `groups` or overall.
 
-        A group of -1 is a new one. An absent player has the strength 0, and a stranger
-        gets the prior's mean, but not its variance.
+        Returns a row of draws for each, the variance of further normal noise, and
+        whether they share their group's shift. A group of -1 is a new one. An absent
+        player has the strength 0, and a stranger the prior's mean but not its variance.
         """
         known = players >= 0
         draws = self.draws["strengths"].T[players.clip(0)] * known[:, None]
@@ -152,8 +138,8 @@ class Strengths(NamedTuple):
         if self.cells is not None and groups is not None:
             cells = self.cells.find(players, groups)
             in_group = cells >= 0
-            variances += self.scales["group_scale"] ** 2 * (
-                ~in_group & (players != ABSENT)
+            variances[~in_group & (players != ABSENT)] += (
+                self.scales["group_scale"] ** 2
             )
             # A deviation is regressed on the overall strength; the rest is independent.
             cells, own, noise = cells[in_group], draws[in_group], variances[in_group]
@@ -170,7 +156,7 @@ class Strengths(NamedTuple):
             rest = (self.cells.variances[cells] - slopes * covariances).clip(0)
             rest *= _uncentring(self.cells.sizes[groups[in_group]])
             variances[in_group] = noise * (1 + slopes) ** 2 + rest
-        return Belief(draws, variances, in_group)
+        return draws, variances, in_group
 
     def shift_variances(self, groups: NDArray) -> NDArray:
         """Return the variance of the shift of all who played in each group."""
@@ -188,12 +174,13 @@ class Strengths(NamedTuple):
             times[0] = history.timeline.ends[-1] if time is None else time
             n_past = history.timeline.n_begun(times)
         groups = None if group is None else np.full(n, group)
-        belief = self.believe(np.arange(n), times.repeat(n), n_past.repeat(n), groups)
+        where = np.arange(n), times.repeat(n), n_past.repeat(n), groups
+        rows, variances, in_group = self.believe(*where)
         z = balanced_normals(len(draws), n + 1, np.random.default_rng(0))
-        noise = z[:, 1:] * np.sqrt(belief.variances)
+        noise = z[:, 1:] * np.sqrt(variances)
         if groups is not None:
-            noise += z[:, :1] * np.sqrt(self.shift_variances(groups)) * belief.in_group
-        out = belief.draws.T + noise
+            noise += z[:, :1] * np.sqrt(self.shift_variances(groups)) * in_group
+        out = rows.T + noise
         return out - out.mean(axis=1, keepdims=True) + out.mean()
 
     def _move(
@@ -230,19 +217,6 @@ def _uncentring(n: NDArray | int) -> NDArray:
     return n / np.maximum(n - 1, 1)
 
 
-class Edges(NamedTuple):
-    """A row for each contest: `draws` of its edge, and `variances` of further noise.
-
-    With time, a forecast's edge is corrected by a sum of the `terms`: the difference in
-    strength, the differences in standing, and those again as far as they have gone
-    stale. They are 0 for a date within the training data.
-    """
-
-    draws: NDArray
-    variances: NDArray
-    terms: NDArray
-
-
 def forecast(
     strengths: Strengths, odds: Odds, corrections: NDArray, contests: Contests
 ) -> NDArray:
@@ -256,16 +230,20 @@ def forecast(
         edges += (terms @ corrections)[:, None]
         if variances.any():
             shifts = np.sqrt(variances) * errors
-            out[rows] = (
-                odds.chances(edges + shifts) + odds.chances(edges - shifts)
-            ) / 2
+            out[rows] = odds.chances(edges + shifts) + odds.chances(edges - shifts)
+            out[rows] /= 2
         else:
             out[rows] = odds.chances(edges)
     return out
 
 
-def edges_of(strengths: Strengths, contests: Contests) -> Edges:
-    """Describe the first side's edge in each contest."""
+def edges_of(strengths: Strengths, contests: Contests) -> tuple[NDArray, ...]:
+    """Return, by contest, draws of its edge, the variance of further noise, and terms.
+
+    With time, a forecast's edge is corrected by a sum of the terms: the difference in
+    strength, the differences in standing, and those again as far as they have gone
+    stale. They are 0 for a date within the training data.
+    """
     (lineups, covariates, times, groups), draws = contests, strengths.draws
     line = None if strengths.history is None else strengths.history.timeline
     n_past, (n_draws, n) = np.zeros(len(times), np.int64), draws["strengths"].shape
@@ -276,10 +254,10 @@ def edges_of(strengths: Strengths, contests: Contests) -> Edges:
     variances, members = np.zeros((2, len(times)))
     for add, side in zip((np.add, np.subtract), lineups, strict=True):
         for players in side:
-            belief = strengths.believe(players, times, n_past, groups)
-            add(edges, belief.draws, out=edges)
-            add(members, belief.in_group, out=members)
-            variances += belief.variances
+            rows, noise, in_group = strengths.believe(players, times, n_past, groups)
+            add(edges, rows, out=edges)
+            add(members, in_group, out=members)
+            variances += noise
             if line is not None:
                 own = line.standing(players, times, n_past) * (players != ABSENT)
                 add(standing, own, out=standing)
@@ -289,9 +267,8 @@ def edges_of(strengths: Strengths, contests: Contests) -> Edges:
     if line is not None:
         ahead = times - line.ends[-1]
         stale = -np.expm1(-ahead.clip(0) / line.memory)
-        terms = (
-            np.vstack([edges.mean(axis=1), standing, standing * stale]) * (ahead > 0)
-        ).T
+        terms = np.vstack([edges.mean(axis=1), standing, standing * stale]).T
+        terms[ahead <= 0] = 0
     edges += draws.get("advantage", 0)
     if "coef" in draws:
         edges += covariates.T.dot(draws["coef"].T)
@@ -301,4 +278,4 @@ def edges_of(strengths: Strengths, contests: Contests) -> Edges:
     if (unknown := first + second + (first - second) ** 2 / n).any():
         scale = draws.get("prior_scale", strengths.scales["prior_scale"])
         variances = variances + unknown[:, None] * scale**2
-    return Edges(edges, variances, terms)
+    return edges, variances, terms

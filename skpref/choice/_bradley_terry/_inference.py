@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
@@ -37,10 +37,10 @@ from skpref._sampling._propagation import (
     fit_approximation,
 )
 from skpref._sampling._sparse import Covariance, SparseMetric
-from skpref.choice._bradley_terry._forecast import Estimate, Strengths, edges_of
+from skpref.choice._bradley_terry._forecast import Strengths, edges_of
 from skpref.choice._bradley_terry._model import Structure
 from skpref.choice._bradley_terry._outcomes import Odds, by_winner
-from skpref.choice._bradley_terry._table import STRANGER, Tally
+from skpref.choice._bradley_terry._table import ABSENT, STRANGER, Tally
 
 # A chain takes seconds up to this many parameters, and (contest, grade) pairs.
 _QUICK_SIZE, _QUICK_CELLS = 250, 20_000
@@ -172,9 +172,7 @@ def _learn(model: Structure, scales: Scales, stop: NDArray) -> Approximation:
     names, priors = list(scales.starts), model.hyperpriors()
     means, deviations = np.reshape([priors[name] for name in names], (-1, 2)).T
     refitted = [names.index("group_scale")] if model.n_groups else []
-    prior = Hyperprior(
-        lambda logs: model.root(scales.at(logs)), means, deviations, refitted
-    )
+    prior = Hyperprior(lambda x: model.root(scales.at(x)), means, deviations, refitted)
     logs = np.log(list(scales.starts.values()))
     return fit_approximation(model.latent_model(), prior, model.start(), logs, stop)
 
@@ -186,22 +184,21 @@ def by_approximation(
     shape: tuple[int, int],
     rng: Generator,
     stop: NDArray,
-) -> Estimate:
+) -> Strengths:
     """Draw as many as chains of this `shape` would, or fewer if memory forbids."""
     (n_chains, n_iter), n, best = shape, model.n_players, scales.at(approximation.logs)
     affordable = max(_MAX_STRENGTHS // n, _LEAST_DRAWS)
-    n_draws, which = (
-        n_chains * min(n_iter, -(-affordable // n_chains)),
-        model.reported(),
-    )
+    n_draws = n_chains * min(n_iter, math.ceil(affordable / n_chains))
+    which = model.reported()
     centre = partial(model.centre, reversion=best.get("drift_time", 1.0))
     # Players' draws are centred once more, which this makes up for.
     widening = np.where(which < model.signs.shape[1], (1 - 1 / max(n, 2)) ** -0.5, 1)
     draws, logs, covariance = approximation.draw(
         which, n_draws, centre, model.kept(), widening, rng, stop
     )
-    varying = dict(zip(scales.starts, np.exp(logs.T), strict=True))
-    return Estimate(approximation.fit.mean, covariance, draws, varying, best)
+    out = Strengths.of(model, approximation.fit.mean, covariance, draws, best, rng)
+    out.draws.update(zip(scales.starts, np.exp(logs.T), strict=True))
+    return out
 
 
 def by_chain(
@@ -209,18 +206,15 @@ def by_chain(
     scales: Scales,
     approximation: Approximation | None,
     sample_with: Callable[..., Sample],
-) -> tuple[Estimate, Sample]:
+) -> tuple[Strengths, Sample]:
     """Sample the posterior, with the scale that matters most if that can be done.
 
     Any other scales stay as in `approximation`, which a static model does not need.
     """
     size, line, where = model.blocks.size, model.timeline, model.scaled()
-    best = (
-        scales.fixed | scales.starts
-        if approximation is None
-        else scales.at(approximation.logs)
-    )
-    start = model.start() if approximation is None else approximation.fit.mean.copy()
+    best, start = scales.fixed | scales.starts, model.start()
+    if approximation is not None:
+        best, start = scales.at(approximation.logs), approximation.fit.mean.copy()
     # The chain samples a scale only with a dense or a diagonal metric.
     in_blocks = size > _metric.MAX_DENSE and not model.is_static
     if in_blocks and line is None:
@@ -238,9 +232,7 @@ def by_chain(
             structure = (root.T @ root).tocsr()
             factors["drift_scale"] = Factor(drift, best["drift_scale"], None, structure)
         else:  # The chain moves the drift's innovations, which are independent.
-            from_steps = linalg.solve_triangular(
-                root.toarray(), np.eye(drift.stop), lower=True
-            )
+            from_steps = np.tril(np.linalg.inv(root.toarray()))
             moved = signs[:, drift] @ sparse.csr_array(from_steps)
             signs = sparse.hstack([moved, signs[:, drift.stop :]], format="csr")
             start[drift] = root @ start[drift]
@@ -265,7 +257,10 @@ def by_chain(
         draws = mean[which] + columns[which].T
         columns /= np.sqrt(len(draws))
         covariance = Covariance(columns)
-    return Estimate(mean, covariance, draws, varying, best), sample
+    rng = np.random.default_rng([sample.seed, 1])
+    out = Strengths.of(model, mean, covariance, draws, best, rng)
+    out.draws.update(varying)
+    return out, sample
 
 
 def _given(metric: SparseMetric, *_: object) -> SparseMetric:
@@ -273,7 +268,7 @@ def _given(metric: SparseMetric, *_: object) -> SparseMetric:
 
 
 def corrections(model: Structure, strengths: Strengths, stop: NDArray) -> NDArray:
-    """Return the coefficients of the `Edges.terms` that would have forecast best."""
+    """Return the coefficients of `edges_of`'s terms that would have forecast best."""
     odds = Odds.of(model.tally.grades, strengths.draws).averaged()
     sizes = _EFFECT_DEVIATION * np.sqrt((strengths.effects**2).mean(axis=0))
     deviations = np.r_[_SLOPE_DEVIATION, sizes, sizes]
@@ -326,13 +321,9 @@ def _replay(
     past = np.flatnonzero(contests.times < first)
     ahead = np.flatnonzero((contests.times >= first) & (contests.times < end))
     ahead = ahead[:: 1 + len(ahead) // _MAX_SCORED]
-    players, groups = (
-        _renumbering(x[..., past], x.max() + 1)
-        for x in (contests.lineups, contests.groups)
-    )
-    lineups = np.where(
-        contests.lineups < 0, contests.lineups, players[contests.lineups]
-    )
+    players = _renumbering(contests.lineups[..., past], model.n_players)
+    groups = _renumbering(contests.groups[past], max(model.n_groups, 1))
+    lineups = np.where(contests.lineups == ABSENT, ABSENT, players[contests.lineups])
     contests = contests._replace(lineups=lineups, groups=groups[contests.groups])
     earlier = Structure(
         Tally(contests.select(past), counts[past], grades),
@@ -364,4 +355,4 @@ def _rough_fit(model: Structure, scales: dict[str, float], stop: NDArray) -> Str
     no_columns = np.empty((model.blocks.size, 0))
     covariance = Covariance(no_columns, metric.pattern, metric.covariances())
     draws = fit.mean[which] + covariance.draw_within(which, _N_DRAWS, rng)
-    return Strengths.of(model, Estimate(fit.mean, covariance, draws, {}, scales), rng)
+    return Strengths.of(model, fit.mean, covariance, draws, scales, rng)

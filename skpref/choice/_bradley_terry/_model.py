@@ -186,7 +186,7 @@ class Structure:
         blocks = (np.r_[knots, x, :n] for x in (cells, joint))
         shapes = shape_members(grades) @ counts.sum(axis=0)
         halves = grades[grades >= 0] / 2
-        match = partial(_sites, totals, counts @ grades / 2, halves, shapes)
+        match = partial(_sites, (totals, counts @ grades / 2, halves, shapes))
         return LatentModel(self.signs, self.dense, match, grades.max(), *blocks)
 
     def centre(self, deviations: NDArray, reversion: float) -> NDArray:
@@ -334,20 +334,14 @@ class DuelDesign(ContestDesign):
 
 
 def _sites(
-    totals: NDArray,
-    sums: NDArray,
-    halves: NDArray,
-    counts: NDArray,
-    means: NDArray,
-    variances: NDArray,
-    guesses: NDArray,
-    shapes: NDArray,
+    data: tuple, means: NDArray, variances: NDArray, guesses: NDArray, shapes: NDArray
 ) -> Sites:
     """Return the sites for cavities with these `means` and `variances`.
 
-    The data are each contest's weight and sum of half grades, half of each size of
+    The `data` are each contest's weight and sum of half grades, half of each size of
     grade, and how often each shape occurred.
     """
+    totals, sums, halves, counts = data
     out, shares = np.empty((3, len(means))), np.empty((2, len(shapes), len(means)))
     logs = np.r_[0, shapes]
     _match(totals, sums, halves, logs, means, variances, guesses, out, shares)

@@ -131,18 +131,14 @@ class Coding(NamedTuple):
     dated: bool
 
 
-class Training(NamedTuple):
-    """The training data, whose times are `periods` with these first and last times."""
+def read_training(
+    estimator: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[Coding, Outcomes, Tally, tuple[NDArray, NDArray] | None, NDArray]:
+    """Check, number and merge the arguments of `fit`.
 
-    coding: Coding
-    outcomes: Outcomes
-    tally: Tally
-    periods: tuple[NDArray, NDArray] | None
-    covariate_names: NDArray
-
-
-def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training:
-    """Check, number and merge the arguments of `fit`."""
+    The tally's times are periods. After it come their first and last times, if there
+    are any, and the covariates' names.
+    """
     columns, names = read_table(estimator, X, True, min_columns=2)
     layout = _find_layout(estimator, names)
     labels = _read_names(columns, names, layout)
@@ -186,7 +182,7 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Trainin
         x = pull_in_strays(contests.covariates, tally.totals, names, of_rows)
         tally = tally._replace(contests=contests._replace(covariates=x))
     _warn_about_islands(contests, players)
-    return Training(coding, outcomes, tally, periods, names)
+    return coding, outcomes, tally, periods, names
 
 
 def read_contests(estimator: Any, X: Any, coding: Coding) -> Contests:
