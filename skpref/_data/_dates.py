@@ -110,16 +110,12 @@ def read_drift(drift: Any, timed: bool, dated: bool) -> dict[str, float]:
     if not isinstance(pair[0], str):
         scale = check_real("drift", pair[0], 0, _LARGEST_DRIFT)
         fixed["drift_scale"] = max(scale, _LEAST_DRIFT)
-    if not isinstance(pair[1], str) and timed:
-        fixed["drift_time"] = _read_duration("drift's time to revert", pair[1], dated)
+    if not isinstance(time := pair[1], str) and timed:
+        name = "drift's time to revert"
+        if dated and isinstance(time, timedelta | np.timedelta64):
+            time = pd.Timedelta(time) / pd.Timedelta(days=1)
+        elif isinstance(time, np.timedelta64) or not isinstance(time, Real):
+            kind = "a number of days or a Timedelta" if dated else "a number, like time"
+            raise TypeError(f"{name} must be {kind}; got {time!r}.")
+        fixed["drift_time"] = check_real(name, time, 0, np.inf, ends="()")
     return fixed if timed else {}
-
-
-def _read_duration(name: str, value: Any, dated: bool) -> float:
-    """Return a positive duration in the units of the times."""
-    if dated and isinstance(value, timedelta | np.timedelta64):
-        value = pd.Timedelta(value) / pd.Timedelta(days=1)
-    elif isinstance(value, np.timedelta64) or not isinstance(value, Real):
-        kind = "a number of days or a Timedelta" if dated else "a number, as time is"
-        raise TypeError(f"{name} must be {kind}; got {value!r}.")
-    return check_real(name, value, 0, np.inf, ends="()")

@@ -47,19 +47,6 @@ def periods_of(times: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return (opens.cumsum() - 1)[places], distinct[opens], distinct[np.roll(opens, -1)]
 
 
-class Neighbours(NamedTuple):
-    """The knots before and after some times, or -1, and their weights in the drift.
-
-    The rest of the drift is independent, with `unexplained` times its whole variance.
-    """
-
-    before: NDArray
-    after: NDArray
-    on_before: NDArray
-    on_after: NDArray
-    unexplained: NDArray
-
-
 class Timeline(NamedTuple):
     """Periods, which last from `starts` to `ends`, and knots by player and period.
 
@@ -140,11 +127,9 @@ class Timeline(NamedTuple):
     def around(self, players: NDArray, n_past: NDArray) -> tuple[NDArray, NDArray]:
         """Return the last knot in the first `n_past` periods and the next, or -1."""
         after = self.keys.searchsorted(players * len(self.ends) + n_past)
-        before, after = (
-            np.where(self.keys[k % len(self.keys)] // len(self.ends) == players, k, -1)
-            for k in (after - 1, after)
-        )
-        after[after == len(self.keys)] = -1
+        knots = np.array([after - 1, after])
+        own = self.keys.take(knots, mode="clip") // len(self.ends) == players
+        before, after = np.where(own & (knots < len(self.keys)), knots, -1)
         return before, after
 
     def standing(self, players: NDArray, times: NDArray, n_past: NDArray) -> NDArray:
@@ -161,19 +146,20 @@ class Timeline(NamedTuple):
 
     def neighbours(
         self, players: NDArray, times: NDArray, n_past: NDArray, reversion: float
-    ) -> Neighbours:
-        """Say how the drift at some times follows from that at the knots."""
+    ) -> tuple[NDArray, ...]:
+        """Return the knots before and after some times, or -1, and their two weights.
+
+        The rest of the drift is independent. Last comes its share of the variance.
+        """
         before, after = self.around(players, n_past)
         since, until = times - self._times(before), self._times(after) - times
-        a, b = (
-            np.exp(-gaps.clip(0) / reversion) * (knots >= 0)
-            for gaps, knots in [(since, before), (until, after)]
-        )
+        a = np.exp(-since.clip(0) / reversion) * (before >= 0)
+        b = np.exp(-until.clip(0) / reversion) * (after >= 0)
         free = np.maximum(1 - (a * b) ** 2, np.finfo(float).tiny)
         on_before, on_after = a * (1 - b**2) / free, b * (1 - a**2) / free
         on_before[a * b == 1] = 1
         rest = (1 - a**2) * (1 - b**2) / free
-        return Neighbours(before, after, on_before, on_after, rest)
+        return before, after, on_before, on_after, rest
 
     def root(self, reversion: float, deviations: NDArray) -> sparse.csr_array:
         """Return the matrix that turns draws from the prior into standard normals.
@@ -182,10 +168,8 @@ class Timeline(NamedTuple):
         """
         size, gaps = len(deviations), np.maximum(self.gaps / reversion, _LEAST_GAP)
         gaps = np.r_[gaps, np.full(size - len(gaps), np.inf)]
-        scales, follows = (
-            1 / (deviations * np.sqrt(-np.expm1(-2 * gaps))),
-            gaps < np.inf,
-        )
+        scales = 1 / (deviations * np.sqrt(-np.expm1(-2 * gaps)))
+        follows = gaps < np.inf
         stored = np.c_[follows, np.ones(size, bool)]
         values = np.c_[-np.exp(-gaps) * scales, scales][stored]
         columns = (np.arange(size)[:, None] - [1, 0])[stored]
@@ -208,10 +192,10 @@ class Timeline(NamedTuple):
         n_draws, n = levels.shape
         end = np.arange(n), np.full(n, self.ends[-1]), np.full(n, len(self.ends))
         rests = levels + effects @ self.standing(*end)
-        near = self.neighbours(*end, reversion)
+        _, _, kept, _, unexplained = self.neighbours(*end, reversion)
         strengths = balanced_normals(n_draws, n, rng)
-        strengths *= scale * np.sqrt(near.unexplained)
-        strengths += rests + near.on_before * drifts
+        strengths *= scale * np.sqrt(unexplained)
+        strengths += rests + kept * drifts
         return strengths, rests
 
     def total_drift(self, drifts: NDArray, reversion: float) -> NDArray:
@@ -263,8 +247,8 @@ class History(NamedTuple):
         each = sparse.eye_array(blocks.size, format="csr")
         levels, knots = each[blocks["levels"]], np.arange(len(line.keys))
         effects = each[blocks["newcomer"].start : blocks["absence"].stop]
-        own = levels[line.players]
-        strengths = own + each[knots] + sparse.csr_array(_after(line).T) @ effects
+        own, standing = levels[line.players], sparse.csr_array(_after(line, knots).T)
+        strengths = own + each[knots] + standing @ effects
         others = strengths, own, strengths[np.roll(knots, -1)]
         return cls(
             line,
@@ -286,11 +270,6 @@ class History(NamedTuple):
         """Return plain arrays and builtins, for a pickle."""
         return self._asdict() | {"timeline": self.timeline._asdict()}
 
-    def at_knots(self, effects: NDArray) -> tuple[NDArray, NDArray]:
-        """Return the mean and variance after each knot, given draws of `effects`."""
-        means = self.levels[self.timeline.players] + self.drifts
-        return means + effects.mean(axis=0) @ _after(self.timeline), self.moments[0]
-
     def past(
         self, players: NDArray, times: NDArray, n_past: NDArray, effects: NDArray
     ) -> tuple[NDArray, NDArray, NDArray]:
@@ -299,22 +278,19 @@ class History(NamedTuple):
         Third comes the share of the drift's variance that the knots leave unexplained.
         """
         line, (variances, with_level, with_next) = self.timeline, self.moments
-        i, j, a, b, unexplained = line.neighbours(
-            players, times, n_past, self.reversion
-        )
-        standing, rest = line.standing(players, times, n_past), 1 - a - b
+        where = players, times, n_past
+        i, j, a, b, unexplained = line.neighbours(*where, self.reversion)
+        standing, rest = line.standing(*where), 1 - a - b
         means = self.levels[players] + a * self.drifts[i] + b * self.drifts[j]
         totals = rest**2 * self.level_variances[players] + 2 * a * b * with_next[i]
-        for weight, knots in (a, i), (b, j):
-            totals += weight * (
-                weight * variances[knots] + 2 * rest * with_level[knots]
-            )
+        for share, knots in (a, i), (b, j):
+            totals += share * (share * variances[knots] + 2 * rest * with_level[knots])
         beyond = standing - a * _after(line, i) - b * _after(line, j)
         totals += (np.cov(effects.T, bias=True) @ beyond * beyond).sum(axis=0)
         return means + effects.mean(axis=0) @ standing, totals.clip(0), unexplained
 
 
-def _after(line: Timeline, knots: NDArray | slice = slice(None)) -> NDArray:
+def _after(line: Timeline, knots: NDArray) -> NDArray:
     """Return the standing of players just after some of their knots."""
     players, periods = np.divmod(line.keys[knots], len(line.ends))
     return line.standing(players, line.ends[periods], periods + 1)

@@ -30,7 +30,6 @@ from skpref._sampling._sparse import (
     Partition,
     Precision,
     SparseMetric,
-    SparseRows,
     balanced_normals,
 )
 
@@ -43,15 +42,11 @@ _STEP_TOLERANCE = 0.05
 _SAFE_STEP, _MAX_HALVINGS, _OVERSHOOT = 1.0, 12, -0.3
 _LEAST_VARIANCE, _LEAST_DAMPING = 1e-8, 0.25
 
-# The search for the scales ends likewise, in standard errors.
-_SEARCH_TOLERANCE, _MAX_STEPS = 0.25, 40
+# The search for the scales ends likewise; at the lower limit, even on a long step.
+_CLOSE, _VERY_CLOSE, _MAX_STEPS = 0.25, 0.01, 40
 # The most that a logarithm may change: in any step, in the last, and in one whose
 # secant is used, since longer steps say little of the curvature at their end.
 _LONGEST_STEP, _LONGEST_LAST, _LONGEST_SECANT = 1.0, 0.1, 0.7
-# A last step that changes no logarithm by this much is not worth another fit.
-_NEGLIGIBLE = 0.02
-# The true curvature is taken to be at least this share of the average information.
-_LEAST_SHARE = 0.01
 # The steps of finite differences: of the prior's root, and of a whole refit.
 _SMALL_STEP, _REFIT_STEP = 1e-6, 0.2
 # The number of random vectors is this over the number of rows, within these limits.
@@ -101,17 +96,12 @@ class Propagation:
 
     precision: Precision
 
-    def __init__(
-        self, model: LatentModel, start: NDArray, root: sparse.csr_array
-    ) -> None:
-        self.model, self.mean, self.settled = model, start, False
-        self.partition = self.cavity_partition = Partition.of(
-            model.design, model.blocks, root
-        )
-        if not np.array_equal(model.blocks, model.cavity_blocks):
-            self.cavity_partition = Partition.of(
-                model.design, model.cavity_blocks, root
-            )
+    def __init__(self, model: LatentModel, root: sparse.csr_array) -> None:
+        self.model, self.mean, self.settled = model, np.zeros(root.shape[0]), False
+        design, *_, blocks, cavity_blocks = model
+        self.partition = self.cavity_partition = Partition.of(design, blocks, root)
+        if not np.array_equal(blocks, cavity_blocks):
+            self.cavity_partition = Partition.of(design, cavity_blocks, root)
         # Each site's slope at the mean, and each part's share of its cavity's variance.
         self.slopes = np.zeros(model.design.shape[0])
         self.shares = np.zeros(len(self.cavity_partition.owners))
@@ -143,9 +133,7 @@ class Propagation:
                 return
             self._update_cavities(sites.weights, prior, damping)
             shapes = step[len(step) - len(sites.gradient) :]
-            reach = max(
-                self.model.steepness * abs(change).max(), abs(shapes).max(initial=0)
-            )
+            reach = abs(np.r_[self.model.steepness * change, shapes]).max()
             for share in damping * 0.5 ** np.arange(_MAX_HALVINGS):
                 self.mean, self.slopes = mean + share * step, old_slopes + share * turn
                 sites, slopes, gradient = self._linearise(root)
@@ -163,9 +151,8 @@ class Propagation:
         sites = match(means, variances, predictors, shapes)
         pulls = sites.weights * (sites.centres - predictors)
         slopes = sites.slopes + pulls
-        gradient = np.r_[
-            design.T @ slopes, dense @ slopes, sites.gradient + sites.loadings @ pulls
-        ]
+        in_shapes = sites.gradient + sites.loadings @ pulls
+        gradient = np.r_[design.T @ slopes, dense @ slopes, in_shapes]
         return sites, slopes, gradient - root.T @ (root @ self.mean)
 
     def _cavities(self) -> NDArray:
@@ -247,15 +234,15 @@ class _Slope(NamedTuple):
 
 
 def fit_approximation(
-    model: LatentModel, prior: Hyperprior, start: NDArray, logs: NDArray, stop: NDArray
+    model: LatentModel, prior: Hyperprior, logs: NDArray, stop: NDArray
 ) -> Approximation:
-    """Fit `model` from the parameters `start`, and its prior from `logs`."""
-    search = _Search(Propagation(model, start, prior.root(logs)), prior, stop)
-    fit = search.fit
+    """Fit `model`, and its prior from the start `logs`."""
+    fit = Propagation(model, prior.root(logs))
     if not len(logs):
         fit.settle(prior.root(logs), stop)
-        none = np.empty((len(start), 0))
+        none = np.empty((len(fit.mean), 0))
         return Approximation(fit, logs, np.empty((0, 0)), none, fit.settled)
+    search = _Search(fit, prior, stop)
     logs, slope, rest = search.climb(logs, search.slope(logs), None)
     if prior.refitted:
         slope = search.measured(logs, slope)
@@ -263,7 +250,7 @@ def fit_approximation(
         if abs(moved - logs).max() > _REFIT_STEP:
             slope = search.measured(moved, last)
         logs = moved
-    if rest is not None and abs(rest).max() > _NEGLIGIBLE:
+    if rest is not None:
         logs = logs + rest
         fit.settle(prior.root(logs), stop)
     root = np.linalg.cholesky(np.linalg.inv(slope.curvature))
@@ -292,7 +279,8 @@ class _Search:
         prior = SparseMetric(fit.partition.pattern, fit.partition.prior(root))
         # The derivative of the prior's precision in each log, times the mean.
         pulls = np.array([x.T @ (root @ mean) + root.T @ (x @ mean) for x in nudges])
-        moves = np.array([self._solve(pull) for pull in pulls])
+        solve = fit.precision.solve
+        moves = np.array([solve(pull, _SOLVE_TOLERANCE, self.stop) for pull in pulls])
         gradient = (self._traces(root, nudges, prior) - pulls @ mean) / 2
         gradient -= self.floor @ (logs - self.prior.means)
         information = pulls @ (prior.solve(pulls) - moves).T / 2
@@ -306,34 +294,23 @@ class _Search:
         Last comes the short step that remains, or None if the top was not reached.
         """
         secants: list[tuple[NDArray, NDArray]] = []
-        limit, shares = _LONGEST_STEP, np.ones(len(logs))
+        limit = _LONGEST_STEP
         for _ in range(_MAX_STEPS):
-            curvature = slope.curvature * np.sqrt(np.outer(shares, shares))
-            curvature = curvature if known is None else known
-            # Where the shares are far from 1, a secant would mix up the directions.
-            recent = secants[-len(logs) :] if shares.min() > 0.5 else []
-            for step, change in recent:  # The update of BFGS.
+            curvature = slope.curvature if known is None else known
+            for step, change in secants[-len(logs) :]:  # The update of BFGS.
                 bent = curvature @ step
                 curvature = curvature - np.outer(bent, bent) / (step @ bent)
                 curvature += np.outer(change, change) / (step @ change)
-            step = np.linalg.solve(
-                self._floored(curvature - self.floor), slope.gradient
-            )
+            curvature = self._floored(curvature - self.floor)
+            step = np.linalg.solve(curvature, slope.gradient)
             length, longest = step @ slope.gradient, abs(step).max()
-            if length < _SEARCH_TOLERANCE and (
-                longest < _LONGEST_LAST or length < 0.01
-            ):
+            if length < (_CLOSE if longest < _LONGEST_LAST else _VERY_CLOSE):
                 return logs, slope, step
             step *= min(1, limit / longest)
             old, slope, logs = slope, self.slope(logs + step), logs + step
             change = old.gradient - slope.gradient
             if step @ slope.gradient < -(step @ old.gradient):  # Far past the top.
                 limit = abs(step).max() / 2
-            for j in self.prior.refitted:
-                if abs(step[j]) > _NEGLIGIBLE:
-                    mean = (old.curvature[j] + slope.curvature[j]) / 2
-                    share = 1 + (change[j] - mean @ step) / (mean[j] * step[j])
-                    shares[j] = np.clip(share, max(shares[j] / 4, _LEAST_SHARE), 1)
             if step @ change > 0 and abs(step).max() <= _LONGEST_SECANT:
                 secants.append((step, change))
         return logs, slope, None
@@ -363,7 +340,7 @@ class _Search:
         control variate: only what the other blocks add to them is estimated.
         """
         precision, traces = self.fit.precision, np.zeros(len(nudges))
-        lost, rows = prior.covariances(), SparseRows.of(root)
+        lost = prior.covariances()
         if precision.is_small:
             columns = precision.covariance_root()
             rooted = root @ columns
@@ -373,17 +350,14 @@ class _Search:
             for signs in self.signs:
                 probe = precision.pull_back(np.sqrt(precision.weights) * signs)
                 left = prior.solve(probe)
-                right = self._solve(probe) - precision.metric.solve(probe)
+                right = precision.solve(probe, _SOLVE_TOLERANCE, self.stop)
+                right -= precision.metric.solve(probe)
                 on_left, on_right = root @ left, root @ right
-                traces += [
-                    (x @ left) @ on_right + on_left @ (x @ right) for x in nudges
-                ]
+                for j, x in enumerate(nudges):
+                    traces[j] += (x @ left) @ on_right + on_left @ (x @ right)
             traces /= len(self.signs)
-        forms = (prior.pattern.forms(lost, rows, SparseRows.of(x)) for x in nudges)
+        forms = (prior.pattern.forms(lost, root, x) for x in nudges)
         return traces + [2 * x.sum() for x in forms]
-
-    def _solve(self, target: NDArray) -> NDArray:
-        return self.fit.precision.solve(target, _SOLVE_TOLERANCE, self.stop)
 
     def _floored(self, information: NDArray) -> NDArray:
         """Add the prior's curvature to what is positive in the evidence's."""

@@ -33,22 +33,6 @@ _DRAW_TOLERANCE, _BATCH = 5e-3, 8
 _DRAW_WORK, _LEAST_DRAWS, _MOST_DRAWS = 2**21, 32, 256
 
 
-class SparseRows(NamedTuple):
-    """A sparse matrix by rows, in the types that the kernels are compiled for."""
-
-    starts: NDArray
-    columns: NDArray
-    values: NDArray
-
-    @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "SparseRows":
-        """Convert a matrix, copying only what has another type."""
-        starts, columns = (
-            x.astype(np.int64, copy=False) for x in (matrix.indptr, matrix.indices)
-        )
-        return cls(starts, columns, matrix.data.astype(np.float64, copy=False))
-
-
 class Pattern(NamedTuple):
     """The entries of a lower triangular factor: each column's `rows`, in order."""
 
@@ -58,20 +42,20 @@ class Pattern(NamedTuple):
     @classmethod
     def of(cls, matrix: sparse.csr_array) -> "Pattern":
         """Find the pattern of a symmetric matrix's factor: count, and then fill."""
-        entries, none = SparseRows.of(matrix), np.empty(0, np.int64)
+        entries, none = _arrays(matrix), np.empty(0, np.int64)
         counts = _fill(entries, np.zeros(matrix.shape[0], np.int64), none)
         starts = np.r_[0, counts.cumsum()]
         rows = np.empty(starts[-1], np.int64)
         _fill(entries, starts[:-1].copy(), rows)
         return cls(starts, rows)
 
-    def gram(self, rows: SparseRows, weights: NDArray) -> NDArray:
+    def gram(self, rows: sparse.csr_array, weights: NDArray) -> NDArray:
         """Return the weighted sum of each row's outer product with itself."""
-        return _gram(self, rows, weights)
+        return _gram(self, _arrays(rows), weights)
 
-    def forms(self, values: NDArray, left: SparseRows, right: SparseRows) -> NDArray:
-        """Return ``a @ matrix @ b`` for each pair of rows, with 0 off the pattern."""
-        return _forms(self, values, left, right)
+    def forms(self, values: NDArray, left: Any, right: Any) -> NDArray:
+        """Return ``a @ matrix @ b`` for each pair of sparse rows, on the pattern."""
+        return _forms(self, values, _arrays(left), _arrays(right))
 
     def lower(self, values: NDArray) -> sparse.csc_array:
         """Return the lower triangle as a matrix."""
@@ -123,7 +107,7 @@ class SparseMetric(Metric):
 class Partition(NamedTuple):
     """Each predictor cut into a row for each block, and the pattern of the blocks."""
 
-    rows: SparseRows
+    rows: sparse.csr_array
     owners: NDArray
     pattern: Pattern
 
@@ -140,24 +124,23 @@ class Partition(NamedTuple):
         entries = np.ones(len(order)), design.indices[order], np.r_[firsts, len(order)]
         cut = sparse.csr_array(entries, (len(firsts), size))
         last = np.r_[np.zeros(size - n_dense), np.ones(n_dense)][None]
-        ties = sparse.csr_array(
-            (np.ones(root.nnz), root.indices, root.indptr), root.shape
-        )
+        ties = root.copy()
+        ties.data[:] = 1
         links = sparse.vstack([cut, ties, sparse.csr_array(last)], format="csr")
         pattern = Pattern.of((links.T @ links).tocsr())
-        rows = SparseRows.of(cut)._replace(values=design.data[order])
-        return cls(rows, owners[firsts], pattern)
+        cut.data = design.data[order]
+        return cls(cut, owners[firsts], pattern)
 
     def prior(self, root: sparse.csr_array) -> NDArray:
         """Return ``root.T @ root`` on the pattern."""
-        return self.pattern.gram(SparseRows.of(root), np.ones(root.shape[0]))
+        return self.pattern.gram(root, np.ones(root.shape[0]))
 
 
 class Precision:
     """``root.T @ root + A.T @ diag(weights) @ A``, where A is ``[design, dense.T]``.
 
     `shape_curvature` is added for the last parameters. `metric` is the precision
-    within blocks.
+    within blocks. One that `is_small` can be factorised as a dense matrix.
     """
 
     def __init__(
@@ -171,17 +154,16 @@ class Precision:
     ) -> None:
         self.design, self.dense, self.weights = design, dense, weights
         self.root, self.size, self.n_sparse = root, root.shape[0], design.shape[1]
-        self.shape_curvature = np.pad(
-            shape_curvature, (len(dense) - len(shape_curvature), 0)
-        )
+        self.is_small = self.size <= _metric.MAX_DENSE
+        n_effects = len(dense) - len(shape_curvature)
+        self.shape_curvature = np.pad(shape_curvature, (n_effects, 0))
         self._design_t, self._root_t = design.T, root.T
-        values = partition.prior(root) + partition.pattern.gram(
-            partition.rows, weights[partition.owners]
-        )
+        rows, owners, pattern = partition
+        values = partition.prior(root) + pattern.gram(rows, weights[owners])
         among_dense = (dense * weights) @ dense.T + self.shape_curvature
         packed = among_dense[np.triu_indices(len(dense))]
         values[len(values) - len(packed) :] += packed
-        self.metric = SparseMetric(partition.pattern, values)
+        self.metric = SparseMetric(pattern, values)
 
     def predictors(self, x: NDArray) -> NDArray:
         """Multiply by A."""
@@ -206,15 +188,9 @@ class Precision:
             return metric.pull_back(self.times(metric.colour(z)))
 
         operator = LinearOperator((self.size, self.size), whitened, dtype=float)
-        z, _ = cg(
-            operator, metric.pull_back(target), rtol=tolerance, maxiter=_MAX_STEPS
-        )
+        target = metric.pull_back(target)
+        z, _ = cg(operator, target, rtol=tolerance, maxiter=_MAX_STEPS)
         return metric.colour(z)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it can be factorised as a dense matrix."""
-        return self.size <= _metric.MAX_DENSE
 
     def covariance_root(self) -> NDArray:
         """Return a dense square root of the covariance."""
@@ -257,10 +233,8 @@ class Precision:
                 target[:] = self.pull_back(roots * rng.standard_normal(len(roots)))
                 target += self._root_t @ rng.standard_normal(self.size)
                 target[self.n_sparse :] += shape_root @ rng.standard_normal(len(axes))
-            draws = np.column_stack(
-                [self.solve(x, _DRAW_TOLERANCE, stop) for x in targets]
-            )
-            draws = transform(draws) - (kept * self.metric.solve(targets)).T
+            draws = np.array([self.solve(x, _DRAW_TOLERANCE, stop) for x in targets])
+            draws = transform(draws.T.copy()) - (kept * self.metric.solve(targets)).T
             columns[:, first : first + _BATCH] = draws / np.sqrt(n_draws)
         pattern, within = self.metric.pattern, self.metric.covariances()
         within *= kept[pattern.rows] * kept.repeat(np.diff(pattern.starts))
@@ -278,9 +252,7 @@ class Covariance(NamedTuple):
         """Return the covariance of each row of ``left @ x`` and of ``right @ x``."""
         out = np.zeros(left.shape[0])
         if self.pattern is not None and self.within is not None:
-            out += self.pattern.forms(
-                self.within, SparseRows.of(left), SparseRows.of(right)
-            )
+            out += self.pattern.forms(self.within, left, right)
         for first in range(0, self.columns.shape[1], _BATCH):
             some = self.columns[:, first : first + _BATCH].astype(float)
             out += np.einsum("ij,ij->i", left @ some, right @ some)
@@ -303,17 +275,24 @@ def balanced_normals(n_draws: int, size: int, rng: Generator) -> NDArray:
     return z
 
 
+def _arrays(matrix: sparse.csr_array) -> tuple[NDArray, ...]:
+    """Return the rows' starts, columns and values, in the kernels' types."""
+    starts, columns = (np.asarray(x, np.int64) for x in (matrix.indptr, matrix.indices))
+    return starts, columns, np.asarray(matrix.data, np.float64)
+
+
 @kernel
-def _fill(matrix: SparseRows, cursors: NDArray, rows: NDArray) -> NDArray:
+def _fill(matrix: tuple, cursors: NDArray, rows: NDArray) -> NDArray:
     """Advance each column's cursor past its entries, and list them if there is room.
 
     Row i of the factor holds what lies between row i of the matrix and i itself in the
     elimination tree (Liu 1990).
     """
+    starts, columns, _ = matrix
     parents, reached = np.full(len(cursors), -1), np.full(len(cursors), -1)
     for i in range(len(cursors)):
-        for entry in range(matrix.starts[i] - 1, matrix.starts[i + 1]):
-            j = i if entry < matrix.starts[i] else matrix.columns[entry]
+        for entry in range(starts[i] - 1, starts[i + 1]):
+            j = i if entry < starts[i] else columns[entry]
             while j <= i and reached[j] != i:
                 if len(rows):
                     rows[cursors[j]] = i
@@ -327,32 +306,31 @@ def _fill(matrix: SparseRows, cursors: NDArray, rows: NDArray) -> NDArray:
 
 
 @kernel
-def _gram(pattern: Pattern, rows: SparseRows, weights: NDArray) -> NDArray:
+def _gram(pattern: Pattern, rows: tuple, weights: NDArray) -> NDArray:
+    starts, columns, values = rows
     out = np.zeros(len(pattern.rows))
     for row in range(len(weights)):
-        for a in range(rows.starts[row], rows.starts[row + 1]):
-            for b in range(rows.starts[row], rows.starts[row + 1]):
-                if rows.columns[b] >= rows.columns[a]:
-                    place = pattern.starts[rows.columns[a]]
-                    while pattern.rows[place] < rows.columns[b]:
+        for a in range(starts[row], starts[row + 1]):
+            for b in range(starts[row], starts[row + 1]):
+                if columns[b] >= columns[a]:
+                    place = pattern.starts[columns[a]]
+                    while pattern.rows[place] < columns[b]:
                         place += 1
-                    out[place] += weights[row] * rows.values[a] * rows.values[b]
+                    out[place] += weights[row] * values[a] * values[b]
     return out
 
 
 @kernel
-def _forms(
-    pattern: Pattern, values: NDArray, left: SparseRows, right: SparseRows
-) -> NDArray:
-    out = np.zeros(len(left.starts) - 1)
+def _forms(pattern: Pattern, values: NDArray, left: tuple, right: tuple) -> NDArray:
+    (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = left, right
+    out = np.zeros(len(a_starts) - 1)
     for row in range(len(out)):
-        for a in range(left.starts[row], left.starts[row + 1]):
-            for b in range(right.starts[row], right.starts[row + 1]):
-                i = max(left.columns[a], right.columns[b])
-                j = min(left.columns[a], right.columns[b])
+        for a in range(a_starts[row], a_starts[row + 1]):
+            for b in range(b_starts[row], b_starts[row + 1]):
+                i, j = max(a_columns[a], b_columns[b]), min(a_columns[a], b_columns[b])
                 for place in range(pattern.starts[j], pattern.starts[j + 1]):
                     if pattern.rows[place] == i:
-                        out[row] += left.values[a] * values[place] * right.values[b]
+                        out[row] += a_values[a] * values[place] * b_values[b]
                         break
     return out
 

@@ -16,7 +16,7 @@ from skpref._sampling._propagation import (
     Sites,
     fit_approximation,
 )
-from skpref._sampling._sparse import Partition, Precision, SparseMetric, SparseRows
+from skpref._sampling._sparse import Partition, Precision, SparseMetric
 
 GO = np.zeros(1, dtype=bool)
 
@@ -32,11 +32,9 @@ def test_a_sparse_factor_solves_draws_and_inverts(seed, size, density):
     assert_allclose(metric.solve(z), z @ inverse, atol=1e-10)
     assert_allclose(metric.whiten(metric.colour(z)), z, atol=1e-10)
     assert_allclose(metric.variances(), inverse.diagonal())
-    gram = pattern.lower(pattern.gram(SparseRows.of(rows), np.ones(2 * size)))
+    gram = pattern.lower(pattern.gram(rows, np.ones(2 * size)))
     assert_allclose(gram.toarray(), np.tril(matrix.toarray()), atol=1e-10)
-    forms = pattern.forms(
-        metric.covariances(), SparseRows.of(rows), SparseRows.of(rows)
-    )
+    forms = pattern.forms(metric.covariances(), rows, rows)
     assert_allclose(forms, (rows @ inverse @ rows.T).diagonal(), atol=1e-10)
 
 
@@ -79,7 +77,7 @@ def test_scales_maximise_the_evidence_of_normal_data(
         (loss(best + x) + loss(best - x) - 2 * loss(best)) / 0.05**2 for x in steps
     ]
     prior = Hyperprior(root, np.zeros(2), np.ones(2), refitted)
-    learned = fit_approximation(model, prior, np.zeros(61), np.array([2.0, -2]), GO)
+    learned = fit_approximation(model, prior, np.array([2.0, -2]), GO)
     assert learned.settled
     assert_allclose((learned.logs - best) * np.sqrt(bends), 0, atol=error)
     assert_allclose((learned.root**2).sum(axis=1) * bends, 1, atol=0.3)

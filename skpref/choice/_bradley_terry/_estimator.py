@@ -385,17 +385,16 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
 
     def _starting_scales(self, model: Structure, fixed: dict) -> _inference.Scales:
         """Start from the last fit's scales, if `warm_start` says so."""
-        if not (self.warm_start and hasattr(self, "_scales")):
-            return _inference.Scales.of(model, fixed, {})
-        if self._history is not None and model.timeline is not None:
-            earlier = self._history["timeline"]
+        before = vars(self) if self.warm_start else {}
+        if before.get("_history") and model.timeline is not None:
+            earlier = before["_history"]["timeline"]
             if earlier["starts"][0] < earlier["ends"][-1] < model.timeline.starts[0]:
                 raise ValueError(
                     "X begins after the last fit ended, but warm_start keeps only the "
                     "scales. Pass the old contests with the new or, to forget them, "
                     "set warm_start=False."
                 )
-        return _inference.Scales.of(model, fixed, self._scales)
+        return _inference.Scales.of(model, fixed, before.get("_scales", {}))
 
     def _infer(
         self, model: Structure, scales: _inference.Scales, means: NDArray

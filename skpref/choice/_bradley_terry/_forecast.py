@@ -108,10 +108,8 @@ class Strengths(NamedTuple):
         history = cells = None
         if line is not None and covariance is not None:
             rests -= shifts[:, None]
-            origin = -float(shifts.mean())
-            history = History.of(
-                line, layout, mean, covariance, rests, origin, drift[1]
-            )
+            ends = rests, -float(shifts.mean()), scales["drift_time"]
+            history = History.of(line, layout, mean, covariance, *ends)
         if model.n_groups and covariance is not None:
             cells = Cells.of(model, mean, covariance)
         return cls({"strengths": strengths} | named, scales, history, cells)

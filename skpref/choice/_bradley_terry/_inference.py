@@ -174,7 +174,7 @@ def _learn(model: Structure, scales: Scales, stop: NDArray) -> Approximation:
     refitted = [names.index("group_scale")] if model.n_groups else []
     prior = Hyperprior(lambda x: model.root(scales.at(x)), means, deviations, refitted)
     logs = np.log(list(scales.starts.values()))
-    return fit_approximation(model.latent_model(), prior, model.start(), logs, stop)
+    return fit_approximation(model.latent_model(), prior, logs, stop)
 
 
 def by_approximation(
@@ -212,7 +212,7 @@ def by_chain(
     Any other scales stay as in `approximation`, which a static model does not need.
     """
     size, line, where = model.blocks.size, model.timeline, model.scaled()
-    best, start = scales.fixed | scales.starts, model.start()
+    best, start = scales.fixed | scales.starts, np.zeros(size)
     if approximation is not None:
         best, start = scales.at(approximation.logs), approximation.fit.mean.copy()
     # The chain samples a scale only with a dense or a diagonal metric.
@@ -272,8 +272,7 @@ def corrections(model: Structure, strengths: Strengths, stop: NDArray) -> NDArra
     odds = Odds.of(model.tally.grades, strengths.draws).averaged()
     sizes = _EFFECT_DEVIATION * np.sqrt((strengths.effects**2).mean(axis=0))
     deviations = np.r_[_SLOPE_DEVIATION, sizes, sizes]
-    windows = _windows(model)
-    replays = [_replay(model, strengths.scales, *window, stop) for window in windows]
+    replays = [_replay(model, strengths.scales, *x, stop) for x in _windows(model)]
     if not replays:
         return np.zeros(len(deviations))
     edges, terms, results = (np.concatenate(x) for x in zip(*replays, strict=True))
@@ -349,7 +348,7 @@ def _renumbering(used: NDArray, size: int) -> NDArray:
 def _rough_fit(model: Structure, scales: dict[str, float], stop: NDArray) -> Strengths:
     """Fit roughly at known scales, with only the uncertainty within each block."""
     root, rng = model.root(scales), np.random.default_rng(0)
-    fit = Propagation(model.latent_model(), model.start(), root)
+    fit = Propagation(model.latent_model(), root)
     fit.settle(root, stop, _TOLERANCE * model.blocks.size)
     metric, which = fit.precision.metric, model.reported()
     no_columns = np.empty((model.blocks.size, 0))

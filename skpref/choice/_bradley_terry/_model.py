@@ -12,14 +12,15 @@ large numbers.
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import NDArray
 from scipy import sparse
 
 from skpref._compile import kernel
-from skpref._data._rows import group_rows
 from skpref._sampling._drift import Timeline
 from skpref._sampling._posterior import Block, Blocks
 from skpref._sampling._propagation import LatentModel, Sites
@@ -72,8 +73,7 @@ class Structure:
             columns.append(knots)
         if n_groups:
             keys = players * n_groups + contests.groups[rows]
-            examples, cells = group_rows(keys)
-            self.cells = keys[examples]
+            cells, self.cells = pd.factorize(keys, sort=True)
             self.cell_weights = np.bincount(cells, totals[rows])
             columns.append(width + cells)
         if (surplus := contests.surplus()).any():
@@ -149,16 +149,6 @@ class Structure:
         if self.timeline is None:
             return sparse.diags_array(1 / self.deviations(scales), format="csr")
         return self.timeline.root(scales["drift_time"], self.deviations(scales))
-
-    def start(self) -> NDArray:
-        """Return equal strengths, with the odds of the grades as they occurred."""
-        point, grades = np.zeros(self.blocks.size), self.tally.grades
-        counts = self.tally.counts.sum(axis=0)
-        narrowest = counts[abs(grades) == grades[0]].mean()
-        members = shape_members(grades)
-        ratios = (members @ counts / members.sum(axis=1) + 0.5) / (narrowest + 0.5)
-        point[self.blocks["shapes"]] = np.log(ratios)
-        return point
 
     def likelihood(self, signs: sparse.csr_array) -> Likelihood:
         """Describe the model for a chain, whose coordinates have these `signs`."""
@@ -264,9 +254,8 @@ class ContestDesign(Design):
         return matrix.tocsr()
 
     def _pull(self, edges: NDArray, shapes: NDArray) -> NDArray:
-        return np.hstack(
-            [(self.by_column @ edges.T).T, edges @ self.covariates.T, shapes]
-        )
+        in_strengths = (self.by_column @ edges.T).T
+        return np.hstack([in_strengths, edges @ self.covariates.T, shapes])
 
 
 class DuelDesign(ContestDesign):
@@ -276,11 +265,7 @@ class DuelDesign(ContestDesign):
     """
 
     def __init__(
-        self,
-        signs: sparse.csr_array,
-        covariates: NDArray,
-        grades: NDArray,
-        ends: NDArray,
+        self, signs: sparse.csr_array, covariates: NDArray, grades: NDArray, ends: Any
     ) -> None:
         super().__init__(signs, covariates, grades)
         self.first, self.second = np.ascontiguousarray(ends)

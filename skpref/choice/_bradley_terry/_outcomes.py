@@ -60,9 +60,8 @@ class Odds(NamedTuple):
         """Gather them from the pooled draws."""
         ones = np.ones(len(draws["strengths"]))
         wider = draws["margins"].T if "margins" in draws else np.empty(0)
-        return cls(
-            grades[grades > 0], np.vstack([ones, *wider, draws.get("draw", 0 * ones)])
-        )
+        nu = np.vstack([ones, *wider, draws.get("draw", 0 * ones)])
+        return cls(grades[grades > 0], nu)
 
     @property
     def grades(self) -> NDArray:
@@ -110,9 +109,8 @@ def check_outcomes(outcomes: Any) -> None:
             f"'second', 'D': 'draw'}}; got {outcomes!r}."
         )
     for label, kind in outcomes.items():
-        if isinstance(kind, bool) or not (
-            isinstance(kind, Real) and math.isfinite(kind)
-        ):
+        is_number = isinstance(kind, Real) and not isinstance(kind, bool)
+        if not (is_number and math.isfinite(kind)):
             check_option(f"outcomes[{label!r}]", kind, _GRADES)
     signs = set(np.sign(list(_graded(outcomes).values())))
     if not {1, -1} <= signs:
@@ -146,9 +144,8 @@ def read_outcomes(
     if weights.sum() > _HANDFUL:
         _refuse_renumbered(labels, named, outcomes)
     seen = {named[label] for label in labels}
-    sizes = sorted({abs(x) for x in seen if x}) or [
-        min(x for x in named.values() if x > 0)
-    ]
+    known = np.array(list(named.values()))
+    sizes = sorted({abs(x) for x in seen if x}) or [known[known > 0].min()]
     if len(sizes) > _MAX_SIZES:
         raise ValueError(
             f"y has {len(sizes):,} sizes of margin, and the limit is {_MAX_SIZES}. "
@@ -156,18 +153,13 @@ def read_outcomes(
         )
     grades = np.r_[sizes, np.negative(sizes), [0.0] * (0 in seen)]
     # A grade without a label counts for the nearest one on its side.
-    homes = [
-        min(
-            (x for x in named.values() if np.sign(x) == np.sign(g)),
-            key=lambda x: abs(x - g),
-        )
-        for g in grades
-    ]
+    same_side = np.sign(grades)[:, None] == np.sign(known)
+    homes = known[np.where(same_side, abs(grades[:, None] - known), np.inf).argmin(1)]
     spare = {grade: label for label, grade in reversed(named.items())}
     labels = in_order([*labels, *(spare[grade] for grade in set(homes) - seen)])
     values = np.array([named[label] for label in labels])
     totals = np.bincount(y.among(labels) + 1, weights, len(labels) + 1)[1:]
-    shares = (np.array(homes)[:, None] == values) * np.where(totals > 0, totals, 1)
+    shares = (homes[:, None] == values) * np.where(totals > 0, totals, 1)
     options = (values[:, None] == grades).argmax(axis=1)
     return Outcomes(labels, options, grades, shares / shares.sum(axis=1, keepdims=True))
 
@@ -192,9 +184,8 @@ def _fractions(labels: Any) -> bool:
 
 
 def _are_shares(labels: Any) -> bool:
-    return _fractions(labels) and all(
-        isinstance(x, Real) and 0 <= float(x) <= 1 for x in labels
-    )
+    within = (isinstance(x, Real) and 0 <= float(x) <= 1 for x in labels)
+    return _fractions(labels) and all(within)
 
 
 def _unused(labels: Any) -> object:
@@ -238,11 +229,9 @@ def _refuse_renumbered(labels: NDArray, named: dict, outcomes: Any) -> None:
     That is what renumbering makes of signed labels. A dict with just one side's labels
     shows that it is meant.
     """
-    # A fold may lack some of the numbers.
-    numbered = (
-        _are_counts(labels) and labels[0] == 0 < labels[-1] < 1.5 * len(labels) - 1
-    )
-    if not numbered or {1, -1} <= {np.sign(named[label]) for label in labels}:
+    if not _are_counts(labels) or {1, -1} <= {np.sign(named[x]) for x in labels}:
+        return
+    if not labels[0] == 0 < labels[-1] < 1.5 * len(labels) - 1:  # A fold may lack some.
         return
     if isinstance(outcomes, Mapping) and len(named) > len(outcomes):
         return

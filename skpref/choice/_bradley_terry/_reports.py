@@ -127,17 +127,18 @@ class ReportsMixin:
         turns[wanted] = np.arange(len(wanted))
         turns = turns[line.players]
         knots = turns.argsort(kind="stable")[(turns < 0).sum() :]
-        means, variances = (x[knots] for x in history.at_knots(strengths.effects))
+        numbers, periods = line.players[knots], line.periods[knots]
+        where = numbers, line.ends[periods], periods + 1
+        means, variances, _ = history.past(*where, strengths.effects)
         reach = ndtri((1 + share) / 2) * np.sqrt(variances)
-        return pd.DataFrame(
-            {
-                "player": label_index(self.players_, "player")[line.players[knots]],
-                "time": as_given(line.ends[line.periods[knots]], self._dated),
-                "strength": origin + unit * means,
-                "strength_lower": origin + unit * (means - reach),
-                "strength_upper": origin + unit * (means + reach),
-            }
-        )
+        columns = {
+            "player": label_index(self.players_, "player")[numbers],
+            "time": as_given(line.ends[periods], self._dated),
+            "strength": origin + unit * means,
+            "strength_lower": origin + unit * (means - reach),
+            "strength_upper": origin + unit * (means + reach),
+        }
+        return pd.DataFrame(columns)
 
     def rank_probabilities(self, *, at: Any = None, group: Any = None) -> pd.DataFrame:
         """Return the posterior probability of each place on the leaderboard.
@@ -236,9 +237,8 @@ class ReportsMixin:
             strengths.draws.pop(effect, None)
         end = 0.0 if strengths.history is None else strengths.history.timeline.ends[-1]
         lineups = numbers[np.indices((m, m)).reshape(2, 1, -1)]
-        contests = Contests(
-            lineups, np.empty((0, m * m)), np.full(m * m, end), np.full(m * m, -1)
-        )
+        times, new_groups = np.full(m * m, end), np.full(m * m, -1)
+        contests = Contests(lineups, np.empty((0, m * m)), times, new_groups)
         chances = forecast(strengths, odds, self._corrections, contests)
         return (chances @ (odds.grades > 0)).reshape(m, m)
 
@@ -246,26 +246,24 @@ class ReportsMixin:
         """Return the players on a board, draws of their strengths, and records."""
         strengths, n = self._strengths(), len(self.players_)
         players, periods, groups = self._record_keys
-        counted, shown = np.ones(len(players), bool), np.ones(n, bool)
+        keep, shown = np.ones(len(players), bool), np.ones(n, bool)
         time = number = None
         if at is not None:
             if strengths.history is None:
                 raise ValueError(_needs("at", "time"))
             line = strengths.history.timeline
             times, _ = read_times([at], "at", self._dated)
-            time, counted = times[0], periods < line.n_begun(times)
-            if not counted.any():
+            time, keep = times[0], periods < line.n_begun(times)
+            if not keep.any():
                 first = as_given(line.starts[:1], self._dated)[0]
                 raise ValueError(f"at is {at}, before the first contest, at {first}.")
-            shown = np.bincount(players, counted, n) > 0
+            shown = np.bincount(players, keep, n) > 0
         if group is not None:
             if strengths.cells is None:
                 raise ValueError(_needs("A group's board", "group"))
             (number,) = _places([group], self.groups_, "group", "groups_")
-            counted &= groups == number
-        records = np.array(
-            [np.bincount(players, x * counted, n) for x in self._records]
-        )
+            keep &= groups == number
+        records = np.array([np.bincount(players, x, n) for x in self._records * keep])
         draws = strengths.board(time, number)
         index = label_index(self.players_[shown], "player")
         return index, draws if shown.all() else draws[:, shown], records[:, shown]

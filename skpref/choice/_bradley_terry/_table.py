@@ -92,11 +92,9 @@ class Tally(NamedTuple):
         """Merge contests with their mirror images, in which the sides are swapped."""
         lineups, covariates, *context = self.contests
         swap = lineups[0, 0] > lineups[1, 0]
-        contests, places = Contests(
-            np.where(swap, lineups[::-1], lineups),
-            np.where(swap, -covariates, covariates),
-            *context,
-        ).distinct()
+        lineups = np.where(swap, lineups[::-1], lineups)
+        covariates = np.where(swap, -covariates, covariates)
+        contests, places = Contests(lineups, covariates, *context).distinct()
         mirrors = (self.grades == -self.grades[:, None]).argmax(axis=1)
         old = self.counts.tocoo()
         ends = places[old.row], np.where(swap[old.row], mirrors[old.col], old.col)
@@ -158,18 +156,17 @@ def read_training(
 
     used, coding = weights > 0, Coding(layout, players, groups, False)
     contests, _ = _numbered(columns, names, labels, coding, used)
-    periods = None
+    rows, periods = slice(None) if used.all() else used, None
+    contests = contests.select(rows)
     for i in layout["time"]:
         times, dated = read_times(columns[i], f"Column {names[i]!r} of X")
         if "drift_time" not in read_drift(estimator.drift, True, dated):
             refuse_stray_times(times, dated, used)
-        numbers, starts, ends = periods_of(times[used])
-        contests = contests._replace(times=np.zeros(len(used), np.int64))
-        contests.times[used] = numbers
-        periods, coding = (starts, ends), coding._replace(dated=dated)
+        numbers, starts, ends = periods_of(times[rows])
+        contests, periods = contests._replace(times=numbers), (starts, ends)
+        coding = coding._replace(dated=dated)
 
-    rows = slice(None) if used.all() else used
-    contests, places = contests.select(rows).distinct()
+    contests, places = contests.distinct()
     options = outcomes.options[target.among(outcomes.labels)[rows]]
     shape = len(contests.times), len(outcomes.grades)
     counts = sparse.csr_array((weights[rows], (places, options)), shape)
@@ -336,8 +333,7 @@ def _numbered(
             places = places_among(labels[i].values, everyone)
             slot[:], slots[i] = np.r_[places, ABSENT][labels[i].codes], slot
     _refuse_doubles(slots, names, everyone, used)
-    if len(unseen):
-        lineups[lineups >= n_players] = STRANGER
+    lineups[lineups >= n_players] = STRANGER
     if lineups.shape[1] > 1:  # The order within a side means nothing.
         lineups = -np.sort(-lineups, axis=1)
     groups = none = np.zeros(n_rows, np.int8)

@@ -136,10 +136,12 @@ def test_the_drift_is_an_ornstein_uhlenbeck_process(seed):
     root = line.root(0.3, np.ones(9)).toarray()
     assert_allclose(root @ kernel[:9, :9] @ root.T, np.eye(9), atol=1e-8)
     weights, found = np.linalg.solve(kernel[:9, :9], kernel[9, :9]), np.zeros(10)
-    near = line.neighbours(players[9:], times[9:], line.n_begun(times[9:]), 0.3)
-    found[near.before], found[near.after] = near.on_before, near.on_after
+    i, j, a, b, unexplained = line.neighbours(
+        players[9:], times[9:], line.n_begun(times[9:]), 0.3
+    )
+    found[i], found[j] = a, b
     assert_allclose(found[:9], weights, atol=1e-8)
-    assert near.unexplained[0] == pytest.approx(1 - weights @ kernel[9, :9])
+    assert unexplained[0] == pytest.approx(1 - weights @ kernel[9, :9])
 
 
 @pytest.fixture(scope="module")
