@@ -53,7 +53,7 @@ model = BradleyTerryClassifier(
     inference="laplace",
     random_state=0,
 ).fit(table.loc[margins.notna(), columns], margins.dropna())
-print(model.summary(scale="elo_score").round().astype(int).head(20).to_string())
+print(model.summary(scale="elo").round().astype(int).head(20).to_string())
 print(f"\nDrift {model.drift_scale_:.2f}, which reverts in {model.drift_time_:,.0f}")
-plot_history(model, args.players, scale="elo_score").figure.savefig(args.plot, dpi=90)
+plot_history(model, args.players, scale="elo").figure.savefig(args.plot, dpi=90)
 print(f"The history is in {args.plot}")

@@ -15,8 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from skpref import BradleyTerryClassifier
-from skpref._sampling._density import curvature
-from skpref._sampling._metric import metric_at
+from skpref._sampling._density import curvature, metric_at
 from skpref._sampling._posterior import Factor, Posterior, Prior
 from skpref.choice._bradley_terry import _model
 from skpref.choice._logit import Choices, Likelihood

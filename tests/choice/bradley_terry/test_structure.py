@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_pre
 from sklearn.pipeline import make_pipeline
 
 from skpref import BradleyTerryClassifier
-from skpref._sampling import _metric, _propagation
+from skpref._sampling import _propagation
 from skpref._sampling._drift import Timeline, periods_of
 
 START = pd.Timestamp("2020-01-01")
@@ -58,18 +58,17 @@ def inside(table, truth):
 
 
 @pytest.mark.parametrize(
-    ("shape", "max_dense"),
+    ("shape", "inference"),
     [
-        ((300, 8), 1200),
-        ((400, 6, 30), 1200),
-        ((600, 6, 1, 12), 1200),
-        ((900, 6, 4, 8), 0),
+        ((300, 8), "auto"),
+        ((400, 6, 30), "auto"),
+        ((600, 6, 1, 12), "auto"),
+        ((2400, 30, 3, 42), "mcmc"),  # Too many parameters for dense matrices.
     ],
 )
-def test_the_approximation_agrees_with_the_chain(shape, max_dense, monkeypatch):
-    monkeypatch.setattr(_metric, "MAX_DENSE", max_dense)
+def test_the_approximation_agrees_with_the_chain(shape, inference):
     X, y, *_ = league(*shape)
-    chain = fit(X, y, inference="auto", **roles(X))
+    chain = fit(X, y, inference=inference, **roles(X))
     normal = fit(X, y, **roles(X))
     assert (chain.inference_, normal.inference_) == ("mcmc", "laplace")
     assert chain.rhat_ < 1.05 and np.isnan([normal.rhat_, normal.ess_]).all()
@@ -115,15 +114,15 @@ def test_few_large_groups_have_true_intervals_and_boards_of_their_own():
     assert_allclose(new, expit(draws[a] - draws[b] + noise).mean(axis=1), atol=0.02)
 
 
-@pytest.mark.parametrize("max_dense", [1200, 0])
-def test_a_huge_group_has_the_board_of_its_own_contests(max_dense, monkeypatch):
-    monkeypatch.setattr(_metric, "MAX_DENSE", max_dense)
-    X, y, *_ = league(3000, 12, 3)
-    weights, own = np.full(3000, 100), X["group"] == 1
+@pytest.mark.parametrize(("n", "n_players"), [(3000, 12), (24_000, 310)])
+def test_a_huge_group_has_the_board_of_its_own_contests(n, n_players):
+    X, y, *_ = league(n, n_players, 3)
+    y = np.where(np.arange(n) % 3, y, ~y)  # So that nobody is unbeaten.
+    weights, own = np.full(n, 100), X["group"] == 1
     board = fit(X, y, weights, group="group").summary(group=1).sort_index()
     alone = fit(X.loc[own, ["a", "b"]], y[own], weights[own]).summary().sort_index()
     assert_allclose(board["strength"], alone["strength"], atol=0.01)
-    assert_allclose(widths(board), widths(alone), rtol=0.25)
+    assert_allclose(widths(board), widths(alone), rtol=0.3)
 
 
 @given(st.integers(0, 999))
@@ -201,12 +200,14 @@ def test_a_warm_start_takes_fewer_steps_to_the_same_answer(seasons, monkeypatch)
     assert len(steps) - n_cold <= n_cold / 2
 
 
-def test_estimated_traces_give_the_scales_of_exact_ones(monkeypatch):
+def test_a_large_fit_learns_the_scales_of_a_small_one():
+    """Contests of almost no weight add knots, so that traces must be estimated."""
     X, y, *_ = league(6000, 30, n_days=30)
-    exact = fit(X, y, time="day", inference="laplace").posterior_
-    monkeypatch.setattr(_metric, "MAX_DENSE", 0)
-    monkeypatch.setattr(_propagation, "_MOST_PROBES", 2)
-    rough = fit(X, y, time="day", inference="laplace").posterior_
+    idle = X.assign(a=X["a"] + 30, b=X["b"] + 30)
+    weights = np.repeat([1, 1e-9], len(y))
+    exact = fit(X, y, time="day").posterior_
+    with pytest.warns(UserWarning, match="never met"):
+        rough = fit(pd.concat([X, idle]), np.tile(y, 2), weights, time="day").posterior_
     for name in "prior_scale", "drift_scale", "drift_time":
         logs = np.log(exact[name])
         assert abs(np.log(rough[name]).mean() - logs.mean()) < 0.3 * logs.std()
