@@ -205,21 +205,22 @@ class Approximation(NamedTuple):
         n_draws: int,
         centre: Callable[[NDArray], NDArray],
         kept: NDArray,
-        widening: NDArray,
         rng: Generator,
         stop: NDArray,
     ) -> tuple[NDArray, NDArray, Covariance]:
         """Return draws of the parameters `which` and of the logs, and all covariances.
 
         `centre` removes the shifts that the data cannot show, and `kept` is its
-        diagonal. Noise within blocks is multiplied by `widening`, for a caller who
-        centres the draws again.
+        diagonal. The caller must centre the draws once more, which the noise within
+        blocks is widened to allow for.
         """
         covariance = self.fit.precision.covariance(centre, kept, rng, stop)
         shifts = centre(self.shifts.copy()).astype(covariance.columns.dtype)
         covariance = covariance._replace(columns=np.c_[shifts, covariance.columns])
         z = balanced_normals(n_draws, covariance.columns.shape[1], rng)
-        draws = covariance.draw_within(which, n_draws, rng) * widening
+        draws = (
+            covariance.draw_within(which, n_draws, rng) / kept[which].clip(0.5) ** 0.5
+        )
         draws += z @ covariance.columns[which].T
         draws += self.fit.mean[which]
         return draws, self.logs + z[:, : len(self.logs)] @ self.root.T, covariance

@@ -243,10 +243,9 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self._check_sampler_parameters()
         self._require_target(y)
         data = read_training(self, X, y, sample_weight)
-        coding, outcomes, tally, periods, names = data
+        coding, (labels, self._shares), tally, periods, names = data
         self._layout, self.players_, self.groups_, self._dated = coding
-        labels, _, self._grades, self._shares = outcomes
-        self.classes_ = as_classes(labels)
+        self.classes_, self._grades = as_classes(labels), tally.grades
         fixed = read_drift(self.drift, self.time is not None, self._dated)
         fixed |= {} if scale is None else {"prior_scale": scale}
         model, means = self._structure(tally, periods, names)

@@ -48,8 +48,8 @@ _QUICK_SIZE, _QUICK_CELLS = 250, 20_000
 _MAX_DRAWN = 2**27
 # The approximation draws at most this many strengths, but at least this many a player.
 _MAX_STRENGTHS, _LEAST_DRAWS = 2**24, 200
-# A player's cells are many and tiny if the typical one has at most this many contests.
-_TINY_CELL = 8
+# With at most this many contests, a cell is tiny, and a player hardly shows the scale.
+_TINY_CELL, _SELDOM = 8, 3
 
 # A drift is form on the day if it moves a player by the first of these log-odds from
 # one appearance to the next, or by the second and reverts in this share of the span.
@@ -167,11 +167,17 @@ def _discounted(
     return tally._replace(counts=(tally.counts * shares[:, None]).tocsr())
 
 
+def _seldom_play(model: Structure) -> bool:
+    played = model.tally.totals @ abs(model.signs)
+    return model.is_static and np.median(played) <= _SELDOM
+
+
 def _learn(model: Structure, scales: Scales, stop: NDArray) -> Approximation:
     """Approximate the posterior, at the scales that the data make most probable."""
     names, priors = list(scales.starts), model.hyperpriors()
     means, deviations = np.reshape([priors[name] for name in names], (-1, 2)).T
-    refitted = [names.index("group_scale")] if model.n_groups else []
+    hidden = "prior_scale" if _seldom_play(model) else "group_scale"
+    refitted = [names.index(hidden)] if hidden in names else []
     prior = Hyperprior(lambda x: model.root(scales.at(x)), means, deviations, refitted)
     logs = np.log(list(scales.starts.values()))
     return fit_approximation(model.latent_model(), prior, logs, stop)
@@ -191,11 +197,13 @@ def by_approximation(
     n_draws = n_chains * min(n_iter, math.ceil(affordable / n_chains))
     which = model.reported()
     centre = partial(model.centre, reversion=best.get("drift_time", 1.0))
-    # Players' draws are centred once more, which this makes up for.
-    widening = np.where(which < model.signs.shape[1], (1 - 1 / max(n, 2)) ** -0.5, 1)
     draws, logs, covariance = approximation.draw(
-        which, n_draws, centre, model.kept(), widening, rng, stop
+        which, n_draws, centre, model.kept(), rng, stop
     )
+    if scales.starts and _seldom_play(model):
+        # Strengths then move in step with the scale, and not with its logarithm.
+        errors, slopes = logs - approximation.logs, covariance.columns[which, 0]
+        draws += (np.expm1(errors) - errors) * slopes / approximation.root
     out = Strengths.of(model, approximation.fit.mean, covariance, draws, best, rng)
     out.draws.update(zip(scales.starts, np.exp(logs.T), strict=True))
     return out

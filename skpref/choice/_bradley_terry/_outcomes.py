@@ -37,18 +37,6 @@ _RECIPE = (
 )
 
 
-class Outcomes(NamedTuple):
-    """The `labels` in order, and each one's place among the `grades`.
-
-    `shares`, by (grade, label), says how a grade's probability is shared among labels.
-    """
-
-    labels: NDArray
-    options: NDArray
-    grades: NDArray
-    shares: NDArray
-
-
 class Odds(NamedTuple):
     """The `sizes` of a win, and their nu by (size, draw) followed by that of a draw."""
 
@@ -125,10 +113,12 @@ def check_outcomes(outcomes: Any) -> None:
 
 def read_outcomes(
     y: Labels, weights: NDArray, outcomes: Any, sides: list[Labels], names: list
-) -> Outcomes:
-    """Interpret the labels. A result whose mirror image occurred also gets one.
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return the labels, the grades, their shares, and each row's place in the grades.
 
-    `sides` are all columns of players, and `names` those of each side's first.
+    A result whose mirror image occurred also gets a label. The shares, by (grade,
+    label), divide each grade's probability. `sides` are all columns of players, and
+    `names` those of each side's first.
     """
     labels = in_order(y.used(weights))
     if outcomes is None:
@@ -158,10 +148,11 @@ def read_outcomes(
     spare = {grade: label for label, grade in reversed(named.items())}
     labels = in_order([*labels, *(spare[grade] for grade in set(homes) - seen)])
     values = np.array([named[label] for label in labels])
-    totals = np.bincount(y.among(labels) + 1, weights, len(labels) + 1)[1:]
+    places = y.among(labels)
+    totals = np.bincount(places + 1, weights, len(labels) + 1)[1:]
     shares = (homes[:, None] == values) * np.where(totals > 0, totals, 1)
     options = (values[:, None] == grades).argmax(axis=1)
-    return Outcomes(labels, options, grades, shares / shares.sum(axis=1, keepdims=True))
+    return labels, grades, shares / shares.sum(axis=1, keepdims=True), options[places]
 
 
 def _graded(outcomes: Mapping) -> dict:

@@ -29,7 +29,7 @@ from skpref._data._rows import group_rows
 from skpref._data._units import pull_in_strays
 from skpref._sampling._drift import periods_of
 from skpref._validation import check_weights, listing, warn
-from skpref.choice._bradley_terry._outcomes import Outcomes, by_winner, read_outcomes
+from skpref.choice._bradley_terry._outcomes import by_winner, read_outcomes
 
 # The numbers of a player who was not seen in `fit`, and of an empty place in a team.
 STRANGER, ABSENT = -1, -2
@@ -131,11 +131,11 @@ class Coding(NamedTuple):
 
 def read_training(
     estimator: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[Coding, Outcomes, Tally, tuple[NDArray, NDArray] | None, NDArray]:
+) -> tuple[Coding, tuple, Tally, tuple[NDArray, NDArray] | None, NDArray]:
     """Check, number and merge the arguments of `fit`.
 
-    The tally's times are periods. After it come their first and last times, if there
-    are any, and the covariates' names.
+    Returns the coding of X, the classes with their shares of the grades, the tally, the
+    first and last times of any periods that it counts in, and the covariates' names.
     """
     columns, names = read_table(estimator, X, True, min_columns=2)
     layout = _find_layout(estimator, names)
@@ -144,7 +144,9 @@ def read_training(
     weights = check_weights(sample_weight, len(target.codes))
     sides = [labels[i] for i in layout["first"] + layout["second"]]
     side_names = [names[layout[side][0]] for side in ("first", "second")]
-    outcomes = read_outcomes(target, weights, estimator.outcomes, sides, side_names)
+    classes, grades, shares, options = read_outcomes(
+        target, weights, estimator.outcomes, sides, side_names
+    )
     players = _distinct_names(sides, weights, "players")
     for i in layout["group"]:
         if len(gaps := np.flatnonzero(labels[i].codes < 0)):
@@ -167,10 +169,9 @@ def read_training(
         coding = coding._replace(dated=dated)
 
     contests, places = contests.distinct()
-    options = outcomes.options[target.among(outcomes.labels)[rows]]
-    shape = len(contests.times), len(outcomes.grades)
-    counts = sparse.csr_array((weights[rows], (places, options)), shape)
-    tally, names = Tally(contests, counts, outcomes.grades), names[layout["covariates"]]
+    shape = len(contests.times), len(grades)
+    counts = sparse.csr_array((weights[rows], (places, options[rows])), shape)
+    tally, names = Tally(contests, counts, grades), names[layout["covariates"]]
     if len(names):
         if estimator.covariates is None:
             _refuse_ids(tally, names)
@@ -179,7 +180,7 @@ def read_training(
         x = pull_in_strays(contests.covariates, tally.totals, names, of_rows)
         tally = tally._replace(contests=contests._replace(covariates=x))
     _warn_about_islands(contests, players)
-    return coding, outcomes, tally, periods, names
+    return coding, (classes, shares), tally, periods, names
 
 
 def read_contests(estimator: Any, X: Any, coding: Coding) -> Contests:

@@ -117,6 +117,9 @@ def test_challengers_who_meet_one_house_player_once_have_the_integrated_posterio
     assert model.predict_proba(X[:1])[0, 0] == pytest.approx(
         np.average(again, weights=mass), abs=0.035
     )
+    row = model.summary().loc["house"]
+    mean = np.average(scales * house, weights=mass)
+    assert row["strength_lower"] < mean < row["strength_upper"]
     with pytest.warns(UserWarning, match="not seen"):
         stranger = model.predict_proba([["house", "new"]])[0, 0]
     assert stranger == pytest.approx(0.7, abs=0.03)
