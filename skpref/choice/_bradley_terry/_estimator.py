@@ -298,10 +298,9 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         DataFrame
             The columns ``first``, ``draw`` and ``second``, with the index of X.
         """
-        chances = self._chances(X)
-        kinds = by_winner(self._odds().grades)
+        chances = self._chances(X) @ by_winner(self._odds().grades)
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(chances @ kinds, index, ["first", "draw", "second"])
+        return pd.DataFrame(chances, index, ["first", "draw", "second"])
 
     def predict(self, X: Any) -> NDArray:
         """Return the most probable label of each contest.

@@ -322,7 +322,7 @@ def _numbered(
     columns: list, names: NDArray, labels: dict[int, Labels], coding: Coding, used: Any
 ) -> tuple[Contests, NDArray]:
     """Return the contests without their times, and the names of any strangers."""
-    layout, n_rows, n_players = coding.layout, len(columns[0]), len(coding.players)
+    layout, n_rows = coding.layout, len(columns[0])
     sides = layout["first"], layout["second"]
     # Strangers are numbered after the players, until they are known not to meet twice.
     met = in_order(name for i in sides[0] + sides[1] for name in labels[i].values)
@@ -334,7 +334,7 @@ def _numbered(
             places = places_among(labels[i].values, everyone)
             slot[:], slots[i] = np.r_[places, ABSENT][labels[i].codes], slot
     _refuse_doubles(slots, names, everyone, used)
-    lineups[lineups >= n_players] = STRANGER
+    lineups[lineups >= len(coding.players)] = STRANGER
     if lineups.shape[1] > 1:  # The order within a side means nothing.
         lineups = -np.sort(-lineups, axis=1)
     groups = none = np.zeros(n_rows, np.int8)
