@@ -75,11 +75,6 @@ class Index:
         """The number of training rows, copies included."""
         return len(self.rows) + len(self.copy_rows) - len(self.removed_rows)
 
-    def remaining_documents(self) -> NDArray:
-        """Return the documents that have a row, ascending."""
-        documents, removed = np.arange(len(self.rows)), self.removed_documents
-        return np.delete(documents, removed) if len(removed) else documents
-
     def all_rows(self) -> tuple[NDArray, NDArray]:
         """Return every training row, ascending, and the document that each is."""
         rows = np.concatenate([self.rows, self.copy_rows])

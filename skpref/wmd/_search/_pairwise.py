@@ -105,8 +105,9 @@ def _solve_block(
     stop: NDArray,
 ) -> NDArray:
     out = np.zeros((queries.n_documents, documents.n_documents))
-    for row in np.flatnonzero(firsts < documents.n_documents):
-        query, columns = queries.select(row[None]), np.arange(firsts[row], out.shape[1])
+    for row in np.flatnonzero(firsts < documents.n_documents).tolist():
+        query = queries.select(np.array([row]))
+        columns = np.arange(firsts[row], documents.n_documents)
         out[row, columns] = solve_all(
             metric, query, documents, columns, max_bytes, stop
         )

@@ -113,15 +113,15 @@ class Query(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Some `documents` of a ``Bags``, and where their words are in the table."""
+    """Documents, as in ``Bags``, and where their words are in the table."""
 
     vectors: NDArray
     starts: NDArray
     words: NDArray
     masses: NDArray
-    documents: NDArray
     rows: NDArray  # The row of the table for each entry of `words`.
     vocabulary: NDArray  # The row of `vectors` for each row of the table.
+    removed: NDArray  # The documents to pass over.
 
 
 @kernel
@@ -133,18 +133,21 @@ def prune(
     relaxed: bool | None,
     counts: NDArray,
     stop: NDArray,
-) -> NDArray:
-    """Return each candidate's distance, or infinity if it is beyond the cutoff.
+) -> tuple[NDArray, NDArray]:
+    """Return the candidates that no bound rules out, and their distances.
 
     The distance is WMD if `relaxed` is None, and else RWMD; numba compiles only that
     one. `counts` gains the number of candidates that end at each of ``STAGES``.
     """
-    vectors, starts, words, masses, documents, rows, _ = candidates
-    n, best, demand = len(documents), query.best, _padded(query.masses, table.shape[1])
+    vectors, starts, words, masses, rows, _, removed = candidates
+    n, best, demand = len(starts) - 1, query.best, _padded(query.masses, table.shape[1])
     nearest, same_words = _nearest_words(table, query, candidates)
-    first_bounds = _document_side_bounds(nearest, candidates)
-    out, stages = np.full(n, np.inf), np.zeros(n, np.int8)
-    counts[_ONE_SIDED] += n
+    first_bounds = _document_side_bounds(nearest, starts, rows, masses)
+    for place in range(len(removed)):
+        first_bounds[removed[place]] = -1  # The heap takes only what is above this.
+    solved, distances, n_solved = np.empty(n, np.int64), np.empty(n), 0
+    stages = np.zeros(n, np.int8)
+    counts[_ONE_SIDED] += n - len(removed)
     # The 500 or so least bounds are searched first, and the cutoff that they set keeps
     # most others out of the heap. The fourth least of every 128th is about the 500th.
     sample, low, high = np.full(4, np.inf), -1.0, np.inf
@@ -156,8 +159,7 @@ def prune(
         low, high = high, np.inf
         while size and bounds[0] <= cutoff and not stop[0]:
             c, bound = heap[0], np.nan
-            start, end = starts[documents[c]], starts[documents[c] + 1]
-            stage = stages[c] + 1
+            start, end, stage = starts[c], starts[c + 1], stages[c] + 1
             if relaxed is not None and stage > _TWO_SIDED:  # The rest bound only WMD.
                 stage = _SOLVED
             if stage == _TWO_SIDED:
@@ -172,18 +174,21 @@ def prune(
                 own, a, b = each_row(costs), masses[start:end], query.masses
                 if relaxed is None:
                     limit = cutoff * step
-                    out[c] = exact_distance(costs, own, a, b, points, limit, stop)
+                    distance = exact_distance(costs, own, a, b, points, limit, stop)
                 else:
-                    out[c] = relaxed_distance(costs, own, a, b, points, True)
-                if out[c] == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
+                    distance = relaxed_distance(costs, own, a, b, points, True)
+                if distance == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
                     stage = _SINKHORN
-                elif not query.by_radius:
-                    cutoff = _insert(best, out[c]) / step + _SLACK
+                else:
+                    solved[n_solved], distances[n_solved] = c, distance
+                    n_solved += 1
+                if not query.by_radius:
+                    cutoff = _insert(best, distance) / step + _SLACK
             counts[stages[c]] -= 1
             counts[stage] += 1
             stages[c] = stage
             size = _update_top(heap, bounds, size, bound, cutoff)
-    return out
+    return solved[:n_solved], distances[:n_solved]
 
 
 @kernel
@@ -214,18 +219,26 @@ def _nearest_words(
 
 
 @kernel
-def _document_side_bounds(nearest: NDArray, candidates: Candidates) -> NDArray:
-    """Bound each candidate's cost of moving each word to its `nearest` query word."""
-    _, starts, _, masses, documents, rows, _ = candidates
-    bounds = np.empty(len(documents))
-    for c in range(len(documents)):
-        # Unsigned indices spare numba its test for negative ones.
-        document, bound, one = np.uint64(documents[c]), 0.0, np.uint64(1)
-        s, end = np.uint64(starts[document]), np.uint64(starts[document + one])
-        while s < end:
-            bound += masses[s] * nearest[np.uint64(rows[s])]
-            s += one
-        bounds[c] = bound
+def _document_side_bounds(
+    nearest: NDArray, starts: NDArray, rows: NDArray, masses: NDArray
+) -> NDArray:
+    """Bound each document's cost of moving each word to its `nearest` query word.
+
+    A loop for each short document would end at an unpredictable branch. So one total
+    runs over all words, in integer parts of a step, and is read at each start.
+    """
+    bounds, totals = np.empty(len(starts) - 1), np.empty(2048, np.int64)
+    d, running, before, parts = 0, np.int64(0), np.int64(0), 2.0**16
+    for first in range(0, len(rows), len(totals)):
+        size = min(len(rows) - first, len(totals))
+        for i in range(size):
+            s = np.uint64(first + i)  # Unsigned indices spare a test for negative ones.
+            running += np.int64(masses[s] * parts * nearest[np.uint64(rows[s])])
+            totals[i] = running
+        while d < len(bounds) and starts[d + 1] <= first + size:
+            after = totals[np.uint64(starts[d + 1] - first - 1)]
+            bounds[d], before = (after - before) / parts, after
+            d += 1
     return bounds
 
 

@@ -245,25 +245,23 @@ class _Block:
     def matches(self) -> Iterator[Matches]:
         """Yield the matches of each query."""
         index, (_, k, m, radius) = self.index, self.request
-        if m is None:
-            candidates = index.remaining_documents()
-        else:
+        if m is not None:
             shortlists = prefetch(self.queries, index, m, self.max_floors)
-        tables = self._whole_tables()
+        tables, candidates = self._whole_tables(), None
         for query in range(self.queries.n_documents):
+            if m is not None:
+                shortlist, listed = next(shortlists)
+                candidates = np.unique(listed)
+            documents, distances = self._solve(query, next(tables), candidates)
             if self.stop[0]:
                 return
-            best = np.full(k or 1, radius)
-            if m is None:
-                distances = self._distances(query, next(tables), candidates, best)
-                [near] = (distances <= best[-1]).nonzero()
-                rows, places = index.rows_of(candidates[near])
-                distances = distances[near[places]]
-            else:
-                rows, documents = next(shortlists)
-                candidates, places = np.unique(documents, return_inverse=True)
-                distances = self._distances(query, next(tables), candidates, best)
-                distances = distances[places]
+            order = documents.argsort()
+            rows, places = index.rows_of(documents[order])
+            distances = distances[order[places]]
+            wanted = distances <= radius
+            if m is not None:  # It may have only some of a document's rows.
+                wanted &= np.isin(rows, shortlist)
+            rows, distances = rows[wanted], distances[wanted]
             order = np.lexsort((rows, distances))[:k]
             yield Matches.of(rows[order], distances[order])
 
@@ -301,40 +299,47 @@ class _Block:
         columns = self.queries.words[starts[query] : starts[query + 1]]
         return floor_table(self.index.word_codes, words, self.codes, columns, self.step)
 
-    def _distances(
-        self, query: int, table: NDArray | None, candidates: NDArray, best: NDArray
-    ) -> NDArray:
-        """Return each candidate's distance, or infinity if it is certainly no match.
+    def _solve(
+        self, query: int, table: NDArray | None, candidates: NDArray | None
+    ) -> tuple[NDArray, NDArray]:
+        """Return the candidates that may be matches, and their distances.
 
-        Without a whole `table`, the candidates get tables of just their own words.
+        Without `candidates`, all documents are. Without a whole `table`, they get
+        tables of just their own words.
         """
-        queries, documents = self.queries, self.documents
-        algorithm, k = self.request.algorithm, self.request.k
-        if algorithm == "exhaustive":
-            self.counts[-1] += len(candidates)
-            bag = queries.select(np.array([query]))
-            return solve_all(WMD, bag, documents, candidates, self.max_bytes, self.stop)
+        queries, documents, index = self.queries, self.documents, self.index
+        algorithm, k, _, radius = self.request
         span = slice(queries.starts[query], queries.starts[query + 1])
         words, masses = queries.words[span], queries.masses[span]
-        asked = Query(queries.vectors, words, masses, best, by_radius=k is None)
+        asked = Query(
+            queries.vectors, words, masses, np.full(k or 1, radius), k is None
+        )
         settings = self.step, algorithm == "rwmd" or None, self.counts, self.stop
+        removed = frozen(index.removed_documents)
         if table is not None:
-            every_word = frozen(np.arange(len(self.index.word_norms)))
-            among = Candidates(*documents, candidates, documents.words, every_word)
-            return prune(asked, among, table, *settings)
-        out, done = np.full(len(candidates), np.inf), 0
-        max_words = self.max_floors / padded_length(len(words))
+            if candidates is not None:
+                documents, removed = documents.select(candidates).frozen(), removed[:0]
+            every_word = frozen(np.arange(len(index.word_norms)))
+            among = Candidates(*documents, documents.words, every_word, removed)
+            found, distances = prune(asked, among, table, *settings)
+            return found if candidates is None else candidates[found], distances
+        if candidates is None:
+            candidates = np.delete(np.arange(documents.n_documents), removed)
+        if algorithm == "exhaustive":
+            self.counts[-1] += len(candidates)
+            bag, limits = queries.select(np.array([query])), (self.max_bytes, self.stop)
+            return candidates, solve_all(WMD, bag, documents, candidates, *limits)
+        results, max_words = [], self.max_floors / padded_length(len(words))
         for part in documents.split(candidates, max_words):
-            if self.stop[0]:
-                break
             bags = documents.select(part).frozen()
             used, rows = map(frozen, bags.vocabulary())
-            among = Candidates(*bags, np.arange(len(part)), rows, used)
-            out[done : done + len(part)] = prune(
-                asked, among, self._table(query, used), *settings
-            )
-            done += len(part)
-        return out
+            among = Candidates(*bags, rows, used, removed[:0])
+            found, distances = prune(asked, among, self._table(query, used), *settings)
+            results.append((part[found], distances))
+            if self.stop[0]:
+                break
+        found, distances = map(np.concatenate, zip(*results, strict=True))
+        return found, distances
 
 
 def _sharing_pays(queries: Bags) -> bool:

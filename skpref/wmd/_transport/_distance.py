@@ -77,6 +77,8 @@ def lower_costs(floors: NDArray, rows: NDArray, step: float, points: Points) -> 
 @kernel
 def _make_exact(table: NDArray, row: int, places: NDArray, points: Points) -> None:
     """Compute the costs at some `places` of one row."""
+    if len(places) == 0:
+        return
     left, rows, right, columns = points
     words = np.empty(len(places), np.int64)
     for c in range(len(places)):
@@ -118,8 +120,10 @@ def relaxed_distance(
     if points is not None:
         # The costs at the least floors are upper bounds on the least costs, so a second
         # pass finds those.
-        for _ in range(2):
-            by_row, by_column = _exact_minima(table, by_row, by_column, points)
+        minima = np.full(len(a), np.inf), np.full(len(b), np.inf)
+        _lower_minima(table, (by_row, by_column), minima, points)
+        _lower_minima(table, minima, minima, points)
+        by_row, by_column = minima
     a_side = b_side = 0.0
     for i in range(len(a)):
         a_side += a[i] * by_row[i]
@@ -129,24 +133,29 @@ def relaxed_distance(
 
 
 @kernel
-def _exact_minima(
-    table: NDArray, row_limits: NDArray, column_limits: NDArray, points: Points
-) -> tuple[NDArray, NDArray]:
-    """Compute the costs within either limit; return their least by row and column."""
-    n, m = len(row_limits), len(column_limits)
-    by_row, by_column = np.full(n, np.inf), np.full(m, np.inf)
-    places = np.empty(m, np.int64)
-    for i in range(n):
-        count = 0
-        for j in range(m):
-            places[count] = j
-            count += table[i, j] <= max(row_limits[i], column_limits[j])
+def _lower_minima(
+    table: NDArray,
+    limits: tuple[NDArray, NDArray],
+    minima: tuple[NDArray, NDArray],
+    points: Points,
+) -> None:
+    """Move into `minima` the exact costs of the entries within either of `limits`.
+
+    Each is a pair of arrays, for the rows and for the columns.
+    """
+    (row_limits, column_limits), (by_row, by_column) = limits, minima
+    places = np.empty(len(by_column), np.int64)
+    for i in range(len(by_row)):
+        count, costs, limit = 0, table[i], row_limits[i]
+        for j in range(len(by_column)):
+            if costs[j] <= limit or costs[j] <= column_limits[j]:
+                places[count] = j
+                count += 1
         _make_exact(table, i, places[:count], points)
         for c in range(count):
             j = places[c]
-            by_row[i] = min(by_row[i], table[i, j])
-            by_column[j] = min(by_column[j], table[i, j])
-    return by_row, by_column
+            by_row[i] = min(by_row[i], costs[j])
+            by_column[j], costs[j] = min(by_column[j], costs[j]), np.inf
 
 
 @kernel
