@@ -198,7 +198,10 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
 
         options, owners = coding.code(attributes), np.maximum(tasks.owners(people), 0)
         shown = np.bincount(options.kinds[:-1], weights, len(options.features))
-        options.features[:] = pull_in_strays(options.features.T, shown, features).T
+        kinds = np.full(len(columns[0]), -1)
+        kinds[rows] = options.kinds[:-1]
+        cells = options.features.T
+        cells[:] = pull_in_strays(cells, shown, features, kinds)
         situations = own = Situations.merge(tasks, options, marks, weights, owners)
         if n_people:
             _refuse_survey_weights(owners, weights[tasks.examples])

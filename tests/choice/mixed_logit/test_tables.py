@@ -167,6 +167,10 @@ FULL = X.fillna({"brand": "none"}).fillna(0)
         ({"X": FULL, "task": None, "person": None}, "value of 'person', 'task'. Name"),
         ({"X": FULL.assign(price=[f"{i},5" for i in ORDER])}, "'price' of X is text"),
         ({"weights": X["person"] / 7}, "pass the people's weights to shares"),
+        (
+            {"X": X.replace({"price": {40: 9999}}), "weights": X["person"] > 1},
+            f"'price' is 9999.0 in rows {X['price'][40:].eq(40).idxmax()}, ",
+        ),
         ({"random": ["cost"]}, "entry of random must name one column"),
         ({"random": ["task"]}, "are not features"),
         ({"random": ["price"], "person": None}, "person is None"),
