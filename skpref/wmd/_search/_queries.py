@@ -113,7 +113,11 @@ def search(
     Without `queries`, each row of the index is one, and is not its own match.
     """
     own, wanted = None, _adjusted(request, index, spare=int(queries is None))
-    if queries is None:
+    if index.n_rows == 0:  # All were removed.
+        starts = np.zeros(1 if queries is None else len(queries.starts), np.int64)
+        found = Matches.join([])._replace(starts=starts)
+        counts = np.zeros(len(STAGES), np.int64)
+    elif queries is None:
         own, documents = index.all_rows()
         bags, (rows, sets) = index.documents, np.unique(documents, return_inverse=True)
         found, counts = _run(bags, rows, sets, index, wanted, n_jobs, verbose)

@@ -235,6 +235,14 @@ def test_radius_neighbors_are_all_within_it_and_no_others(seed, algorithm):
                 assert_array_equal(distances[i], row[near])
 
 
+@pytest.mark.parametrize(("X", "n_queries"), [(DOCS[:1], 1), (DOCS[:2], 2), (None, 5)])
+def test_nothing_is_within_a_radius_once_all_are_removed(X, n_queries):
+    model = fit(DOCS[:5]).remove(range(5))
+    rows, stats = model.radius_neighbors(X, np.inf, False, return_stats=True)
+    assert [len(near) for near in rows] == [0] * n_queries
+    assert not any(stats.values())
+
+
 def test_a_radius_search_prunes():
     rows, stats = fit(DOCS).radius_neighbors(DOCS[:9], 0.3, False, return_stats=True)
     assert stats["solved"] == sum(map(len, rows)) < 20
