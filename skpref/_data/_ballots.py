@@ -205,8 +205,9 @@ def find_meaning(ranks: NDArray, ballots: Ballots, voters: NDArray) -> str | Non
     voters *= max(np.count_nonzero(voters) / (voters.sum() or 1), 1)
     by_slot = voters.repeat(lengths)
     shown, by_length = np.bincount(items, by_slot, width), np.bincount(lengths, voters)
-    seen, n = shown > 0, voters.sum()
-    m = int(seen.sum())  # A column that nobody ranked is no evidence.
+    # A few empty columns may be newcomers, and are no evidence. Many are.
+    seen = (shown > 0) | ((shown == 0).sum() > max(width / 4, 2))
+    m, n = int(seen.sum()), voters.sum()
     if not by_length[:m].any():
         return "last" if m == 1 < width else "unknown"
 

@@ -105,6 +105,10 @@ def test_a_few_gaps_or_an_empty_column_are_no_reason_to_refuse():
     assert meaning(np.c_[FULL, np.full(600, nan)]) == "unknown"
 
 
+def test_top_lists_that_all_name_the_same_few_are_refused():
+    assert meaning(np.c_[FULL[:9, :3], np.full((9, 12), nan)]) == "refused"
+
+
 def test_first_choices_alone_are_an_election():
     assert meaning(keep(FULL, FULL == 1)) == meaning([[1, nan]] * 5) == "last"
 
