@@ -254,7 +254,7 @@ def _are_orderings(ranks: NDArray, low: float, high: float) -> bool:
     if not 0 <= low < high <= 2 * ranks.shape[1] or np.isnan(ranks[:, 0]).any():
         return False
     missing = np.isnan(ranks)
-    if (missing[:, :-1] > missing[:, 1:]).any():
+    if missing[:, -1].all() or (missing[:, :-1] > missing[:, 1:]).any():
         return False
     short = np.sort(ranks[missing[:, -1]], axis=1)
     if (short % 1 > 0).any() or (np.diff(short, axis=1) == 0).any():

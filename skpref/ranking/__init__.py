@@ -1,1 +1,1 @@
-"""Ballots, then likelihoods and chains, then estimators, then mixtures and checks."""
+"""Models of rankings, their mixtures, the consensus, and checks of their fit."""

@@ -277,7 +277,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     @property
     def _unranked(self) -> str:
         """The parameter `unranked`, which a mixture leaves to its estimator."""
-        return self.unranked  # type: ignore[attr-defined]
+        return self.unranked
 
     def _check_columns(self, X: Any, reset: bool) -> None:
         """Let scikit-learn record or check the number and the names of the columns."""

@@ -77,7 +77,7 @@ def impute_each(
 
 def chooser_places(
     chooser: Chooser,
-    ballot: tuple[NDArray, ...],
+    ballot: tuple[NDArray, NDArray],
     m: int,
     n_states: float,
     remembers: bool,

@@ -276,10 +276,10 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
 
     def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
         m, ballots = self.n_features_in_, ballots.with_last_block()
-        chooser, n_states = _Chooser(self._effects(None)), count_states(ballots)
+        chooser, sizes = _Chooser(self._effects(None)), count_states(ballots)
 
-        def solve(row: int, *ballot: NDArray) -> NDArray:
-            return chooser_places(chooser, ballot, m, n_states[row], True, stop)
+        def solve(row: int, items: NDArray, blocks: NDArray) -> NDArray:
+            return chooser_places(chooser, (items, blocks), m, sizes[row], True, stop)
 
         return impute_each(ballots, solve, stop)
 
