@@ -36,6 +36,14 @@ train, test, y_train, y_test = train_test_split(
 )
 
 K = 3
+# The method of Kusner et al. (2015).
+PUBLISHED = {
+    "embeddings": args.embeddings,
+    "supervised": False,
+    "stop_words": "english",
+    "token_pattern": r"(?u)\b\w\w+\b",
+    "weights": "uniform",
+}
 settings = {
     "exhaustive": {"algorithm": "exhaustive"},
     "rwmd": {"algorithm": "rwmd"},
@@ -46,7 +54,7 @@ print(f"{len(test)} queries against {len(train)} documents, k = {K}")
 print(f"{'search':12}{'accuracy':>10}{'seconds':>10}{'speed-up':>10}")
 seconds = {}
 for name, options in settings.items():
-    model = WMDKNeighborsClassifier(K, embeddings=args.embeddings, **options)
+    model = WMDKNeighborsClassifier(K, **PUBLISHED, **options)
     model.fit(train, y_train).predict(test[:1])  # Loads and compiles, off the clock.
     start = time.perf_counter()
     accuracy = model.fit(train, y_train).score(test, y_test)
@@ -56,7 +64,7 @@ for name, options in settings.items():
 
 folds = StratifiedKFold(5, shuffle=True, random_state=0)
 grid = GridSearchCV(
-    WMDKNeighborsClassifier(embeddings=args.embeddings),
+    WMDKNeighborsClassifier(**PUBLISHED),
     {"k": [1, 3, 5], "m": [3, 6, 12, 24, None]},
     cv=folds,
     n_jobs=args.n_jobs,
@@ -80,10 +88,12 @@ svm = make_pipeline(
     ),
     LinearSVC(random_state=0),
 )
-recommended = WMDKNeighborsClassifier(
-    20, m=100, weights="learned", supervised=True, stop_words=None
-).set_params(embeddings=args.embeddings)
-for name, model in ("SVM, words and letters", svm), ("recommended", recommended):
+models = {
+    "SVM, words and letters": svm,
+    "default": WMDKNeighborsClassifier(),
+    "learned vote": WMDKNeighborsClassifier(20, m=100, weights="learned"),
+}
+for name, model in models.items():
     score = cross_val_score(model, X, y, cv=folds, n_jobs=args.n_jobs).mean()
     print(f"  {name}: {score:.3f}")
 print(f"Best of the grid: {grid.best_params_}")

@@ -99,7 +99,7 @@ def measure(model):
 
 
 typos = [re.sub("[A-Za-z]{4,}", mistype, text) for text in test]
-wmd = WMDKNeighborsClassifier(20, weights="learned", supervised=True, stop_words=None)
+wmd = WMDKNeighborsClassifier(20, weights="learned")
 if args.model:
     try:
         from sentence_transformers import SentenceTransformer
@@ -110,7 +110,7 @@ if args.model:
     logistic = LogisticRegression(C=10, max_iter=1000)
     models = {
         "logistic regression": make_pipeline(embed, logistic),
-        "recommended settings": wmd.set_params(embeddings=args.model, m=50),
+        "learned vote": wmd.set_params(embeddings=args.model, supervised=True, m=50),
     }
 else:
     words_and_letters = make_union(
@@ -121,8 +121,8 @@ else:
         "SVM, words and letters": make_pipeline(
             words_and_letters, LinearSVC(random_state=0)
         ),
-        "recommended settings": wmd,
-        "its neighbours alone": clone(wmd).set_params(k=5, weights="distance"),
+        "default": WMDKNeighborsClassifier(),
+        "learned vote": wmd,
     }
 
 print(f"{len(train):,} messages to learn from and {len(test):,} to test on")

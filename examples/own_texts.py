@@ -45,11 +45,9 @@ svm = make_pipeline(
     ),
     OneVsRestClassifier(LinearSVC(random_state=0)),
 )
-wmd = WMDKNeighborsClassifier(
-    20, m=args.m, weights="learned", supervised=True, stop_words=None
-)
+wmd = WMDKNeighborsClassifier(20, m=args.m, weights="learned")
 print(f"{'':24}{'micro F1' if args.several else 'accuracy':>10}{'CPU, s':>8}")
-for name, model in ("SVM, words and letters", svm), ("recommended settings", wmd):
+for name, model in ("SVM, words and letters", svm), ("learned vote", wmd):
     start, scores = time.process_time(), []
     for train, test in splits:
         found = model.fit(X[train], y[train]).predict(X[test])

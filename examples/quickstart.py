@@ -26,7 +26,7 @@ args = parser.parse_args()
 
 print("Documents", flush=True)
 texts = load_bbcsport(args.corpus) if args.corpus else load_sample_texts()
-classifier = WMDKNeighborsClassifier(k=3)
+classifier = WMDKNeighborsClassifier()
 accuracy = cross_val_score(classifier, texts.data, texts.target).mean()
 print(f"  accuracy on {len(texts.data)} texts: {accuracy:.2f}")
 query = "Stir the sugar into the batter"

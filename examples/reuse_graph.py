@@ -34,10 +34,13 @@ def report(name, estimator, parameter):
     )
 
 
-report("a search for each k", direct, "k")
 with tempfile.TemporaryDirectory() as cache:
+    report("a search for each k", direct.set_params(memory=cache), "k")
+with tempfile.TemporaryDirectory() as cache:
+    # The pipeline's own cache covers only the training documents.
     graph = WMDKNeighborsTransformer(
         args.max_k, embeddings=args.embeddings, memory=cache
     )
-    steps = [("graph", graph), ("vote", KNeighborsClassifier(metric="precomputed"))]
+    vote = KNeighborsClassifier(metric="precomputed", weights="distance")
+    steps = [("graph", graph), ("vote", vote)]
     report("one cached graph", Pipeline(steps, memory=cache), "vote__n_neighbors")

@@ -26,8 +26,8 @@ CORPUS, VECTORS = "--corpus corpus", "--embeddings vectors.bin"
 EXAMPLES = {
     "quickstart.py": ("", "is about baking"),
     "bbcsport.py": (f"{CORPUS} {VECTORS} --size 30", "tf-idf with L1"),
-    "intents.py": (f"{CORPUS} --few 3", "recommended settings"),
-    "own_texts.py": ("texts.csv --several", "recommended settings"),
+    "intents.py": (f"{CORPUS} --few 3", "learned vote"),
+    "own_texts.py": ("texts.csv --several", "learned vote"),
     "reuse_graph.py": (f"{CORPUS} {VECTORS} --max-k 3", "one cached graph"),
     "season.py": ("races.csv --first 9", "equal chances"),
     "elections.py": ("ballots.soi --transfers --plot plot.png", "mango"),

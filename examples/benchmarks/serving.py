@@ -21,6 +21,13 @@ from skpref import WCDTransformer, WMDKNeighborsClassifier, paired_document_dist
 from skpref.datasets import fetch_banking77, load_bbcsport
 
 SECTIONS = "message", "learned", "pairs", "scale"
+PUBLISHED = {
+    "supervised": False,
+    "stop_words": "english",
+    "token_pattern": r"(?u)\b\w\w+\b",
+    "weights": "uniform",
+}
+EVERY_WORD = PUBLISHED | {"stop_words": None}
 analyze = CountVectorizer().build_analyzer()
 
 
@@ -36,8 +43,9 @@ def message(train, queries, args):
             TfidfVectorizer(), KNeighborsClassifier()
         ),
         "default": WMDKNeighborsClassifier(),
+        "published method": WMDKNeighborsClassifier(**PUBLISHED),
         "k=5, idf, no stop words": WMDKNeighborsClassifier(
-            5, use_idf=True, stop_words=None
+            5, use_idf=True, **EVERY_WORD
         ),
     }
     for model in models.values():
@@ -49,21 +57,19 @@ def message(train, queries, args):
 
 
 def learned(train, queries, args):
-    print(f"{'The recommended settings':34}{'fit':>8}{'message':>11}")
+    print(f"{'The learned vote':34}{'fit':>8}{'message':>11}")
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     models = {
         "SVM, words and letters": make_pipeline(
             make_union(words, letters), LinearSVC(random_state=0)
         ),
-        "skpref": WMDKNeighborsClassifier(
-            20, weights="learned", supervised=True, stop_words=None
-        ),
+        "skpref": WMDKNeighborsClassifier(20, weights="learned"),
     }
     first = WMDKNeighborsClassifier().fit(train.data, train.target)
     first.predict(queries)  # Compiles, off the clock.
     fits = [partial(model.fit, train.data, train.target) for model in models.values()]
-    fit_times = [seconds(fit) for fit in fits]  # Once: a second would be remembered.
+    fit_times = [seconds(fit) for fit in fits]
     works = [partial(one_by_one, model, queries) for model in models.values()]
     times = np.array(seconds_in_turns(works, args.repeats)) / len(queries)
     for name, fit, took in zip(models, fit_times, times, strict=True):
@@ -73,7 +79,9 @@ def learned(train, queries, args):
 
 
 def pairs(train, queries, args):
-    learned = WCDTransformer(stop_words=None).fit(train.data)
+    learned = WCDTransformer(
+        stop_words=None, token_pattern=PUBLISHED["token_pattern"]
+    ).fit(train.data)
     vectors = KeyedVectors(learned.vectors_.shape[1])
     vectors.add_vectors(list(learned.vocabulary_), learned.vectors_)
     rows = np.random.default_rng(0).permutation(len(train.data))[: 2 * args.pairs]
@@ -109,7 +117,7 @@ def at_size(texts, queries, n):
     """Return the seconds of a fit, an addition, a removal, two searches and a scan."""
     warnings.simplefilter("ignore")
     documents, vectors = spliced(texts, n)
-    model = WMDKNeighborsClassifier(embeddings=vectors, stop_words=None)
+    model = WMDKNeighborsClassifier(embeddings=vectors, **EVERY_WORD)
     times = [seconds(partial(model.fit, documents, np.arange(n) % 77))]
     start = time.perf_counter()
     for i, text in enumerate(queries):
@@ -143,7 +151,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="*", default=[10**4, 10**5, 10**6])
     parser.add_argument("--repeats", type=int, default=7, help="report their median")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*(no known word|stop_words)")
+    warnings.filterwarnings("ignore", ".*no known word")
 
     train = load_bbcsport(args.corpus) if args.corpus else fetch_banking77()
     test = train if args.corpus else fetch_banking77(subset="test")

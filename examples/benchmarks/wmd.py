@@ -22,7 +22,8 @@ from skpref.datasets import fetch_bbcsport, load_bbcsport
 
 
 def search(vectors, queries, train, **options):
-    model = WMDKNeighborsClassifier(embeddings=vectors, **options)
+    published = {"embeddings": vectors, "supervised": False, "weights": "uniform"}
+    model = WMDKNeighborsClassifier(**published, **options)
     return model.fit(train, np.zeros(len(train))).kneighbors(queries, return_stats=True)
 
 

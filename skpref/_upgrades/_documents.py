@@ -5,17 +5,23 @@ from typing import Any
 import numpy as np
 
 from skpref._stored import upgrade
+from skpref._validation import warn
 from skpref.wmd._base import DocumentEstimator
 from skpref.wmd._classifier import WMDKNeighborsClassifier
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._lexicon import hashed_frequency
-from skpref.wmd._labels import class_sizes
+from skpref.wmd._input._lexicon import by_hash
+from skpref.wmd._input._sentence_models import (
+    default_prompt,
+    is_sentence_model,
+    open_model,
+    without_prompt,
+)
 from skpref.wmd._search._index import Index
 
 
 @upgrade("0.2", DocumentEstimator)
-def _keep_the_literal_pattern(model: Any) -> None:
+def _mark_the_literal_pattern(model: Any) -> None:
     model._n_reference, model._literal_pattern = model.n_samples_fit_, True
 
 
@@ -35,10 +41,10 @@ def _number_the_columns(model: Any) -> None:
 
 
 @upgrade("0.3", DocumentEstimator)
-def _keep_the_prompt(model: Any) -> None:
+def _mark_the_prompt(model: Any) -> None:
     model._keeps_prompt = True
     if isinstance(frequency := vars(model).get("_token_frequency"), dict):
-        model._token_frequency = hashed_frequency(frequency)
+        model._token_frequency = by_hash(frequency)
 
 
 @upgrade("0.3", IndexedEstimator)
@@ -51,4 +57,54 @@ def _count_the_holders(model: Any) -> None:
 
 @upgrade("0.3", WMDKNeighborsClassifier)
 def _count_the_classes(model: Any) -> None:
-    model._sizes = class_sizes(model._labels, len(model.classes_))
+    model._sizes = np.bincount(vars(model)["_labels"], minlength=len(model.classes_))
+
+
+@upgrade("0.4", DocumentEstimator)
+def _spell_out_the_reading(model: Any) -> None:
+    model.supervised_, model._function_word_mass = bool(model.supervised), 1.0
+    # 0.1.0 took its default pattern literally, as this spelling of it is taken.
+    literal = vars(model).pop("_literal_pattern", False)
+    if literal and model.token_pattern == r"(?u)\b\w\w+\b":
+        model.token_pattern = r"\b\w\w+\b"
+    # Before 0.3.0, a sentence model's prompt was taken for a part of every text.
+    prompted = vars(model).pop("_keeps_prompt", False)
+    if prompted and {"_index", "_tokens"} <= vars(model).keys():
+        _drop_the_prompt(model)
+
+
+def _drop_the_prompt(model: Any) -> None:
+    """Take the prompt's tokens out of the documents, since queries have none."""
+    index = Index(model.vectors_, **model._index)
+    rows, documents = index.all_rows()
+    bags = index.documents.select(documents)
+    names = model._tokens[bags.words]
+    # Only if all documents open alike is it worth loading the sentence model.
+    openings = {tuple(names[start : start + 2]) for start in bags.starts[:-1]}
+    if len(openings) != 1 or not is_sentence_model(model.embeddings):
+        return
+    try:
+        encoder = open_model(model.embeddings)[0]
+    except (ImportError, OSError) as error:
+        warn(
+            "The stored documents may hold a prompt that queries lack, but the model "
+            f"in embeddings cannot be asked: {error} Mend that, and load them again."
+        )
+        return
+    if not default_prompt(encoder):
+        return
+    # A long text was embedded in passages, each of which opens with the prompt.
+    passages = np.split(np.arange(len(names)), np.flatnonzero(names == names[0])[1:])
+    parts = without_prompt(encoder, [(list(names[slots]), slots) for slots in passages])
+    kept = np.concatenate([slots for _, slots in parts])
+    starts, masses = kept.searchsorted(bags.starts), bags.masses[kept]
+    owners = np.arange(len(rows)).repeat(np.diff(starts))
+    masses /= np.bincount(owners, masses)[owners]
+    bags = Bags(bags.vectors, starts, bags.words[kept], masses)
+    model._index = Index.build(bags, rows).state()
+
+
+@upgrade("0.4", WMDKNeighborsClassifier)
+def _gather_the_labels(model: Any) -> None:
+    names = "_labels", "_columns", "_sizes", "_label_type"
+    model._label_fields = tuple(vars(model).pop(name, None) for name in names)

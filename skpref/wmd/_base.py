@@ -4,27 +4,24 @@ import copy
 import functools
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from skpref._stored import StoredEstimator
-from skpref._validation import check_flag, warn
-from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._counts import Counts, as_collection, n_rows
+from skpref._validation import warn
+from skpref.wmd._input._counts import Counts, as_collection, holds_token_vectors, n_rows
 from skpref.wmd._input._lexicon import Lexicon
-from skpref.wmd._input._reader import Reader, Reading, check_form, check_lengths
+from skpref.wmd._input._reader import Reader, Reading
 from skpref.wmd._input._sentence_models import is_sentence_model
-from skpref.wmd._input._text import LITERAL_PATTERN, TOKEN_PATTERN
 from skpref.wmd._input._vector_files import missing_file
-from skpref.wmd._supervision import Targets, read_targets, teach
+from skpref.wmd._supervision import Targets, read_targets
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _writers: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
@@ -59,7 +56,9 @@ _ATTRIBUTES = {
     "vocabulary": "vocabulary_",
     "vectors": "vectors_",
     "norms": "_norms",
+    "supervised": "supervised_",
     "projection": "_projection",
+    "function_word_mass": "_function_word_mass",
     "document_frequency": "_document_frequency",
     "tokens": "_tokens",
     "token_frequency": "_token_frequency",
@@ -76,25 +75,21 @@ _ATTRIBUTES = {
 class DocumentEstimator(StoredEstimator):
     """Learns a vocabulary with vectors, and reads documents as bags over it.
 
-    Subclasses have a parameter for each setting of `Reader`, and may have the
-    parameters `supervised` and `verbose`.
+    Subclasses have the parameter `supervised`, and those of `Reader`.
     """
 
     embeddings: Any
-    supervised = False
-    verbose = False
+    supervised: bool | str
     vectors_: np.ndarray
     n_samples_fit_: int
-    # Whether the vocabulary is from a release that took the default pattern literally.
-    _literal_pattern = False
-    # Whether it is from a release that took a model's prompt for part of each text.
-    _keeps_prompt = False
+    # Whether y holds amounts rather than classes. None leaves that to its values.
+    _continuous: bool | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
         tags.input_tags.sparse = True
-        tags.target_tags.required |= bool(self.supervised)
+        tags.target_tags.required |= self.supervised is True
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -122,11 +117,8 @@ class DocumentEstimator(StoredEstimator):
 
     @property
     def _reader(self) -> Reader:
-        settings = [getattr(self, name) for name in Reader._fields[:-1]]
-        reader = Reader._make([*settings, self._keeps_prompt])
-        if self._literal_pattern and reader.token_pattern == TOKEN_PATTERN:
-            return reader._replace(token_pattern=LITERAL_PATTERN)
-        return reader
+        state = vars(self)
+        return Reader(**{name: state[name] for name in Reader._fields if name in state})
 
     def _lexicon(self) -> Lexicon:
         state: Any = {field: vars(self).get(key) for field, key in _ATTRIBUTES.items()}
@@ -139,35 +131,31 @@ class DocumentEstimator(StoredEstimator):
             self.__dict__.pop(key, None)
         self.__dict__.update(state)
 
-    def _fit_reading(self, X: Any, y: Any = None) -> tuple[Counts, Reading]:
-        """Learn the vocabulary of `X`; return its counts, and bags over `vectors_`."""
-        for name in "_literal_pattern", "_keeps_prompt":
-            self.__dict__.pop(name, None)
-        check_flag("supervised", self.supervised)
-        X, targets = as_collection(X), None
-        if self.supervised:  # Before the documents, which can take long to embed.
-            targets = read_targets(y, n_rows(X), is_regressor(self))
-        counts = self._reader.count_words(X, reference=True)
-        lexicon = self._learn(counts, targets)
+    def _fit_reading(self, X: Any, y: Any) -> Reading:
+        """Learn the vocabulary of `X`, and return it as bags over `vectors_`."""
+        X = as_collection(X)
+        targets = self._targets_to_learn(X, y)  # First: embedding X can take long.
+        counts = self._reader.count_words(X)
+        lexicon = self._reader.learn(counts, targets)
         self._keep(lexicon)
         self.n_samples_fit_ = counts.n_documents
-        return counts, self._reader.read_reference(counts, lexicon)
+        return self._reader.read_reference(counts, lexicon)
 
-    def _learn(self, counts: Counts, targets: Targets | None) -> Lexicon:
-        teacher = None if targets is None else partial(self._teach, counts, targets)
-        return self._reader.learn(counts, teacher=teacher)
-
-    def _teach(
-        self, counts: Counts, targets: Targets, bags: Bags, words: list | None
-    ) -> np.ndarray | None:
-        if hasattr(self, "max_words"):
-            check_lengths(bags, self.max_words)  # Now, not after the wait.
-        if (taught := teach(bags, words, targets, self.verbose)) is None:
-            counts.argument.warn(
-                "supervised=True has nothing to learn from y: it needs two different "
-                "targets and, with classes, two documents of one class. Check y."
+    def _targets_to_learn(self, X: Any, y: Any) -> Targets | None:
+        """Return `y` as targets, if `supervised` says that it is to be learned from."""
+        optional = isinstance(self.supervised, str) and self.supervised == "auto"
+        if optional:
+            given = self.embeddings is not None or holds_token_vectors(X)
+            wanted = y is not None and not given
+        elif isinstance(self.supervised, bool | np.bool_):
+            wanted = bool(self.supervised)
+        else:
+            raise TypeError(
+                f"supervised must be 'auto', True or False; got {self.supervised!r}."
             )
-        return taught
+        if not wanted:
+            return None
+        return read_targets(y, n_rows(X), self._continuous, optional)
 
     def _read(self, X: Any) -> Reading:
         """Read new documents, looking up the words that training did not see."""
@@ -216,7 +204,7 @@ class DocumentEstimator(StoredEstimator):
     def _count(self, X: Any) -> tuple[Counts, Lexicon]:
         """Count documents, which must be of the same form as those of training."""
         counts, lexicon = self._reader.count_words(X), self._lexicon()
-        check_form(counts, lexicon, "the training documents were")
+        lexicon.check_form(counts, "the training documents were")
         if counts.n_columns is not None:
             validate_data(self, _header(counts), reset=False, skip_check_array=True)
         return counts, lexicon

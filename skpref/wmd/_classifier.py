@@ -1,6 +1,5 @@
 """Nearest-neighbour classification by Word Mover's Distance."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,26 +9,16 @@ from scipy.special import logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.multiclass import check_classification_targets
 
 from skpref.wmd._base import changes_state, reads_state
-from skpref.wmd._indexed import usable
-from skpref.wmd._input._bags import append
-from skpref.wmd._input._counts import Counts
 from skpref.wmd._input._reader import MAX_WORDS, Reading
-from skpref.wmd._input._text import TOKEN_PATTERN
-from skpref.wmd._labels import class_sizes, column_names, read_labels, vote_shares
-from skpref.wmd._learned_vote import LearnedVote
+from skpref.wmd._labels import Labels, read_labels, vote_shares
+from skpref.wmd._learned_vote import LearnedVote, Trial
 from skpref.wmd._neighbors import VotingEstimator
-from skpref.wmd._search._index import Index
-from skpref.wmd._search._queries import Request, search
-from skpref.wmd._supervision import read_targets
 
 # With several labels, scikit-learn wants probabilities strictly between 0 and 1.
 _EDGE = 2.0**-53
-# Supervised centroids follow WMD closely. So where documents have more words than this,
-# calibration saves time by searching only so many candidates for each neighbour.
-_SHORT, _CANDIDATES = 30, 4
 # In `score_samples`, the weight of the likeliest class's log odds, and their limit.
 _ODDS_WEIGHT, _LEAST_DOUBT = 0.15, 1e-3
 
@@ -43,7 +32,7 @@ class WMDKNeighborsClassifier(ClassifierMixin, VotingEstimator):
     Parameters
     ----------
     k : int, default=3
-        The number of neighbours that vote.
+        The number of neighbours that vote. Of fewer documents, all do.
     m : int, default=None
         With ``"prefetch_and_prune"``, search only the `m` documents nearest by
         centroid. None means all, which is exact. Clamped to ``[k, n_train]``.
@@ -61,11 +50,12 @@ default="prefetch_and_prune"
         A ``SentenceTransformer`` gives each token a vector in its context; it does
         its own tokenising. If X holds such vectors already, as a list of 2-D arrays
         with a row per token, leave this None.
-    supervised : bool, default=False
+    supervised : "auto" or bool, default="auto"
         Whether to learn from `y` which words are near and which matter: every word's
         vector if they are learned from the documents, and otherwise one linear map
         of the vectors. Masses then go by norm, whatever `mass` says. Learning is
-        deterministic, and the search stays exact.
+        deterministic, and the search stays exact. ``"auto"`` learns unless you give
+        the vectors, or most documents are the only one of their class.
     normalize : bool, default=True
         Whether to scale each word vector to unit length.
     mass : {"count", "norm"}, default="count"
@@ -73,22 +63,27 @@ default="prefetch_and_prune"
         vector before normalising.
     use_idf : bool, default=False
         Whether to weight words by their smoothed inverse document frequency.
-    weights : {"uniform", "distance", "learned"}, default="uniform"
-        Whether votes are equal, or weighted by the inverse of the distance.
+    weights : {"distance", "uniform", "learned"}, default="distance"
+        Whether votes are weighted by the inverse of the distance, or equal.
         ``"learned"`` gives calibrated probabilities: it combines the vote with linear
         heads on the text's wording and centroid, by weights that `fit` learns on
-        held-out parts of its data. It suits ``k=20``; of fewer documents, all vote.
+        held-out parts of its data. It suits ``k=20``.
     lowercase : bool, default=True
-        Whether to lower-case raw strings. Token lists are taken as they are.
-    stop_words : "english", list of str or None, default="english"
-        The words to remove from raw strings. The English list holds "not", "how" and
-        "top", so use None for short texts.
-    token_pattern : str, default=two or more word characters
-        The regular expression that finds the words of a raw string. The default
-        also keeps words whole in scripts with combining marks, keeps single letters
-        of scripts without case, such as Chinese, and composes accents (NFC).
+        Whether to fold the case of raw strings. Token lists are taken as they are.
+    stop_words : "auto", "english", list of str or None, default="auto"
+        The words to remove from raw strings. ``"auto"`` removes none, but gives
+        English function words, other than negations, a quarter of the mass, and more
+        as `y` has more to teach. ``"english"`` drops "not", "top" and single letters.
+    token_pattern : str, default="auto"
+        The regular expression that finds the words of a raw string. ``"auto"`` finds
+        words of any length and script, and emoji. A pattern, or the English stop
+        list, also selects the published method's way with words: one that has no
+        vector is dropped, and learned vectors are not kept apart.
     max_words : int, default=5000
         Documents with more distinct known words than this are refused.
+    memory : str or joblib.Memory, default=None
+        A folder in which to cache what `fit` learns, and the token vectors of a model
+        given by name or folder. A grid over `k` and `m` then learns once for each fold.
     n_jobs : int, default=None
         The number of joblib workers. Results do not depend on it.
     verbose : bool, default=False
@@ -104,8 +99,11 @@ default="prefetch_and_prune"
         token vectors.
     vectors_ : ndarray of shape (n_words, n_dimensions)
         The vectors of those words, or of every training token.
+    supervised_ : bool
+        Whether the vectors were learned from `y`.
     coverage_ : float
-        The share of the training tokens that have a vector.
+        The share of the training tokens that have a vector, with function words
+        counted at their mass.
     n_samples_fit_ : int
         The number of training indices, those of removed documents included.
     n_features_in_ : int
@@ -132,6 +130,7 @@ default="prefetch_and_prune"
     """
 
     _WEIGHTS = ("uniform", "distance", "learned")
+    _continuous = False
     # The fields of the `LearnedVote`, if `fit` made one.
     _learned: tuple | None = None
 
@@ -142,15 +141,16 @@ default="prefetch_and_prune"
         m: int | None = None,
         algorithm: str = "prefetch_and_prune",
         embeddings: Any = None,
-        supervised: bool = False,
+        supervised: bool | str = "auto",
         normalize: bool = True,
         mass: str = "count",
         use_idf: bool = False,
-        weights: str = "uniform",
+        weights: str = "distance",
         lowercase: bool = True,
-        stop_words: Any = "english",
-        token_pattern: str = TOKEN_PATTERN,
+        stop_words: Any = "auto",
+        token_pattern: str = "auto",
         max_words: int = MAX_WORDS,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -167,6 +167,7 @@ default="prefetch_and_prune"
         self.stop_words = stop_words
         self.token_pattern = token_pattern
         self.max_words = max_words
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -192,22 +193,18 @@ default="prefetch_and_prune"
         self
         """
         self._require_y(y)
-        labels = read_labels(y)
-        check_classification_targets(labels)
-        counts, reading = self._fit_documents(self._one_for_each(X, labels), labels)
-        codes: NDArray
-        if labels.ndim == 2:
-            names, codes = column_names(y), labels.astype(np.int8)
-            self.classes_ = np.arange(labels.shape[1]) if names is None else names
-            self._label_type = labels.dtype.str
-        else:
-            self.classes_, codes = np.unique(labels, return_inverse=True)
-        # A label is kept as a code, which new classes do not change, for its column.
-        self._labels = append(codes[:0], codes)
-        self._columns = np.arange(len(self.classes_))
-        self._sizes, self._learned = class_sizes(codes, len(self.classes_)), None
+        values = read_labels(y)
+        # Doubled, or scikit-learn would warn of one example for each class.
+        check_classification_targets(values.repeat(2, axis=0))
+        reading = self._fit_documents(self._one_for_each(X, values), values)
+        self._labels, self._learned = Labels.of(values, y), None
         if self.weights == "learned":
-            trial, unit = partial(self._trial, counts), self._index["longest_word"]
+            optional = isinstance(self.supervised, str)
+            request = self._k_request(self.k)
+            trial = Trial(
+                self._reader, self.supervised_, optional, request, self.n_jobs
+            )
+            codes, unit = self._labels.codes, self._fitted_index().longest_word
             self._learned = tuple(LearnedVote.learn(reading, codes, trial, unit))
         return self
 
@@ -221,7 +218,7 @@ default="prefetch_and_prune"
         documents, and leave alone what was learned: vectors, idf, the supervised map
         and the heads. So with given `embeddings` and nothing learned, results equal
         those of one `fit` to all. With vectors learned from the documents, a new word
-        gets one from its spelling. A word that gets none causes a warning.
+        gets one from its spelling.
 
         Parameters
         ----------
@@ -239,15 +236,14 @@ default="prefetch_and_prune"
         """
         if hasattr(self, "classes_"):
             self._require_y(y)
-            labels = read_labels(y)
-            X, codes = self._one_for_each(X, labels), self._codes(labels, y)
-            self._labels = append(self._labels, codes)
-            self._sizes = self._sizes + class_sizes(codes, len(self.classes_))
+            values = read_labels(y)
+            X = self._one_for_each(X, values)
+            self._labels = self._labels.add(values, y)
             self._add_documents(X)
         else:
             self.fit(X, y)
-        if classes is not None and self._labels.ndim == 1:
-            self._add_classes(read_labels(classes, "classes"))
+        if classes is not None:
+            self._labels = self._labels.with_classes(read_labels(classes, "classes"))
         return self
 
     @reads_state
@@ -269,7 +265,7 @@ default="prefetch_and_prune"
         """
         return self._probabilities(*self._consult(X, "they get the class frequencies"))
 
-    @available_if(lambda self: self._labels.ndim == 2)
+    @available_if(lambda self: self._labels.several)
     def decision_function(self, X: Any) -> NDArray:
         """Return each label's log odds. Only a model of several labels has this.
 
@@ -300,8 +296,8 @@ default="prefetch_and_prune"
         ndarray of shape (n_documents,) or (n_documents, n_labels)
         """
         probabilities = self.predict_proba(X)
-        if self._labels.ndim == 2:
-            return (probabilities > 0.5).astype(self._label_type)
+        if self._labels.several:
+            return (probabilities > 0.5).astype(self._labels.dtype)
         return self.classes_[probabilities.argmax(axis=1)]
 
     @reads_state
@@ -324,7 +320,7 @@ default="prefetch_and_prune"
             Finite, and lowest for a document with no known word.
         """
         reading, distances, rows = self._consult(X, "they get the lowest score")
-        nearest = np.minimum(distances[:, 0] / self._index["longest_word"], 2)
+        nearest = np.minimum(distances[:, 0] / self._fitted_index().longest_word, 2)
         scores = -nearest - reading.unfamiliar_share(self._lexicon())
         if self.weights == "learned":
             best = self._probabilities(reading, distances, rows).max(axis=1)
@@ -332,115 +328,51 @@ default="prefetch_and_prune"
             scores += _ODDS_WEIGHT * logit(best.clip(_LEAST_DOUBT, 1 - _LEAST_DOUBT))
         return scores
 
-    def _n_voters(self) -> int:
-        if self.weights != "learned":
-            return self.k
-        return max(min(self.k, self._fitted_index().n_rows), 1)
+    @property
+    def _labels(self) -> Labels:
+        """The labels, which are stored as plain fields beside `classes_`."""
+        return Labels(self.classes_, *self._label_fields)
 
-    def _learned_vote(self) -> LearnedVote | None:
-        if self.weights != "learned":
-            return None
-        if self._learned is None:
-            raise ValueError(
-                "weights='learned' was set after this model was fitted. Fit it again."
-            )
-        return LearnedVote(*self._learned)
+    @_labels.setter
+    def _labels(self, labels: Labels) -> None:
+        self.classes_, self._label_fields = labels.classes, labels[1:]
 
     def _probabilities(
         self, reading: Reading, distances: NDArray, rows: NDArray
     ) -> NDArray:
-        known, sizes = rows[:, 0] >= 0, self._sizes
-        distances, rows, multilabel = (
-            distances[known],
-            rows[known],
-            self._labels.ndim > 1,
-        )
-        by_code = np.empty((len(known), len(sizes)))
-        by_code[~known] = sizes / (self.n_samples_fit_ - len(self._removed))
-        if (vote := self._learned_vote()) is not None:
-            by_code[known] = vote.probabilities(
-                vote.scores(reading)[:, known],
-                distances,
-                rows,
-                self._labels[rows],
-                sizes,
+        labels, known = self._labels, rows[:, 0] >= 0
+        distances, rows = distances[known], rows[known]
+        by_code = np.empty((len(known), len(labels.sizes)))
+        by_code[~known] = labels.sizes / (self.n_samples_fit_ - len(self._removed))
+        if self.weights != "learned":
+            votes = self._votes(distances)
+            totals = vote_shares(labels.codes[rows], votes, len(labels.sizes))
+            by_code[known] = totals / votes.sum(axis=1, keepdims=True)
+        elif self._learned is None:
+            raise ValueError(
+                "weights='learned' was set after this model was fitted. Fit it again."
             )
         else:
-            votes = self._votes(distances)
-            shares = vote_shares(self._labels[rows], votes, len(sizes))
-            by_code[known] = shares / votes.sum(axis=1, keepdims=True)
-        if multilabel:
+            vote = LearnedVote(*self._learned)
+            scores = vote.scores(reading)[:, known]
+            by_code[known] = vote.probabilities(scores, distances, rows, labels)
+        if labels.several:
             return by_code.clip(_EDGE, 1 - _EDGE)
-        return by_code[:, self._columns.argsort()]
+        return by_code[:, labels.places.argsort()]
 
     def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
         [chances] = self._probabilities(reading, distances, rows)
-        chosen = chances > 0.5 if self._labels.ndim == 2 else chances.argmax()
+        chosen = chances > 0.5 if self._labels.several else chances.argmax()
         return {
             "prediction": self.classes_[chosen],
             "probabilities": pd.Series(chances, self.classes_),
         }
 
-    def _trial(
-        self, counts: Counts, seen: NDArray, held: NDArray
-    ) -> tuple[Reading, Reading, NDArray, NDArray]:
-        """Fit to the rows `seen` alone, and search for those `held` out."""
-        targets = None
-        if self.supervised:
-            targets = read_targets(self._labels[seen], len(seen), continuous=False)
-        part = counts.select(seen)
-        lexicon = self._learn(part, targets)
-        known = self._reader.read_reference(part, lexicon)
-        new = self._reader.read(counts.select(held), lexicon)
-        index = Index.build(*usable(known))
-        m = self.m
-        if m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
-            m = _CANDIDATES * self.k
-        request = Request(self.algorithm, min(self.k, index.n_rows), m)
-        queries, rows = usable(new)
-        found, _ = search(queries, index, request, self.n_jobs, self.verbose)
-        return known, new, *found.among(rows, len(held)).tables(request.k)
-
-    def _codes(self, labels: NDArray, y: Any) -> NDArray:
-        """Return further labels as they are kept, after adding their new classes."""
-        if labels.shape[1:] != self._labels.shape[1:]:
-            given, before = (
-                f"{array.shape[1]} label columns" if array.ndim == 2 else "one class"
-                for array in (labels, self._labels)
-            )
-            raise ValueError(
-                f"y has {given} for each document, but the earlier documents have "
-                f"{before}. Pass labels in the same form, or fit again."
-            )
-        if labels.ndim == 1:
-            self._add_classes(labels)
-            return self._columns.argsort()[self.classes_.searchsorted(labels)]
-        names = column_names(y) if self.classes_.dtype == object else None
-        if names is not None and (names != self.classes_).any():
-            raise ValueError(
-                "The columns of y are not the labels of classes_, in their order. Pass "
-                "y[model.classes_], or fit again."
-            )
-        return labels
-
-    def _add_classes(self, labels: NDArray) -> None:
-        if set(labels.tolist()) <= set(self.classes_.tolist()):
-            return
-        # This refuses labels of another kind.
-        unique_labels(self.classes_, np.unique(labels))
-        classes = np.union1d(self.classes_, labels)
-        old = classes.searchsorted(self.classes_)[self._columns]
-        self._columns = np.append(old, np.delete(np.arange(len(classes)), old))
-        self._sizes = np.pad(self._sizes, (0, len(classes) - len(old)))
-        self.classes_ = classes
-
     def _labels_of(self, rows: NDArray) -> NDArray:
-        if self._labels.ndim == 2:
-            return np.array(self._labels[rows], self._label_type)
-        return self.classes_[self._columns[self._labels[rows]]]
+        return self._labels.at(rows)
 
     def _forget(self, rows: NDArray) -> None:
-        self._sizes = self._sizes - class_sizes(self._labels[rows], len(self._sizes))
+        self._labels = self._labels.remove(rows)
 
     def _blank_labels(self) -> None:
-        self._labels = self._blanked(self._labels)
+        self._labels = self._labels._replace(codes=self._blanked(self._labels.codes))

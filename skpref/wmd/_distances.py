@@ -6,23 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from skpref._validation import check_execution, check_option, warn
+from skpref._validation import check_execution, check_option
 from skpref.wmd._explanation import list_moves, transport
 from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._counts import (
-    X_ARGUMENT,
-    Argument,
-    Counts,
-    as_collection,
-    n_rows,
-)
-from skpref.wmd._input._reader import (
-    MAX_WORDS,
-    Reader,
-    check_form,
-    check_lengths,
-)
-from skpref.wmd._input._text import TOKEN_PATTERN
+from skpref.wmd._input._counts import Argument, Counts, as_collection, n_rows
+from skpref.wmd._input._reader import MAX_WORDS, Reader
 from skpref.wmd._search._pairwise import all_distances, check_size, paired_distances
 from skpref.wmd._transport._distance import RWMD, RWMD_ONE_SIDED, WCD, WMD
 
@@ -40,8 +28,8 @@ def document_distances(
     mass: str = "count",
     use_idf: bool = False,
     lowercase: bool = True,
-    stop_words: Any = "english",
-    token_pattern: str = TOKEN_PATTERN,
+    stop_words: Any = "auto",
+    token_pattern: str = "auto",
     max_words: int = MAX_WORDS,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -102,8 +90,8 @@ def paired_document_distances(
     mass: str = "count",
     use_idf: bool = False,
     lowercase: bool = True,
-    stop_words: Any = "english",
-    token_pattern: str = TOKEN_PATTERN,
+    stop_words: Any = "auto",
+    token_pattern: str = "auto",
     max_words: int = MAX_WORDS,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -157,21 +145,21 @@ def _read_both(
     reader: Reader, X: Any, Y: Any, metric: str, max_words: int
 ) -> list[Bags]:
     """Return the bags of X and of Y, which plays the training documents."""
-    counts = reader.count_words(X, X_ARGUMENT, reference=Y is None)
+    if metric != "wcd":  # Centroids need no transport, so any length will do.
+        reader = reader._replace(max_words=max_words)
+    counts = reader.count_words(X)
     if Y is None:
         sides = [reader.read_reference(counts, reader.learn(counts))]
     else:
-        reference = reader.count_words(Y, _Y, reference=True)
+        reference = reader.count_words(Y, _Y)
         lexicon = reader.learn(reference, may_be_empty=True)
-        check_form(counts, lexicon, "Y holds")
+        lexicon.check_form(counts, "Y holds")
         _check_columns(counts, reference)
         sides = [
             reader.read(counts, lexicon),
             reader.read_reference(reference, lexicon),
         ]
     for side in sides:
-        if metric != "wcd":
-            check_lengths(side.bags, max_words, side.counts.argument)
         side.nonempty_rows("their distances are infinite")
     return [sides[0].bags, sides[-1].bags]
 
@@ -184,11 +172,12 @@ def _check_columns(x: Counts, y: Counts) -> None:
             f"X has {x.n_columns:,} columns but Y has {y.n_columns:,}. {advice}"
         )
     if (x.labels is None) != (y.labels is None):
-        warn(
-            f"Only {'Y' if x.labels is None else 'X'} names its columns, so those of X "
-            "and Y are matched by position. Name the columns of both, or of neither."
+        raise ValueError(
+            f"Only {'Y' if x.labels is None else 'X'} names its columns, so they may "
+            "not be in the other's order. Name the columns of both; or, to match them "
+            "by position, pass both as arrays."
         )
-    elif x.labels is not None and y.labels is not None and any(x.labels != y.labels):
+    if x.labels is not None and y.labels is not None and any(x.labels != y.labels):
         first = (x.labels != y.labels).argmax()
         raise ValueError(
             f"Column {first} is {x.labels[first]!r} in X but {y.labels[first]!r} in Y. "
@@ -204,8 +193,8 @@ def word_flow(
     normalize: bool = True,
     mass: str = "count",
     lowercase: bool = True,
-    stop_words: Any = "english",
-    token_pattern: str = TOKEN_PATTERN,
+    stop_words: Any = "auto",
+    token_pattern: str = "auto",
     max_words: int = MAX_WORDS,
 ) -> Bunch:
     """Explain a Word Mover's Distance: which word moved to which, and at what cost.
@@ -250,18 +239,18 @@ def word_flow(
         lowercase=lowercase,
         stop_words=stop_words,
         token_pattern=token_pattern,
+        max_words=max_words,
     )
-    counts = reader.count_words([a, b], _A_AND_B, reference=True)
+    counts = reader.count_words([a, b], _A_AND_B)
     if counts.n_columns is not None:
         raise ValueError("a and b must be strings or token lists, not rows of counts.")
     lexicon = reader.learn(counts, may_be_empty=True)
-    bags, _, _, advice = reader.read_reference(counts, lexicon)
+    bags, *_, advice = reader.read_reference(counts, lexicon)
     if not bags.lengths.all():
         raise ValueError(
             f"{_A_AND_B.row(int(bags.lengths.argmin()))} has no known word, so nothing "
             f"can flow. {advice}"
         )
-    check_lengths(bags, max_words, _A_AND_B)
     source, target = bags.select(np.array([0])), bags.select(np.array([1]))
     names = lexicon.words(source.words), lexicon.words(target.words)
     return list_moves(*transport(source, target), *names)

@@ -1,7 +1,5 @@
 """Why documents are near: the moves of their words, and how those are shown."""
 
-import re
-import unicodedata
 from html import escape
 from typing import Any
 
@@ -67,24 +65,8 @@ def _relaxed_plan(a: NDArray, b: NDArray, cost: NDArray) -> NDArray:
     return plan
 
 
-# A flag, a keycap, or a sign with its variation, skin tone and the signs joined to it.
-_SIGN = r"[^\w\s][\ufe0e\ufe0f\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]*"
-_SIGNS = re.compile(
-    rf"[\U0001f1e6-\U0001f1ff]{{2}}|[\d#*]\ufe0f?\u20e3|{_SIGN}(?:\u200d{_SIGN})*"
-)
 # Two words are a match if they are nearer than this many times their vectors' length.
 _NEAR = 0.9
-
-
-def emoji_in(text: str) -> list[str]:
-    """Return the distinct emoji and other pictures of a text."""
-    return [
-        sign
-        for sign in dict.fromkeys(_SIGNS.findall(text))
-        if unicodedata.category(sign[0]) in ("So", "Cn")
-        or "\ufe0f" in sign
-        or "\u20e3" in sign
-    ]
 
 
 class Wording:

@@ -8,17 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._validation import (
-    check_execution,
-    check_integer,
-    check_option,
-    listing,
-    warn,
-)
+from skpref._validation import check_execution, check_integer, check_option, listing
 from skpref.wmd._base import DocumentEstimator, changes_state
-from skpref.wmd._input._bags import Bags, append, find, merged, spans
-from skpref.wmd._input._counts import Counts, Order
-from skpref.wmd._input._reader import Reading, check_lengths
+from skpref.wmd._input._bags import append, find, merged, spans
+from skpref.wmd._input._counts import Order
+from skpref.wmd._input._reader import Reading
 from skpref.wmd._search._index import Index
 from skpref.wmd._search._queries import ALGORITHMS
 
@@ -33,7 +27,6 @@ class IndexedEstimator(DocumentEstimator):
     k: int
     m: int | None
     algorithm: str
-    max_words: int
     n_jobs: int | None
     verbose: bool
     # Every index that was removed, ascending.
@@ -87,27 +80,21 @@ class IndexedEstimator(DocumentEstimator):
         check_option("algorithm", self.algorithm, ALGORITHMS)
         check_execution(self.n_jobs, self.verbose)
 
-    def _fit_documents(self, X: Any, y: Any) -> tuple[Counts, Reading]:
-        """Build the index, and return the documents as counted and as read."""
+    def _fit_documents(self, X: Any, y: Any) -> Reading:
+        """Build the index, and return the documents as they were read."""
         self._check_search_parameters()
-        counts, reading = self._fit_reading(X, y)
-        check_lengths(reading.bags, self.max_words)
-        index = Index.build(*usable(reading), counts.vectors is not None)
-        self._index, self._removed, self._order = (
-            index.state(),
-            index.removed_rows,
-            None,
-        )
+        reading = self._fit_reading(X, y)
+        index = Index.build(*reading.usable(), reading.counts.vectors is not None)
+        self._index, self._removed = index.state(), np.empty(0, np.int64)
+        self._order = None
         if (order := reading.order()) is not None:
             self._order = tuple(append(array[:0], array) for array in order)
-        if index.n_rows < self.k and getattr(self, "radius", None) is None:
-            warn(self._too_few(self.k, index.n_rows))
-        return counts, reading
+        return reading
 
     def _add_documents(self, X: Any) -> None:
         index = self._fitted_index()
-        reading, order, lexicon = self._reader.add(*self._count(X), self.max_words)
-        bags, rows = usable(reading)
+        reading, order, lexicon = self._reader.add(*self._count(X))
+        bags, rows = reading.usable()
         tokens = lexicon.tokens is not None
         self._keep(lexicon)
         self._index = index.add(bags, self.n_samples_fit_ + rows, tokens).state()
@@ -148,19 +135,6 @@ class IndexedEstimator(DocumentEstimator):
             lengths[self._removed] = 0
             starts, slots = spans(starts[:-1], lengths)
             self._order = tuple(Order(starts, words[slots]).renumbered(numbers))
-
-    def _too_few(self, k: int, available: int) -> str:
-        return (
-            f"k={k} neighbours are wanted, but only {available} usable training "
-            f"documents are available (n_samples={self.n_samples_fit_}; removed ones "
-            "and those with no known word do not count). Lower k or add documents."
-        )
-
-
-def usable(reading: Reading) -> tuple[Bags, NDArray]:
-    """Return the training documents that have a known word, and their rows."""
-    rows = reading.nonempty_rows("they will be nobody's neighbour")
-    return reading.bags.nonempty(), rows
 
 
 def _checked_indices(indices: ArrayLike, n: int, removed: NDArray) -> NDArray:

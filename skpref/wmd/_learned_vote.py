@@ -1,23 +1,27 @@
-"""Turn scores into probabilities, with weights learned on held-out documents.
+"""The learned vote: the neighbours and the heads, calibrated on held-out documents.
 
 This is stacking (Wolpert 1992) by logistic regression: a class's logit is a weighted
 sum of its scores, with the same few weights for every class.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax, logit
 
-from skpref.wmd._heads import Heads, neighbor_weights
+from skpref.wmd._heads import Heads
 from skpref.wmd._input._bags import Bags
-from skpref.wmd._input._reader import Reading
-from skpref.wmd._labels import indicators, vote_shares
-from skpref.wmd._search._index import distinct
+from skpref.wmd._input._counts import Counts
+from skpref.wmd._input._reader import Reader, Reading
+from skpref.wmd._labels import Labels, vote_shares
+from skpref.wmd._search._index import Index, distinct
+from skpref.wmd._search._queries import Request, search
+from skpref.wmd._supervision import read_targets
 
 # The terms of a logit. Each one's weight has a normal prior and a lower limit. The
 # limits keep a head from counting against its own class, and the neighbours in the
@@ -37,6 +41,8 @@ _PRIORS = np.array(
 _LONE_PRIORS = np.array([(1, 1, 0.5), (0, 3, -np.inf)])
 # On long texts, a margin separates the unlikely classes better than the likely ones.
 _KNEE = -0.5
+# A neighbour that is nearer than this is an exact match, up to rounding.
+_EXACT = 1e-9
 # Every class gets this share of the vote besides, so that none is ruled out.
 _SPARE_VOTE = 0.02
 # How fast a neighbour's weight may fall, for each longest word vector of distance.
@@ -45,7 +51,7 @@ _SHARPNESSES, _USUAL_SHARPNESS = (0, 3, 6, 10, 15, 22, 33, 50, 75), 10
 # and this multiple of the longest word vector.
 _FAR_QUANTILE, _LEAST_FAR = 0.97, 0.75
 # With fewer held-out documents, the weights are a cautious half of their prior means.
-MIN_HELD_OUT = 20
+_MIN_HELD_OUT = 20
 
 
 class HeldOut(NamedTuple):
@@ -70,13 +76,13 @@ class Calibration(NamedTuple):
         cls, held: HeldOut | None, frequencies: NDArray, unit: float
     ) -> "Calibration":
         """Maximise the posterior. `unit` is the length of the longest word vector."""
-        if held is None or len(held.labels) < MIN_HELD_OUT:
+        if held is None or len(held.labels) < _MIN_HELD_OUT:
             return cls(_USUAL_SHARPNESS / unit, _PRIORS[:, 0] / 2, _LONE_PRIORS[:, 0])
         multilabel, n = held.labels.ndim == 2, len(held.labels)
         truth = vote_shares(held.labels[:, None], np.ones((n, 1)), len(frequencies))
 
         def vote(sharpness: float) -> NDArray:
-            weights = neighbor_weights(held.distances, sharpness)
+            weights = _neighbor_weights(held.distances, sharpness)
             return vote_shares(held.neighbors, weights, len(frequencies))
 
         tried = [sharpness / unit for sharpness in _SHARPNESSES]
@@ -107,6 +113,17 @@ class Calibration(NamedTuple):
         """Do as `probabilities`, from the vote alone."""
         slope, constant = self.lone_weights
         return _squash(slope * _log_vote(vote, present is None) + constant, present)
+
+
+def _neighbor_weights(distances: NDArray, sharpness: float) -> NDArray:
+    """Weigh each row's neighbours by ``exp(-sharpness * d) / d``, to add up to one.
+
+    The divisor gives exact matches the whole vote.
+    """
+    distances = np.maximum(distances, _EXACT)
+    nearest = distances[:, :1]
+    weights = np.exp(sharpness * (nearest - distances)) * (nearest / distances)
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _log_vote(vote: NDArray, multilabel: bool) -> NDArray:
@@ -174,10 +191,42 @@ _MAX_WORDS = 200_000
 _MAX_CELLS = 2**21
 # A class that came after the heads has at least this share of an even chance.
 _LEAST_CHANCE = 0.05
+# Supervised centroids follow WMD closely. So where documents have more words than this,
+# a trial saves time by searching only so many candidates for each neighbour.
+_SHORT, _CANDIDATES = 30, 4
 
-# Learns from the first rows alone. Returns those documents and the second ones as it
-# reads them, with the distances and places of the second's neighbours among the first.
-Trial = Callable[[NDArray, NDArray], tuple[Reading, Reading, NDArray, NDArray]]
+
+class Trial(NamedTuple):
+    """How a model learns and searches, so that it can be tried on held-out rows."""
+
+    reader: Reader
+    supervised: bool
+    optional: bool  # As in `Targets`.
+    request: Request
+    n_jobs: int | None
+
+    def run(
+        self, counts: Counts, codes: NDArray, seen: NDArray, held: NDArray
+    ) -> HeldOut:
+        """Learn everything from the rows `seen`, and apply it to those `held` out."""
+        reader, part, targets = self.reader, counts.select(seen), None
+        if self.supervised:
+            targets = read_targets(codes[seen], len(seen), False, self.optional)
+        lexicon = reader.learn(part, targets)
+        known = reader.read_reference(part, lexicon)
+        new = reader.read(counts.select(held), lexicon)
+        index, request = Index.build(*known.usable()), self.request
+        if request.m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
+            request = request._replace(m=_CANDIDATES * request.k)
+        request = request._replace(k=min(request.k, index.n_rows))
+        queries, rows = new.usable()
+        found, _ = search(queries, index, request, self.n_jobs, reader.verbose)
+        distances, places = found.tables(request.k)
+        marks = _indicators(codes)[seen]
+        scores = Heads.learn(known, marks, codes.ndim == 2, reader.memory).scores(new)
+        return HeldOut(
+            scores[:, rows], distances, codes[seen[places]], codes[held[rows]]
+        )
 
 
 class LearnedVote(NamedTuple):
@@ -192,16 +241,10 @@ class LearnedVote(NamedTuple):
         cls, reading: Reading, labels: NDArray, trial: Trial, unit: float
     ) -> "LearnedVote":
         """Learn the heads from all the documents, and calibrate on held-out ones."""
-        multilabel = labels.ndim == 2
-        marks = indicators(labels)
-        heads, parts = Heads.learn(reading, marks, multilabel), []
-        for seen, held in _folds(reading.bags, labels, marks.shape[1]):
-            known, new, distances, places = trial(seen, held)
-            scores = Heads.learn(known, marks[seen], multilabel).scores(new)
-            found = places[:, 0] >= 0
-            neighbors = labels[seen[places[found]]]
-            part = distances[found], neighbors, labels[held[found]]
-            parts.append(HeldOut(scores[:, found], *part))
+        marks = _indicators(labels)
+        heads = Heads.learn(reading, marks, labels.ndim == 2, trial.reader.memory)
+        folds = _folds(reading.bags, labels, marks.shape[1])
+        parts = [trial.run(reading.counts, labels, *fold) for fold in folds]
         calibration = Calibration.learn(_joined(parts), heads.frequencies, unit)
         return cls(tuple(heads), tuple(calibration), len(labels))
 
@@ -210,23 +253,19 @@ class LearnedVote(NamedTuple):
         return Heads(*self.heads).scores(reading)
 
     def probabilities(
-        self,
-        scores: NDArray,
-        distances: NDArray,
-        rows: NDArray,
-        neighbors: NDArray,
-        sizes: NDArray,
+        self, scores: NDArray, distances: NDArray, rows: NDArray, labels: Labels
     ) -> NDArray:
-        """Return the probability of each class, which has `sizes` documents now.
+        """Return the probability of each code; 0 for one that no document has.
 
         The heads know nothing of documents that were added after them. So the share of
         the vote that those hold is decided by their labels alone. All far neighbours
         have an equal part in that share, or the least far would win for no reason.
         """
         calibration, frequencies = Calibration(*self.calibration), self.heads[-1]
-        present = None if neighbors.ndim == 3 else sizes > 0
+        neighbors, sizes = labels.codes[rows], labels.sizes
+        present = None if labels.several else sizes > 0
         added, n_learned = rows >= self.n_documents, len(frequencies)
-        weights = neighbor_weights(distances, calibration.sharpness)
+        weights = _neighbor_weights(distances, calibration.sharpness)
 
         def vote(voters: NDArray) -> NDArray:
             totals = (weights * voters).sum(axis=1, keepdims=True)
@@ -241,14 +280,22 @@ class LearnedVote(NamedTuple):
             )
         if added.any():
             capped = np.minimum(distances, calibration.far)
-            parts = neighbor_weights(capped, calibration.sharpness)
+            parts = _neighbor_weights(capped, calibration.sharpness)
             share = (parts * added).sum(axis=1, keepdims=True).clip(0, 1)
             lone = calibration.lone_probabilities(vote(added), present)
             result = (1 - share) * result + share * lone
         if present is not None and present[n_learned:].any():
             result[:, n_learned:] += present[n_learned:] * _LEAST_CHANCE / present.sum()
             result /= result.sum(axis=1, keepdims=True)
-        return result
+        return result * (sizes > 0)
+
+
+def _indicators(labels: NDArray) -> csr_array:
+    """Return a 0/1 table of documents by classes, from their codes or such rows."""
+    if labels.ndim == 2:
+        return csr_array(labels, dtype=np.float32)
+    ones = np.ones(len(labels), np.float32)
+    return csr_array((ones, labels, np.arange(len(labels) + 1)))
 
 
 def _folds(
@@ -266,9 +313,9 @@ def _folds(
     order = np.lexsort((rng.random(len(firsts)), pd.factorize(classes)[0]))
     if labels.ndim == 1:
         order = order[np.bincount(classes)[classes[order]] > 1]
-    if len(order) < MIN_HELD_OUT:
+    if len(order) < _MIN_HELD_OUT:
         return
-    affordable, n_held = max(_MAX_CELLS // n_classes, MIN_HELD_OUT), 0
+    affordable, n_held = max(_MAX_CELLS // n_classes, _MIN_HELD_OUT), 0
     for fold in range(np.clip(_MAX_WORDS // len(bags.words), 1, _N_FOLDS)):
         chosen = rng.permutation(order[fold::_N_FOLDS])[: min(_MOST, affordable)]
         yield usable[~np.isin(sets, chosen)], usable[np.sort(firsts[chosen])]

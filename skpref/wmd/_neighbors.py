@@ -8,24 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from skpref._validation import (
-    check_integer,
-    check_option,
-    check_real,
-)
+from skpref._validation import check_integer, check_option, check_real
 from skpref.wmd._base import reads_state
-from skpref.wmd._explanation import (
-    Explanation,
-    Wording,
-    emoji_in,
-    list_moves,
-    transport,
-)
+from skpref.wmd._explanation import Explanation, Wording, list_moves, transport
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Order, as_collection, n_rows
 from skpref.wmd._input._lexicon import as_objects
-from skpref.wmd._input._reader import Reading, check_lengths
+from skpref.wmd._input._reader import Reading
+from skpref.wmd._input._text import emoji_in
 from skpref.wmd._search._queries import Matches, Request, search
 
 _NO_NEIGHBORS = "they have no neighbours"
@@ -155,8 +146,8 @@ class NeighborsEstimator(IndexedEstimator):
                 For each word whose vector comes from its spelling, the training word
                 that is spelt most alike.
             unknown, ignored
-                The words without a vector; and those, the stop words and the emoji
-                that are not read.
+                The words of which the model knows nothing; and the words and emoji
+                that add nothing to any distance.
         """
         index, lexicon = self._fitted_index(), self._lexicon()
         reading, text = self._read_one(document)
@@ -164,7 +155,11 @@ class NeighborsEstimator(IndexedEstimator):
         found, _ = self._search(reading, self._k_request(k), _NO_NEIGHBORS)
         bag, counts, tokens = reading.bags, reading.counts, lexicon.tokens is not None
         names = as_objects(counts.words)[reading.found][bag.words]
-        written = self._reader.written(counts, text)
+        written = None
+        if counts.order is not None:
+            written = [counts.words[word] for word in counts.order.words]
+            if text is not None:  # With its stop words.
+                written = self._reader.analyzer(stop_words=None)(text)
         source, flows, matches = Wording(names, written, tokens), [], []
         for row, place in zip(found.rows, index.documents_at(found.rows), strict=True):
             other = index.documents.select(place[None])
@@ -174,17 +169,17 @@ class NeighborsEstimator(IndexedEstimator):
             target = Wording(others, self._written(row, other, others), tokens)
             unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()
             matches.append(target.matched(source, plan, cost, other.masses, unit))
-        unknown = list(compress(counts.words, ~reading.found))
-        stopped = sorted(set(written or []).difference(counts.words))
-        read = " ".join(map(str, source.names))
-        emoji = [sign for sign in emoji_in(text or "") if sign[0] not in read]
+        unknown = list(compress(counts.words, ~reading.known))
+        read, spelt = set(names), " ".join(map(str, source.names))
+        emoji = [sign for sign in emoji_in(text or "") if sign[0] not in spelt]
+        unread = [*counts.words, *sorted(written or []), *emoji]
         return Explanation(
             indices=found.rows,
             distances=found.distances,
             labels=self._labels_of(found.rows),
             flows=flows,
             unknown=unknown,
-            ignored=list(dict.fromkeys(unknown + stopped + emoji)),
+            ignored=[word for word in dict.fromkeys(unread) if word not in read],
             guessed=reading.guessed(lexicon),
             words=source.table(bag.masses),
             matches=matches,
@@ -194,7 +189,7 @@ class NeighborsEstimator(IndexedEstimator):
 
     def _n_voters(self) -> int:
         """Return the number of neighbours on which an answer rests."""
-        return self.k
+        return max(min(self.k, self._fitted_index().n_rows), 1)
 
     def _written(self, row: int, bag: Bags, names: NDArray) -> list | None:
         """Return the known words of a training row in their order, if that is kept."""
@@ -248,12 +243,16 @@ class NeighborsEstimator(IndexedEstimator):
         if X is None:
             rows, n_queries = index.all_rows()[0], self.n_samples_fit_
         else:
-            check_lengths(X.bags, self.max_words)
             rows, n_queries = X.nonempty_rows(consequence), X.bags.n_documents
             queries = X.bags.nonempty()
         available = index.n_rows - (X is None)
         if request.k is not None and available < request.k:
-            raise ValueError(self._too_few(request.k, available))
+            raise ValueError(
+                f"k={request.k} neighbours are wanted, but only {available} usable "
+                f"training documents are available (n_samples={self.n_samples_fit_}; "
+                "removed ones and those with no known word do not count). Lower k or "
+                "add documents."
+            )
         found, stats = self._searcher()(
             queries, index, request, n_jobs=self.n_jobs, verbose=self.verbose
         )
@@ -273,7 +272,7 @@ class VotingEstimator(NeighborsEstimator):
     """Predicts from the labels of the `k` nearest training documents."""
 
     weights: str
-    _WEIGHTS: tuple[str, ...] = ("uniform", "distance")
+    _WEIGHTS: tuple[str, ...] = ("distance", "uniform")
 
     def _check_search_parameters(self) -> None:
         super()._check_search_parameters()
@@ -298,9 +297,8 @@ class VotingEstimator(NeighborsEstimator):
 
     def _consult(self, X: Any, consequence: str) -> tuple[Reading, NDArray, NDArray]:
         """Return documents as read, and their neighbours' distances and rows."""
-        self._fitted_index()
-        reading = self._read(as_collection(X))
-        return reading, *self._nearest(reading, self._n_voters(), consequence)[:2]
+        k, reading = self._n_voters(), self._read(X)
+        return reading, *self._nearest(reading, k, consequence)[:2]
 
     def _votes(self, distances: NDArray) -> NDArray:
         """Return the weight of each neighbour."""

@@ -10,7 +10,6 @@ from sklearn.utils import check_array
 from skpref.wmd._base import changes_state, reads_state
 from skpref.wmd._input._bags import append
 from skpref.wmd._input._reader import MAX_WORDS, Reading
-from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._labels import refuse_missing
 from skpref.wmd._neighbors import VotingEstimator
 
@@ -22,16 +21,18 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
     ----------
     k : int, default=3
         The number of neighbours whose targets are averaged.
-    weights : {"uniform", "distance"}, default="uniform"
-        Whether they count equally, or by the inverse of the distance.
+    weights : {"distance", "uniform"}, default="distance"
+        Whether they count by the inverse of the distance, or equally.
     m, algorithm, embeddings, supervised, normalize, mass, use_idf
         As in :class:`WMDKNeighborsClassifier`.
-    lowercase, stop_words, token_pattern, max_words, n_jobs, verbose
+    lowercase, stop_words, token_pattern, max_words, memory, n_jobs, verbose
         As in :class:`WMDKNeighborsClassifier`.
 
     Attributes
     ----------
-    vocabulary_, vectors_, coverage_, n_samples_fit_, n_features_in_, feature_names_in_
+    vocabulary_, vectors_, supervised_, coverage_, n_samples_fit_
+        As in :class:`WMDKNeighborsClassifier`.
+    n_features_in_, feature_names_in_
         As in :class:`WMDKNeighborsClassifier`.
 
     References
@@ -43,10 +44,12 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
     --------
     >>> from skpref import WMDKNeighborsRegressor
     >>> vectors = {"cat": [1, 0], "kitten": [9, 1], "dog": [3, 1], "car": [0, 1]}
-    >>> model = WMDKNeighborsRegressor(k=2, embeddings=vectors)
-    >>> model.fit(["A cat", "A dog", "The car"], [4, 20, 900]).predict(["My kitten"])
+    >>> model = WMDKNeighborsRegressor(k=2, embeddings=vectors, weights="uniform")
+    >>> model.fit(["cat", "dog", "car"], [4, 20, 900]).predict(["kitten"])
     array([12.])
     """
+
+    _continuous = True
 
     def __init__(
         self,
@@ -55,15 +58,16 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         m: int | None = None,
         algorithm: str = "prefetch_and_prune",
         embeddings: Any = None,
-        supervised: bool = False,
+        supervised: bool | str = "auto",
         normalize: bool = True,
         mass: str = "count",
         use_idf: bool = False,
-        weights: str = "uniform",
+        weights: str = "distance",
         lowercase: bool = True,
-        stop_words: Any = "english",
-        token_pattern: str = TOKEN_PATTERN,
+        stop_words: Any = "auto",
+        token_pattern: str = "auto",
         max_words: int = MAX_WORDS,
+        memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -80,6 +84,7 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         self.stop_words = stop_words
         self.token_pattern = token_pattern
         self.max_words = max_words
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 

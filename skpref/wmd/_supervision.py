@@ -16,17 +16,18 @@ from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
-from sklearn.utils.multiclass import type_of_target
 
 from skpref._parallel import with_progress
-from skpref.wmd._input._bags import Bags
+from skpref.wmd._input._bags import Bags, unit
 from skpref.wmd._input._lexicon import smooth_idf
 from skpref.wmd._input._spelling import letter_runs
 from skpref.wmd._labels import refuse_missing
-from skpref.wmd._memo import remembered
 
 # Continuous targets are gathered into this many groups, to tell signal from noise.
 _N_GROUPS = 16
+# Unless learning was asked for, this share of the documents must have a classmate. With
+# fewer, vectors are better learned without the classes.
+_LEAST_PAIRED = 0.5
 
 
 class Targets(NamedTuple):
@@ -34,16 +35,20 @@ class Targets(NamedTuple):
 
     groups: NDArray
     values: NDArray | None = None
+    optional: bool = False  # Whether they are to be used only if they will help.
 
     def select(self, rows: NDArray) -> "Targets":
         """Return the targets of some documents, with groups numbered as they appear."""
         values = None if self.values is None else self.values[rows]
-        return Targets(pd.factorize(self.groups[rows])[0], values)
+        return Targets(pd.factorize(self.groups[rows])[0], values, self.optional)
 
     def teach_nothing(self) -> bool:
         """Tell whether no neighbour would be better than any other."""
         sizes = np.bincount(self.groups)
-        return len(sizes) < 2 or (self.values is None and sizes.max() < 2)
+        if len(sizes) < 2 or self.values is not None:
+            return len(sizes) < 2
+        paired = sizes[sizes > 1].sum() / sizes.sum()
+        return paired < _LEAST_PAIRED if self.optional else paired == 0
 
     def slopes(self, chances: NDArray) -> NDArray:
         """Return the loss's gradient in the logits of `chances`, which it overwrites.
@@ -67,8 +72,10 @@ class Targets(NamedTuple):
         return chances
 
 
-def read_targets(y: Any, n_documents: int, continuous: bool) -> Targets:
-    """Check `y`, which is classes unless it is `continuous` or looks it."""
+def read_targets(
+    y: Any, n_documents: int, continuous: bool | None, optional: bool
+) -> Targets:
+    """Check `y`. If `continuous` is None, its values say whether it is."""
     if y is None:
         raise ValueError(
             "supervised=True requires y to be passed, but the target y is None. Call "
@@ -82,23 +89,34 @@ def read_targets(y: Any, n_documents: int, continuous: bool) -> Targets:
             f"X and y have inconsistent numbers of samples: {n_documents} documents "
             f"and {len(y)} targets. Give one for each document."
         )
-    y = y.reshape(n_documents, -1)
-    if y.shape[1] == 1 and not continuous:
-        continuous = y.dtype.kind == "f" and bool((y % 1).any())
-        if not continuous and type_of_target(y[:, 0], "y") == "unknown":
+    # Objects get the type that they share; strings and mixed kinds stay classes.
+    table = pd.DataFrame(y.reshape(n_documents, -1)).infer_objects()
+    numeric = all(dtype.kind in "biuf" for dtype in table.dtypes)
+    if continuous is None:
+        continuous = numeric and _are_amounts(table[0].to_numpy(float))
+    if not numeric or (table.shape[1] == 1 and not continuous):
+        try:
+            classes = table.groupby([*table], sort=False).ngroup().to_numpy()
+        except TypeError as error:
             raise ValueError(
-                "Unknown label type: y holds objects. Pass strings or integers for "
-                "classes, and floats for continuous targets."
-            )
-        if not continuous:
-            return Targets(pd.factorize(y[:, 0])[0])
+                f"Unknown label type: y must hold classes or numbers ({error}). To "
+                "leave y unused, set supervised=False."
+            ) from error
+        return Targets(classes, optional=optional)
     # Ranks, so that neither an outlier nor an output's unit takes over.
-    ranks = rankdata(check_array(y, dtype=np.float64, input_name="y"), axis=0)
+    ranks = rankdata(check_array(table, dtype=np.float64, input_name="y"), axis=0)
     spread = ranks.std(axis=0)
     values = (ranks - ranks.mean(axis=0)) / np.where(spread > 0, spread, 1)
     anchors = np.random.default_rng(0).permutation(np.unique(values, axis=0))
     groups = cdist(values, anchors[:_N_GROUPS]).argmin(axis=1)
-    return Targets(groups, values.astype(np.float32))
+    return Targets(groups, values.astype(np.float32), optional)
+
+
+def _are_amounts(y: NDArray) -> bool:
+    """Tell amounts from classes, which repeat or are numbered without many gaps."""
+    n_distinct = len(np.unique(y))
+    scattered = 2 * n_distinct > len(y) and np.ptp(y) > 2 * n_distinct
+    return bool(scattered or (y % 1).any())
 
 
 class Geometry(Protocol):
@@ -260,13 +278,6 @@ class LinearMap:
         return matrix * np.sqrt(matrix.shape[1]) / np.linalg.norm(matrix)
 
 
-def unit(rows: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the directions of rows, and a column of lengths; 1 for a zero row."""
-    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
-    lengths[lengths == 0] = 1
-    return rows / lengths, lengths
-
-
 def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
     present = np.zeros(matrix.shape[1], bool)
     present[matrix.indices] = True
@@ -290,24 +301,17 @@ _MEMORY = 0.99
 _SAMPLE = 20_000
 
 
-def teach(
+def learn_from_targets(
     bags: Bags, words: list | None, targets: Targets, verbose: bool
 ) -> NDArray | None:
     """Return new vectors for the `words` of `bags`; without those, a linear map.
 
-    Return None if the targets teach nothing.
+    Return None if the targets learn_from_targets nothing.
     """
     usable = np.flatnonzero(bags.lengths)
     bags, targets = bags.select(usable), targets.select(usable)
     if targets.teach_nothing():
         return None
-    return _descend(bags, words, targets, verbose)
-
-
-@remembered
-def _descend(
-    bags: Bags, words: list | None, targets: Targets, verbose: bool
-) -> NDArray:
     shape = bags.n_documents, len(bags.vectors)
     masses = csr_array((bags.masses, bags.words, bags.starts), shape)
     rng = np.random.default_rng(0)

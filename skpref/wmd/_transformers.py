@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from skpref._validation import check_option, check_real
 from skpref.wmd._base import DocumentEstimator, changes_state, reads_state
 from skpref.wmd._input._reader import MAX_WORDS, Reading
-from skpref.wmd._input._text import TOKEN_PATTERN
 from skpref.wmd._neighbors import NeighborsEstimator
 from skpref.wmd._search._queries import Matches, search
 
@@ -30,23 +29,15 @@ class WCDTransformer(
     ----------
     embeddings, supervised, normalize, mass, use_idf
         As in :class:`WMDKNeighborsClassifier`.
-    lowercase, stop_words, token_pattern
+    lowercase, stop_words, token_pattern, memory
         As in :class:`WMDKNeighborsClassifier`.
 
     Attributes
     ----------
-    vocabulary_ : dict
-        The row of `vectors_` for each training word that has a vector.
-    vectors_ : ndarray of shape (n_words, n_dimensions)
-        The vectors of those words.
-    coverage_ : float
-        The share of the training tokens that have a vector.
-    n_samples_fit_ : int
-        The number of training documents.
-    n_features_in_ : int
-        The number of columns, if X was a matrix.
-    feature_names_in_ : ndarray of str
-        The column names, if X was a DataFrame of counts.
+    vocabulary_, vectors_, supervised_, coverage_, n_samples_fit_
+        As in :class:`WMDKNeighborsClassifier`.
+    n_features_in_, feature_names_in_
+        As in :class:`WMDKNeighborsClassifier`.
 
     References
     ----------
@@ -65,13 +56,14 @@ class WCDTransformer(
         self,
         *,
         embeddings: Any = None,
-        supervised: bool = False,
+        supervised: bool | str = "auto",
         normalize: bool = True,
         mass: str = "count",
         use_idf: bool = False,
         lowercase: bool = True,
-        stop_words: Any = "english",
-        token_pattern: str = TOKEN_PATTERN,
+        stop_words: Any = "auto",
+        token_pattern: str = "auto",
+        memory: Any = None,
     ) -> None:
         self.embeddings = embeddings
         self.supervised = supervised
@@ -81,6 +73,7 @@ class WCDTransformer(
         self.lowercase = lowercase
         self.stop_words = stop_words
         self.token_pattern = token_pattern
+        self.memory = memory
 
     @changes_state
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -91,7 +84,7 @@ class WCDTransformer(
         X : documents
             Raw strings, token lists, token vectors, or a document-term matrix.
         y : array-like, default=None
-            Needed only if `supervised`, as in :class:`WMDKNeighborsTransformer`.
+            What to learn from, as in :class:`WMDKNeighborsTransformer`.
 
         Returns
         -------
@@ -103,7 +96,7 @@ class WCDTransformer(
     @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
         """Fit to `X`, which may be an iterator, and return its centroids."""
-        return _centroids(self._fit_reading(X, y)[1])
+        return _centroids(self._fit_reading(X, y))
 
     @reads_state
     def transform(self, X: Any) -> NDArray:
@@ -150,8 +143,8 @@ class WMDKNeighborsTransformer(
         If given, link all training documents within this distance instead, exactly:
         the graph ignores `k` and `m`. DBSCAN needs this, with at least its `eps`.
     memory : str or joblib.Memory, default=None
-        A folder in which to cache searches. A Pipeline's own `memory` caches only the
-        training graph; this covers held-out documents too.
+        A folder in which to cache learning and searches. A Pipeline's own `memory`
+        caches only the training graph; this covers held-out documents too.
     m, algorithm, embeddings, supervised, normalize, mass, use_idf
         As in :class:`WMDKNeighborsClassifier`.
     lowercase, stop_words, token_pattern, max_words, n_jobs, verbose
@@ -159,18 +152,10 @@ class WMDKNeighborsTransformer(
 
     Attributes
     ----------
-    vocabulary_ : dict
-        The row of `vectors_` for each training word that has a vector.
-    vectors_ : ndarray of shape (n_words, n_dimensions)
-        The vectors of those words.
-    coverage_ : float
-        The share of the training tokens that have a vector.
-    n_samples_fit_ : int
-        The number of training documents.
-    n_features_in_ : int
-        The number of columns, if X was a matrix.
-    feature_names_in_ : ndarray of str
-        The column names, if X was a DataFrame of counts.
+    vocabulary_, vectors_, supervised_, coverage_, n_samples_fit_
+        As in :class:`WMDKNeighborsClassifier`.
+    n_features_in_, feature_names_in_
+        As in :class:`WMDKNeighborsClassifier`.
 
     References
     ----------
@@ -198,13 +183,13 @@ class WMDKNeighborsTransformer(
         m: int | None = None,
         algorithm: str = "prefetch_and_prune",
         embeddings: Any = None,
-        supervised: bool = False,
+        supervised: bool | str = "auto",
         normalize: bool = True,
         mass: str = "count",
         use_idf: bool = False,
         lowercase: bool = True,
-        stop_words: Any = "english",
-        token_pattern: str = TOKEN_PATTERN,
+        stop_words: Any = "auto",
+        token_pattern: str = "auto",
         max_words: int = MAX_WORDS,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -236,8 +221,8 @@ class WMDKNeighborsTransformer(
         X : documents
             Raw strings, token lists, token vectors, or a document-term matrix.
         y : array-like of shape (n_documents,) or (n_documents, n_outputs), default=None
-            Needed only if `supervised`: classes, or continuous targets. Floats count
-            as continuous unless all are whole numbers.
+            Classes or amounts to learn from. Numbers are amounts if any has a fraction,
+            or if most differ and they are not numbered in sequence.
 
         Returns
         -------
@@ -269,7 +254,7 @@ class WMDKNeighborsTransformer(
     @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix | csr_array:
         """Fit to `X`, which may be an iterator, and return its own graph."""
-        return self._graph(self._fit_documents(X, y)[1])
+        return self._graph(self._fit_documents(X, y))
 
     @reads_state
     def transform(self, X: Any) -> csr_matrix | csr_array:
@@ -323,7 +308,6 @@ class WMDKNeighborsTransformer(
         check_option("mode", self.mode, ("distance", "connectivity"))
         if self.radius is not None:
             check_real("radius", self.radius, 0, np.inf)
-        check_memory(self.memory)
 
     def _searcher(self) -> Callable[..., tuple[Matches, dict[str, int]]]:
         return check_memory(self.memory).cache(search, ignore=["n_jobs", "verbose"])

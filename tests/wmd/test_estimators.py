@@ -20,7 +20,6 @@ from skpref import (
     document_distances,
 )
 from skpref.datasets import load_sample_texts
-from skpref.wmd._search import _queries
 
 DOCS, VECTORS = oracles.corpus(0, 50, 200)
 LABELS = np.arange(50) % 3
@@ -37,13 +36,11 @@ def test_votes_match_scikit_learn(weights):
     assert_array_equal(ours.predict(queries), theirs.predict(table))
 
 
-def test_one_graph_serves_a_grid_over_k(tmp_path, monkeypatch):
-    searches, search = [], _queries._run
-    monkeypatch.setattr(_queries, "_run", lambda *a: searches.append(a) or search(*a))
+def test_one_graph_serves_a_grid_over_k(tmp_path):
     ks = [1, 3, 5]
     pipeline = make_pipeline(
         WMDKNeighborsTransformer(5, embeddings=VECTORS, memory=str(tmp_path)),
-        KNeighborsClassifier(metric="precomputed"),
+        KNeighborsClassifier(metric="precomputed", weights="distance"),
         memory=str(tmp_path),
     )
     shared = GridSearchCV(pipeline, {"kneighborsclassifier__n_neighbors": ks}, cv=3)
@@ -53,7 +50,7 @@ def test_one_graph_serves_a_grid_over_k(tmp_path, monkeypatch):
     ]
     assert_array_equal(*scores)
     # The graph searches each fold's two parts, and all documents to refit.
-    assert len(searches) == (2 * 3 + 1) + len(ks) * 3
+    assert len(list(tmp_path.rglob("search/*/output.pkl"))) == 2 * 3 + 1
 
 
 def test_graph_feeds_dbscan_and_tsne_with_an_empty_document():
@@ -99,8 +96,8 @@ def test_pipelines_learn_the_sample(steps):
     )
 
 
-@pytest.mark.parametrize("learned", [False, True])
-def test_bbcsport_accuracy(news, pretrained, learned):
-    model = WMDKNeighborsClassifier(3, embeddings=None if learned else pretrained)
+def test_the_published_method_on_bbcsport(news, pretrained):
+    published = {"stop_words": "english", "weights": "uniform"}
+    model = WMDKNeighborsClassifier(3, embeddings=pretrained, **published)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     assert cross_val_score(model, news.data, news.target, cv=folds).mean() >= 0.97

@@ -45,11 +45,10 @@ def test_flows_add_up_to_the_models_own_distances(options):
 def test_ignored_words_are_listed():
     texts = ["the exchange rate", "my card", "a new card"]
     vectors = dict(zip(["exchange", "rate", "card"], np.eye(3), strict=True))
-    model = WMDKNeighborsRegressor(1, embeddings=vectors).fit(
-        texts, [[1, 2], [3, 4], [5, 6]]
-    )
-    why = model.explain("The pizza exchange rate")
-    assert (why.unknown, why.ignored) == (["pizza"], ["pizza", "the"])
+    model = WMDKNeighborsRegressor(1, embeddings=vectors, stop_words="english")
+    model.fit(texts, [[1, 2], [3, 4], [5, 6]])
+    why = model.explain("The pizza exchange rate 👍🏽")
+    assert (why.unknown, why.ignored) == (["pizza", "👍🏽"], ["pizza", "👍🏽", "the"])
     assert (why.distances.tolist(), why.labels.tolist()) == ([0], [[1, 2]])
     with pytest.warns(UserWarning, match="no known word"):
         why = model.explain("pizza")
@@ -87,14 +86,14 @@ def router():
 
 
 def test_the_answer_and_the_words_as_written(router):
-    text = "My card, my 💳 was stolen 👍🏽 pizza 🇩🇪 1️⃣!"
+    text = "My card, my was stolen pizza 🇩🇪!"
     why = router.explain(text)
     assert why.prediction == router.predict([text])[0]
     assert_array_equal(why.probabilities, router.predict_proba([text])[0])
     assert_array_equal(why.probabilities.index, router.classes_)
-    assert why.ignored == ["pizza", "was", "💳", "👍🏽", "🇩🇪", "1️⃣"]
-    assert why.words.word.tolist() == ["my", "card", "my", "was", "stolen", "pizza"]
-    assert_allclose(why.words.mass, [0.25, 0.25, 0.25, 0, 0.25, 0])
+    assert (why.unknown, why.ignored) == (["pizza", "🇩🇪"], ["pizza", "was"])
+    assert why.words.word.tolist() == text.lower()[:-1].replace(",", "").split()
+    assert_allclose(why.words.mass, [0.2, 0.2, 0.2, 0, 0.2, 0, 0.2])
     first, second = why.matches
     assert first.word.tolist() == ["my", "card", "lost"]
     assert first.match.tolist() == ["my", "card", "stolen"]

@@ -23,8 +23,6 @@ from skpref import (
     WMDKNeighborsTransformer,
 )
 from skpref.datasets import load_sample_texts
-from skpref.wmd import _indexed
-from skpref.wmd._search._index import Index
 
 DOCS, VECTORS = oracles.corpus(0, 30, 200)
 LABELS = np.arange(30) % 3
@@ -73,15 +71,16 @@ def test_the_regressor_the_graph_and_the_fallbacks_forget():
     assert_allclose(shares * 28, [[8, 10, 10]])
     assert mean == pytest.approx(LABELS[left].mean())
     assert graph.shape == (31, 30) and set(graph.indices) == set(left)
-    targets = WMDKNeighborsRegressor(embeddings=VECTORS).fit(DOCS, LABELS + 0.123)
-    assert pickle.loads(pickle.dumps(targets.remove([4])))._targets[4] == 0
+    model = WMDKNeighborsRegressor(embeddings=VECTORS).fit(DOCS, np.arange(30) + 0.123)
+    secret = np.float64(4 + 0.123).tobytes()
+    assert secret in pickle.dumps(model)
+    assert secret not in pickle.dumps(model.remove([4]))
 
 
 @pytest.mark.parametrize(
     "form", ["learned", "recommended", "file", "tokens", "same vector"]
 )
 @pytest.mark.parametrize("added", [False, True])
-@pytest.mark.filterwarnings("ignore:.*spelt like no word")
 def test_no_word_of_a_removed_document_stays_readable(form, added, tmp_path):
     sample = load_sample_texts()
     X, y = [*sample.data[::3], "oven zwetschgenbaum bread"], [*sample.target[::3], 0]
@@ -89,7 +88,7 @@ def test_no_word_of_a_removed_document_stays_readable(form, added, tmp_path):
         X, y = [*X, "oven apricot bread"], [*y, 0]
     options = {"k": 1, "stop_words": None, "use_idf": True}
     if form == "recommended":
-        options |= {"weights": "learned", "supervised": True}
+        options |= {"weights": "learned"}
     elif form != "learned":
         words = sorted({w.strip(".,?!").lower() for text in X for w in text.split()})
         table = pd.DataFrame(
@@ -173,47 +172,48 @@ def test_removing_copies_nothing_large_and_leaves_a_mapped_file_alone(tmp_path):
     )
 
 
+class Hooked(dict):
+    """Vectors that call `hook` when the word "hook" is looked up."""
+
+    hook = None
+
+    def __contains__(self, word):
+        if word == "hook" and (hook := vars(self).pop("hook", None)):
+            hook()
+        return super().__contains__(word)
+
+
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
-def test_a_change_that_fails_late_leaves_no_trace(error, monkeypatch):
-    model = WMDKNeighborsClassifier(embeddings=VECTORS).fit(DOCS[:9], LABELS[:9])
+def test_a_change_that_fails_late_leaves_no_trace(error):
+    model = WMDKNeighborsClassifier(embeddings=Hooked(VECTORS)).fit(
+        DOCS[:9], LABELS[:9]
+    )
     before = pickle.dumps(model)
 
-    def fail(*args):
+    def fail():
         raise error
 
-    monkeypatch.setattr(Index, "add", fail)
-    for change in (
-        lambda: model.partial_fit(DOCS[9:], LABELS[9:] - 5),
-        lambda: model.remove(range(5)),
-        lambda: model.fit(DOCS, LABELS),
-    ):
+    # partial_fit has taken the labels by then.
+    for change in model.partial_fit, model.fit:
+        model.embeddings.hook = fail
         with pytest.raises(error):
-            change()
+            change([*DOCS[10:], ["hook"]], LABELS[9:] - 5)
         assert pickle.dumps(model) == before
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "score_samples"])
-def test_a_query_sees_all_of_a_change_or_none(method, monkeypatch):
-    model, during = fit(k=1), []
-    expected, search = getattr(model, method)(DOCS), model._searcher()
-    keep = _indexed.IndexedEstimator._keep
-
-    def query_in_mid_change(self, lexicon):
-        keep(self, lexicon)
-        during.append(getattr(model, method)(DOCS))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(_indexed.IndexedEstimator, "_keep", query_in_mid_change)
-        model.partial_fit(DOCS[:1], [-1])
+def test_a_query_sees_all_of_a_change_or_none(method):
+    model = WMDKNeighborsClassifier(1, embeddings=Hooked(VECTORS)).fit(DOCS, LABELS)
+    ask, X, during = getattr(model, method), [[*doc, "hook"] for doc in DOCS], []
+    expected = ask(X)
+    model.embeddings.hook = lambda: during.append(ask(X))
+    model.partial_fit(X[:1], [-1])
     assert_array_equal(during, [expected])
 
-    def change_in_mid_query(*args, **kwargs):
-        model.remove(range(20)).partial_fit(DOCS[:1], [-1])
-        return search(*args, **kwargs)
-
-    model = fit(k=1)
-    monkeypatch.setattr(type(model), "_searcher", lambda self: change_in_mid_query)
-    assert_array_equal(getattr(model, method)(DOCS), expected)
+    expected = ask(X)
+    model.embeddings.hook = lambda: model.remove(range(20)).partial_fit(X[:1], [-2])
+    assert_array_equal(ask(X), expected)
+    assert not np.array_equal(ask(X), expected)
 
 
 def test_additions_from_several_threads_are_all_kept():

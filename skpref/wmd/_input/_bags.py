@@ -31,6 +31,13 @@ def spans(starts: NDArray, lengths: NDArray) -> tuple[NDArray, NDArray]:
     return edges, items
 
 
+def unit(rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the directions of rows, and a column of lengths; 1 for a zero row."""
+    lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
+    lengths[lengths == 0] = 1
+    return rows / lengths, lengths
+
+
 class Bags(NamedTuple):
     """Normalised bags of words, in compressed sparse rows.
 

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from itertools import compress
-from typing import Any
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,54 @@ from numpy.typing import NDArray
 
 from skpref._validation import listing
 from skpref.wmd._input._counts import Counts, flat_labels, is_name
+from skpref.wmd._input._spelling import sign_directions
+from skpref.wmd._input._text import is_sign, other_spellings
 from skpref.wmd._input._vector_files import load_vectors
+
+# Below this squared length, squared distances between vectors cannot overflow.
+_MAX_SQUARE = 1e300
+# The usual length of a vector is the median of this many, the first of the embeddings.
+_SAMPLE = 31
+
+
+class Found(NamedTuple):
+    """What the embeddings have for some words."""
+
+    table: NDArray  # A row for each word, of zeros if it has no vector.
+    known: NDArray  # Which rows come from the embeddings.
+    fingerprint: str | None  # Of the embeddings, if they came from a file.
+
+
+def look_up(embeddings: Any, words: list, counts: Counts, complete: bool) -> Found:
+    """Find the vectors of some of the words of `counts`, or of its column numbers.
+
+    For a `complete` answer, a word is sought in its other spellings too, and a sign
+    that has no vector gets a direction of its own, lest "plan B" equal "plan C".
+    """
+    if counts.vectors is not None:
+        table, fingerprint = counts.vectors, counts.fingerprint
+    else:
+        source, fingerprint = _open(embeddings)
+        if isinstance(source, np.ndarray):
+            _check_aligned(source, counts)
+            table = source[words].astype(np.float64)
+        elif words and not isinstance(words[0], str):
+            table = _table(source, _name_columns(source, words, counts))
+        else:
+            table = _table(source, _as_listed(source, words) if complete else words)
+    squares = np.einsum("ij,ij->i", table, table, dtype=np.float64)
+    if not (sound := squares < _MAX_SQUARE).all():
+        raise ValueError(
+            f"embeddings has NaN, infinite or overflowing values for the words "
+            f"{listing(compress(words, ~sound))}. Repair those vectors or remove them."
+        )
+    known = squares > 0
+    if complete and (signs := [i for i in np.flatnonzero(~known) if is_sign(words[i])]):
+        width, length = _usual_vector(source)
+        if not table.size:
+            table = np.zeros((len(words), width))
+        table[signs] = length * sign_directions([words[i] for i in signs], len(table.T))
+    return Found(table, known, fingerprint)
 
 
 def is_positional(embeddings: Any) -> bool:
@@ -22,7 +69,7 @@ def is_positional(embeddings: Any) -> bool:
     return isinstance(embeddings, list | tuple) or hasattr(embeddings, "__array__")
 
 
-def open_embeddings(embeddings: Any) -> tuple[Any, str | None]:
+def _open(embeddings: Any) -> tuple[Any, str | None]:
     """Return an array, frame, mapping or ``KeyedVectors``, and a file's fingerprint."""
     if isinstance(embeddings, str | os.PathLike):
         return load_vectors(embeddings)
@@ -61,24 +108,46 @@ def _numbers(frame: pd.DataFrame) -> NDArray:
         ) from error
 
 
-def look_up(source: Any, words: list, counts: Counts) -> tuple[NDArray, NDArray]:
-    """Return which of `words` have a vector, and a float64 copy of those vectors.
+def _listed(source: Any) -> Any:
+    """Return the words that `source` lists, in their order."""
+    if isinstance(source, pd.DataFrame):
+        return source.index
+    return getattr(source, "key_to_index", source)
 
-    The words are among those of `counts`. If not strings, they are column numbers.
-    """
-    if isinstance(source, np.ndarray):
-        _check_aligned(source, counts)
-        return np.ones(len(words), dtype=bool), source[words].astype(np.float64)
-    if words and not isinstance(words[0], str):
-        words = _name_columns(source, words, counts)
+
+def _as_listed(source: Any, words: list) -> list:
+    """Replace each word that is listed only in another spelling by that spelling."""
+    listed = _listed(source)
+    return [
+        word
+        if word in listed
+        else next((other for other in other_spellings(word) if other in listed), word)
+        for word in words
+    ]
+
+
+def _table(source: Any, words: list) -> NDArray:
+    """Return the vectors of `words` in float64, with zeros for those that have none."""
     if isinstance(source, pd.DataFrame):
         rows = source.index.get_indexer_for(words)
-        return rows >= 0, _numbers(source.iloc[rows[rows >= 0]]).copy()
-    if hasattr(source, "key_to_index") and not getattr(source, "bucket", 0):
+        found, vectors = rows >= 0, _numbers(source.iloc[rows[rows >= 0]])
+    elif hasattr(source, "key_to_index") and not getattr(source, "bucket", 0):
         rows = np.array([source.key_to_index.get(w, -1) for w in words], np.int64)
-        return rows >= 0, source.vectors[rows[rows >= 0]].astype(np.float64)
-    found = np.array([word in source for word in words], dtype=bool)
-    return found, _stack(source, list(compress(words, found)))
+        found, vectors = rows >= 0, source.vectors[rows[rows >= 0]]
+    else:  # fastText, too, which makes a vector for any word.
+        found = np.array([word in source for word in words], dtype=bool)
+        vectors = _stack(source, list(compress(words, found)))
+    table = np.zeros((len(words), vectors.shape[1]))
+    table[found] = vectors
+    return table
+
+
+def _usual_vector(source: Any) -> tuple[int, float]:
+    """Return the width and length of a vector, whichever words the documents hold."""
+    words = [word for word in islice(_listed(source), _SAMPLE) if isinstance(word, str)]
+    vectors = [_table(source, [word])[0] for word in words]
+    lengths = [size for size in map(np.linalg.norm, vectors) if 0 < size < np.inf]
+    return (len(vectors[0]), float(np.median(lengths))) if lengths else (1, 0.0)
 
 
 def _check_aligned(array: NDArray, counts: Counts) -> None:
@@ -106,9 +175,7 @@ def _name_columns(source: Any, columns: list, counts: Counts) -> list:
             "CountVectorizer(vocabulary=...) set to the embeddings' words in order, "
             "such as embeddings.key_to_index."
         )
-    if isinstance(source, pd.DataFrame):
-        return source.index[columns].tolist()
-    keys = source.index_to_key if hasattr(source, "index_to_key") else list(source)
+    keys = list(_listed(source))
     return [keys[column] for column in columns]
 
 

@@ -1,7 +1,7 @@
 """What is known of each word: its vector, its weight and how common it is."""
 
 from collections import Counter
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,6 @@ from skpref.wmd._input._bags import Bags, append, find, with_room
 from skpref.wmd._input._counts import Counts, scale_rows
 from skpref.wmd._input._spelling import Guess, Spellings, word_keys
 
-# Below this squared length, squared distances between vectors cannot overflow.
-_MAX_SQUARE = 1e300
 # With fewer of the tokens known, the vectors are probably for another language or case.
 _LOW_COVERAGE = 0.5
 # Vectors are mapped in blocks of one shape, which BLAS kernels of any height fill
@@ -22,11 +20,24 @@ _MAP_ROWS = 48
 
 
 class Entries(NamedTuple):
-    """The vectors of some words. All but `found` have a row for each word found."""
+    """The vectors of some words. The last two have a row for each word found."""
 
-    found: NDArray
+    found: NDArray  # Which words have a vector.
+    known: NDArray  # Which have one that means something, not just one of their own.
     vectors: NDArray
     norms: NDArray  # Before normalising. Of no meaning unless masses go by them.
+
+    def filled(self, rest: "Entries") -> "Entries":
+        """Return these entries together with those of the words not found here."""
+        if not rest.found.any():
+            return self
+        if not self.found.any():
+            return rest
+        found, known = self.found.copy(), self.known.copy()
+        found[~self.found], known[~self.found] = rest.found, rest.known
+        order = np.argsort(~self.found[found], kind="stable").argsort()
+        vectors = np.concatenate([self.vectors, rest.vectors])[order]
+        return Entries(found, known, vectors, np.append(self.norms, rest.norms)[order])
 
 
 class Lexicon(NamedTuple):
@@ -35,7 +46,9 @@ class Lexicon(NamedTuple):
     vocabulary: dict  # The row of `vectors` for each word that has one.
     vectors: NDArray
     norms: NDArray | None  # Of the vectors before normalising, if masses go by them.
+    supervised: bool  # Whether the vectors or the next field were learned from targets.
     projection: NDArray | None  # A learned map, by which given vectors are multiplied.
+    function_word_mass: float
     document_frequency: NDArray | None  # Of each row of `vectors`, if those are words.
     tokens: NDArray | None  # The name of each row of `vectors`, if those are tokens.
     token_frequency: tuple | None  # Sorted hashes of those names, and their frequency.
@@ -68,10 +81,21 @@ class Lexicon(NamedTuple):
 
     def entries(self, found: NDArray, rows: NDArray | None = None) -> Entries:
         """Return the entries of the words `found`, which are at `rows` or are all."""
-        vectors = self.vectors if rows is None else np.asarray(self.vectors[rows])
-        if self.norms is None:
-            return Entries(found, vectors, np.ones(len(vectors)))
-        return Entries(found, vectors, self.norms if rows is None else self.norms[rows])
+        vectors, norms = self.vectors, self.norms
+        if rows is not None:
+            vectors = np.asarray(vectors[rows])
+            norms = None if norms is None else norms[rows]
+        norms = np.ones(len(vectors)) if norms is None else norms
+        return Entries(found, found, vectors, norms)
+
+    def check_form(self, counts: Counts, reference: str) -> None:
+        """Refuse documents of another kind than the `reference` documents."""
+        given = _form(counts.n_columns, counts.vectors)
+        if given != (expected := _form(self.n_columns, self.tokens)):
+            raise ValueError(
+                f"{counts.argument.name} holds {given}, but {reference} {expected}. "
+                "Pass both in the same form."
+            )
 
     def frequency(self, words: list) -> NDArray:
         """Return how many reference documents hold each word."""
@@ -136,8 +160,21 @@ class Lexicon(NamedTuple):
         return self._replace(vocabulary=vocabulary, **fields)
 
 
-def hashed_frequency(frequency: dict) -> tuple[NDArray, NDArray]:
-    """Return a `token_frequency`, from the number of documents that hold each name."""
+def _form(n_columns: int | None, tokens: NDArray | None) -> str:
+    if tokens is not None:
+        return "token vectors"
+    return "text" if n_columns is None else "a document-term matrix"
+
+
+def token_frequency(counts: Counts) -> tuple[NDArray, tuple[NDArray, NDArray]]:
+    """Count the documents that hold each token's name: token by token, and by hash."""
+    names = counts.words
+    held = Counter(n for a, b in pairwise(counts.starts) for n in set(names[a:b]))
+    return np.array([held[name] for name in names], np.int64), by_hash(held)
+
+
+def by_hash(frequency: dict) -> tuple[NDArray, NDArray]:
+    """Return the sorted hashes of some names, and the frequency of each."""
     keys = word_keys(list(frequency))
     order = keys.argsort()
     return keys[order], np.array(list(frequency.values()), np.int64)[order]
@@ -148,35 +185,21 @@ def as_objects(words: list) -> NDArray:
     return np.fromiter(words, object, len(words))
 
 
-def check_vectors(words: list, found: NDArray, vectors: NDArray) -> None:
-    """Refuse the vectors of the words `found` if distances between them are no use."""
-    sound = np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64) < _MAX_SQUARE
-    if not sound.all():
-        broken = compress(compress(words, found), ~sound)
-        raise ValueError(
-            f"embeddings has NaN, infinite or overflowing values for the words "
-            f"{listing(broken)}. Repair those vectors or remove them."
-        )
-
-
 def make_entries(
-    found: NDArray, vectors: NDArray, projection: NDArray | None, normalize: bool
+    table: NDArray, known: NDArray, projection: NDArray | None, normalize: bool
 ) -> Entries:
-    """Map and scale the vectors of the words `found`, and count zeros as not found."""
+    """Map and scale a `table` of vectors, where zeros stand for a word without one."""
     if projection is None:
-        given, vectors = vectors, with_room(vectors.shape)
-        vectors[:] = given
+        vectors = with_room(table.shape)
+        vectors[:] = table
     else:
-        vectors = _project(vectors, projection)
+        vectors = _project(table, projection)
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    nonzero = norms > 0
-    if not nonzero.all():
-        found = found.copy()
-        found[found] = nonzero
-        vectors, norms = vectors[nonzero], norms[nonzero]
+    if not (found := norms > 0).all():
+        vectors, norms = vectors[found], norms[found]
     if normalize:
         vectors /= norms[:, None]
-    return Entries(found, vectors, norms)
+    return Entries(found, known & found, vectors, norms)
 
 
 def _project(vectors: NDArray, projection: NDArray) -> NDArray:
@@ -189,15 +212,17 @@ def _project(vectors: NDArray, projection: NDArray) -> NDArray:
     return mapped
 
 
-def coverage(counts: Counts, found: NDArray, may_be_empty: bool) -> float:
-    """Return the share of tokens that have a vector, and object if it is low."""
+def coverage(
+    counts: Counts, found: NDArray, weights: NDArray, may_be_empty: bool
+) -> float:
+    """Return the weighted share of tokens that have a vector; object if it is low."""
     if not counts.words:
         return 0.0
     if counts.unknown_token is not None:
         found = found & (as_objects(counts.words) != counts.unknown_token)
     name, values = counts.argument.name, counts.values
     scaled = np.ldexp(values, -np.frexp(values.max())[1])  # Sums stay finite.
-    totals = np.bincount(counts.columns, scaled)
+    totals = weights * np.bincount(counts.columns, scaled)
     share = float(totals[found].sum() / totals.sum())
     if share >= _LOW_COVERAGE:
         return share
@@ -205,7 +230,8 @@ def coverage(counts: Counts, found: NDArray, may_be_empty: bool) -> float:
     missing = dict.fromkeys(counts.words[i] for i in commonest if not found[i])
     advice = (
         f"Missing are {listing(missing, 5)}. Check that embeddings matches the "
-        "language and the case of the text; for cased vectors set lowercase=False."
+        "language and the case of the text; for cased vectors set lowercase=False. "
+        "If its script has no spaces, pass token lists from a segmenter."
     )
     if not found.any() and not may_be_empty:
         raise ValueError(
@@ -218,27 +244,27 @@ def coverage(counts: Counts, found: NDArray, may_be_empty: bool) -> float:
     return share
 
 
-def document_frequency(counts: Counts) -> tuple[NDArray, dict | None]:
-    """Count the documents that hold each word; for tokens, also by name."""
-    if counts.vectors is None:
-        return np.bincount(counts.columns, minlength=len(counts.words)), None
-    names = counts.words
-    tally = Counter(n for a, b in pairwise(counts.starts) for n in set(names[a:b]))
-    return np.array([tally[name] for name in names]), {n: tally[n] for n in names}
-
-
 def smooth_idf(frequency: NDArray, n_documents: int) -> NDArray:
     """Return scikit-learn's smoothed inverse document frequency."""
     return 1 + np.log((1 + n_documents) / (1 + frequency))
 
 
 def weigh(
-    counts: Counts, found: NDArray, vectors: NDArray, weights: NDArray | None
+    counts: Counts,
+    found: NDArray,
+    vectors: NDArray,
+    weights: NDArray | None = None,
+    known: NDArray | None = None,
 ) -> Bags:
-    """Return bags of the words `found`, each count multiplied by its word's weight."""
+    """Return bags of the words `found`, each count multiplied by its word's weight.
+
+    A document stays empty if none of its words is `known`.
+    """
     starts, words, values = counts.starts, counts.columns, counts.values
-    if not found.all():
-        kept = np.flatnonzero(found[words])
+    known = found if known is None else known
+    if not known.all():
+        n_known = np.diff(np.flatnonzero(known[words]).searchsorted(starts))
+        kept = np.flatnonzero(found[words] & (n_known > 0).repeat(np.diff(starts)))
         starts, values = kept.searchsorted(starts), values[kept]
         words = (found.cumsum() - 1)[words[kept]]
     masses = scale_rows(starts, values)

@@ -6,14 +6,16 @@ counts into `Bags` under it. The reader holds settings only, and the lexicon all
 is learned, in arrays and builtins.
 """
 
-from collections.abc import Callable
+import sys
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import ortho_group
+from sklearn.utils.validation import check_memory
 
-from skpref._validation import check_flag, check_integer, check_option, listing, warn
+from skpref._validation import check_flag, check_integer, check_option
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import (
     X_ARGUMENT,
@@ -27,28 +29,29 @@ from skpref.wmd._input._counts import (
     holds_token_vectors,
     text_rows,
 )
-from skpref.wmd._input._embeddings import is_positional, look_up, open_embeddings
-from skpref.wmd._input._learned import learn_vectors
+from skpref.wmd._input._embeddings import Found, is_positional, look_up
 from skpref.wmd._input._lexicon import (
     Entries,
     Lexicon,
     as_objects,
-    check_vectors,
     coverage,
-    document_frequency,
-    hashed_frequency,
     make_entries,
     smooth_idf,
+    token_frequency,
     weigh,
 )
+from skpref.wmd._input._lsa import latent_vectors
 from skpref.wmd._input._sentence_models import embed, is_sentence_model
-from skpref.wmd._input._spelling import Spellings
-from skpref.wmd._input._text import (
-    TOKEN_PATTERN,
-    make_analyzer,
-    stopped_share,
-    unspaced_rows,
-)
+from skpref.wmd._input._spelling import Spellings, sign_directions
+from skpref.wmd._input._text import FUNCTION_WORDS, Analyzer, is_sign, make_analyzer
+from skpref.wmd._supervision import Targets, learn_from_targets
+
+# Two documents of this many distinct words need 800 MB for their transport problem.
+MAX_WORDS = 5000
+# The mass of a function word under ``stop_words="auto"``, where another word has 1.
+# Targets show better which words matter, so with them it grows with the number of
+# documents in a class, and is 1 from this number on.
+_FUNCTION_WORD_MASS, _AMPLE_CLASS = 0.25, 10
 
 
 class Reading(NamedTuple):
@@ -57,6 +60,7 @@ class Reading(NamedTuple):
     bags: Bags
     counts: Counts
     found: NDArray  # Which of the counts' words have a vector.
+    known: NDArray  # Which have one that means something, not just one of their own.
     advice: str  # Why a document may have none.
 
     def nonempty_rows(self, consequence: str) -> NDArray:
@@ -69,8 +73,13 @@ class Reading(NamedTuple):
             )
         return np.flatnonzero(lengths)
 
+    def usable(self) -> tuple[Bags, NDArray]:
+        """Return the training documents that have a known word, and their rows."""
+        rows = self.nonempty_rows("they will be nobody's neighbour")
+        return self.bags.nonempty(), rows
+
     def order(self, rows: NDArray | None = None) -> Order | None:
-        """Return the known words as written, which are these `rows` of the vectors."""
+        """Return the words found as written, which are these `rows` of the vectors."""
         if self.counts.order is None:
             return None
         numbers = np.full(len(self.found), -1)
@@ -79,10 +88,9 @@ class Reading(NamedTuple):
 
     def guessed(self, lexicon: Lexicon) -> dict:
         """Return the most alike known word for each whose vector was guessed."""
-        if lexicon.spellings is None:
-            return {}
         words = self.counts.words
-        if not (words := list(compress(words, self.found & (lexicon.rows(words) < 0)))):
+        words = list(compress(words, self.known & (lexicon.rows(words) < 0)))
+        if lexicon.spellings is None or not words:
             return {}
         nearest = lexicon.guess(words).nearest
         return dict(zip(words, lexicon.words(nearest), strict=True))
@@ -93,28 +101,20 @@ class Reading(NamedTuple):
         A word whose vector is guessed counts as far as the guess is not trusted, and
         one that only the embeddings know counts half.
         """
-        counts, known = self.counts, self.found.astype(float)
+        counts, known = self.counts, self.known.astype(float)
         if counts.vectors is not None:
             known[:] = as_objects(counts.words) != counts.unknown_token
-        elif (unseen := self.found & (lexicon.rows(counts.words) < 0)).any():
+        elif (unseen := self.known & (lexicon.rows(counts.words) < 0)).any():
             known[unseen] = 0.5
             if lexicon.spellings is not None:
                 words = list(compress(counts.words, unseen))
                 known[unseen] = lexicon.guess(words).trust
-        shares = weigh(counts, np.ones(len(known), bool), known[:, None], None)
+        shares = weigh(counts, np.ones(len(known), bool), known[:, None])
         return 1 - shares.centroids()[:, 0]
 
 
-# Two documents of this many distinct words need 800 MB for their transport problem.
-MAX_WORDS = 5000
-# Given bags and their words, a teacher returns better vectors. Given no words, because
-# the vectors are not free to move one by one, it returns a linear map for them. It
-# returns None if there is nothing to learn.
-Teacher = Callable[[Bags, list | None], NDArray | None]
-
-
 class Reader(NamedTuple):
-    """The settings that say how documents are read; all but the last are public."""
+    """The parameters that say how documents are read."""
 
     embeddings: Any
     normalize: bool
@@ -123,48 +123,42 @@ class Reader(NamedTuple):
     lowercase: bool
     stop_words: Any
     token_pattern: str
-    keeps_prompt: bool = False
+    max_words: int = sys.maxsize
+    memory: Any = None
+    verbose: bool = False
 
-    def count_words(
-        self, documents: Any, argument: Argument = X_ARGUMENT, reference: bool = False
-    ) -> Counts:
+    @property
+    def _keeps_every_word(self) -> bool:
+        """Whether words that nothing tells apart get directions of their own.
+
+        The English stop list, or a pattern, asks for the published method instead. It
+        drops a word that has no vector, and takes learned vectors as they come.
+        """
+        return self.token_pattern == "auto" and not _is(self.stop_words, "english")
+
+    def analyzer(self, stop_words: Any) -> Analyzer:
+        """Return the function that cuts a text into words and drops `stop_words`."""
+        pretrained = self.embeddings is not None
+        return make_analyzer(self.lowercase, stop_words, self.token_pattern, pretrained)
+
+    def count_words(self, documents: Any, argument: Argument = X_ARGUMENT) -> Counts:
         """Check the settings and the documents, and count the words."""
         check_flag("normalize", self.normalize)
         check_option("mass", self.mass, ("count", "norm"))
         check_flag("use_idf", self.use_idf)
-        analyzer = make_analyzer(self.lowercase, self.stop_words, self.token_pattern)
+        check_memory(self.memory)
+        analyzer = self.analyzer(self.stop_words)
         X = as_collection(documents, argument.name)
         if holds_token_vectors(X):
             return self._count_tokens(X, argument)
         if is_sentence_model(self.embeddings):
-            return embed(X, self.embeddings, argument, self.keeps_prompt)
-        rows = text_rows(X, argument.name)
-        if rows is None:
+            return embed(X, self.embeddings, argument, self.memory)
+        if (rows := text_rows(X, argument.name)) is None:
             return count_columns(X, argument)
-        if self.token_pattern == TOKEN_PATTERN and len(joined := unspaced_rows(rows)):
-            warn(
-                f"{argument.rows(joined)} seem to have no spaces between words, so "
-                "whole phrases count as words. Cut the texts into words with a "
-                "segmenter for their language, and pass token lists."
-            )
-        counts = count_texts(rows, analyzer, argument)
-        if reference and counts.raw and isinstance(self.stop_words, str):
-            every = make_analyzer(self.lowercase, None, self.token_pattern)
-            # If it removes them all, the documents are reported as empty.
-            if 0.5 < (share := stopped_share(rows, every, analyzer)) < 1:
-                warn(
-                    f"stop_words='english' removes {share:.0%} of the words of the "
-                    f"short texts in {argument.name}. It holds 'not', 'how' and 'top', "
-                    "so texts that differ may be at distance 0. Set stop_words=None."
-                )
-        return counts
+        return count_texts(rows, analyzer, argument)
 
     def learn(
-        self,
-        counts: Counts,
-        *,
-        may_be_empty: bool = False,
-        teacher: Teacher | None = None,
+        self, counts: Counts, targets: Targets | None = None, may_be_empty: bool = False
     ) -> Lexicon:
         """Find or learn the vectors of the reference documents' words."""
         counts = self._named(counts, counts.labels)
@@ -173,24 +167,27 @@ class Reader(NamedTuple):
                 f"{counts.argument.name} holds no words: every document is empty or "
                 "has only stop words. Check them, stop_words and token_pattern."
             )
-        free = self.embeddings is None and counts.vectors is None
-        if free:
-            found, fingerprint = np.ones(len(counts.words), bool), None
-            vectors = np.empty((len(found), 0))
+        frequency = np.bincount(counts.columns, minlength=len(counts.words))
+        by_token = None
+        if counts.vectors is not None:
+            frequency, by_token = token_frequency(counts)
+        pretrained = self.embeddings is not None or counts.vectors is not None
+        if pretrained:
+            table, known, fingerprint = self._look_up(counts, counts.words)
+            projection = self._supervise(counts, table, frequency, targets)
+            supervised = projection is not None
         else:
-            found, vectors, fingerprint = self._look_up(counts, counts.words)
-        frequency, by_token = document_frequency(counts)
-        taught = None
-        if teacher is not None and (free or vectors.any()):
-            idf = smooth_idf(frequency[found], counts.n_documents)
-            bags = weigh(counts, found, vectors, idf if self.use_idf else None)
-            taught = teacher(bags, counts.words if free else None)
-        if free:
-            vectors, taught = learn_vectors(counts) if taught is None else taught, None
-        found, vectors, norms = make_entries(found, vectors, taught, self.normalize)
+            known, fingerprint, projection = np.ones(len(frequency), bool), None, None
+            learned = self._supervise(counts, None, frequency, targets)
+            supervised = learned is not None
+            table = self._own_vectors(counts, learned)
+        found, known, vectors, norms = make_entries(
+            table, known, projection, self.normalize
+        )
         words, are_words = list(compress(counts.words, found)), by_token is None
-        by_norm, spellings = self.mass == "norm" or teacher is not None, None
-        if free and words and isinstance(words[0], str):
+        minor = _function_word_mass(targets if supervised else None)
+        by_norm, spellings = self.mass == "norm" or supervised, None
+        if not pretrained and words and isinstance(words[0], str):
             sizes = norms if by_norm or not self.normalize else np.ones(1)
             built = Spellings.build(words, frequency[found], sizes, self.normalize)
             spellings = tuple(built)
@@ -198,12 +195,14 @@ class Reader(NamedTuple):
             vocabulary={w: row for row, w in enumerate(words)} if are_words else {},
             vectors=vectors,
             norms=norms if by_norm else None,
-            projection=taught,
+            supervised=supervised,
+            projection=projection,
+            function_word_mass=minor,
             document_frequency=frequency[found] if are_words else None,
             tokens=None if are_words else as_objects(words),
-            token_frequency=None if by_token is None else hashed_frequency(by_token),
+            token_frequency=by_token,
             n_documents=counts.n_documents,
-            coverage=coverage(counts, found, may_be_empty),
+            coverage=coverage(counts, known, self._discounts(counts), may_be_empty),
             fingerprint=fingerprint,
             n_columns=counts.n_columns,
             labels=counts.labels,
@@ -228,21 +227,13 @@ class Reader(NamedTuple):
         return self._reading(counts, self._entries(counts, lexicon), lexicon)
 
     def add(
-        self, counts: Counts, lexicon: Lexicon, max_words: int
+        self, counts: Counts, lexicon: Lexicon
     ) -> tuple[Reading, Order | None, Lexicon]:
         """Read other documents over a lexicon that has gained their new words."""
         counts = self._named(counts, lexicon.labels)
         entries = self._entries(counts, lexicon, adding=True)
-        reading = self._reading(counts, entries, lexicon)
-        check_lengths(reading.bags, max_words)
-        coverage(counts, entries.found, may_be_empty=True)
-        if counts.vectors is None and not entries.found.all():
-            remedy = "Fit again" if self.embeddings is None else "Extend embeddings"
-            warn(
-                f"The words {listing(compress(counts.words, ~entries.found))} of "
-                f"{counts.argument.name} have no vector, so the documents are added "
-                f"without them. {remedy} if those words matter."
-            )
+        reading = self._reading(counts, entries._replace(known=entries.found), lexicon)
+        coverage(counts, entries.found, self._discounts(counts), may_be_empty=True)
         words = list(compress(counts.words, entries.found))
         rows = lexicon.rows(words)
         new = rows < 0
@@ -255,14 +246,6 @@ class Reader(NamedTuple):
         )
         lexicon = lexicon.held(bags.words, 1)
         return reading._replace(bags=bags), reading.order(rows), lexicon
-
-    def written(self, counts: Counts, text: str | None) -> list | None:
-        """Return all the words of one document in their order, stop words too."""
-        if counts.order is None:
-            return None
-        if text is None:
-            return [counts.words[word] for word in counts.order.words]
-        return make_analyzer(self.lowercase, None, self.token_pattern)(text)
 
     def _count_tokens(self, X: Any, argument: Argument) -> Counts:
         if self.embeddings is not None and not is_sentence_model(self.embeddings):
@@ -284,91 +267,131 @@ class Reader(NamedTuple):
             return counts
         return counts.named(labels)
 
-    def _look_up(
-        self, counts: Counts, words: list
-    ) -> tuple[NDArray, NDArray, str | None]:
-        """Return which words have a vector, those vectors, and a fingerprint."""
-        if counts.vectors is None:
-            source, fingerprint = open_embeddings(self.embeddings)
-            found, vectors = look_up(source, words, counts)
-        else:
-            found, vectors = np.ones(len(words), bool), counts.vectors
-            fingerprint = counts.fingerprint
-        check_vectors(words, found, vectors)
-        return found, vectors, fingerprint
+    def _supervise(
+        self,
+        counts: Counts,
+        table: NDArray | None,
+        frequency: NDArray,
+        targets: Targets | None,
+    ) -> NDArray | None:
+        """Learn a map of the vectors in `table`, or with no table the vectors too."""
+        if targets is None or not (table is None or table.any()):
+            return None
+        words = counts.words if table is None else None
+        if table is None:
+            found, table = np.ones(len(frequency), bool), np.empty((len(frequency), 0))
+        elif not (found := table.any(axis=1)).all():
+            table = table[found]
+        weights = self._discounts(counts, _function_word_mass(targets))
+        if self.use_idf:
+            weights *= smooth_idf(frequency, counts.n_documents)
+        bags = weigh(counts, found, table, weights[found])
+        self._check_lengths(bags, counts.argument)  # Now, not after the wait.
+        learn = check_memory(self.memory).cache(learn_from_targets, ignore=["verbose"])
+        learned = learn(bags, words, targets, self.verbose)
+        if learned is None and not targets.optional:
+            counts.argument.warn(
+                "supervised=True has nothing to learn from y: it needs two different "
+                "targets and, with classes, two documents of one class. Check y."
+            )
+        return learned
+
+    def _own_vectors(self, counts: Counts, supervised: NDArray | None) -> NDArray:
+        """Return the `supervised` vectors, if there are any, or else latent ones."""
+        if supervised is None:
+            analyse = check_memory(self.memory).cache(latent_vectors)
+            return analyse(counts, self._keeps_every_word)
+        if not self._keeps_every_word:
+            return supervised
+        # Few documents leave some axes all but unused, save by unseen words. A scaler
+        # would blow those up, so a rotation spreads what was learned over all of them.
+        return supervised @ ortho_group.rvs(supervised.shape[1], random_state=0)
+
+    def _look_up(self, counts: Counts, words: list) -> Found:
+        complete = counts.raw and self._keeps_every_word
+        return look_up(self.embeddings, words, counts, complete)
 
     def _entries(
         self, counts: Counts, lexicon: Lexicon, adding: bool = False
     ) -> Entries:
         """Take each word from `lexicon`, or else from its spelling or embeddings."""
         if counts.vectors is not None:
-            return self._unseen(counts, counts.words, lexicon)
+            return self._from_embeddings(counts, counts.words, lexicon)
         rows = lexicon.rows(counts.words)
-        known = rows >= 0
-        stored = lexicon.entries(known, rows[known])
-        if known.all() or (self.embeddings is None and lexicon.spellings is None):
+        seen = rows >= 0
+        stored = lexicon.entries(seen, rows[seen])
+        if seen.all() or (self.embeddings is None and lexicon.spellings is None):
             return stored
-        words = list(compress(counts.words, ~known))
+        words = list(compress(counts.words, ~seen))
         if lexicon.spellings is None:
-            extra = self._unseen(counts, words, lexicon)
-        else:
-            extra = self._spelt(counts, words, lexicon, adding)
-        if not extra.found.any():
-            return stored
-        if not known.any():
-            return extra
-        found = known.copy()
-        found[~known] = extra.found
-        order = np.argsort(~known[found], kind="stable").argsort()
-        pairs = zip(stored[1:], extra[1:], strict=True)
-        return Entries(found, *(np.concatenate(pair)[order] for pair in pairs))
+            return stored.filled(self._from_embeddings(counts, words, lexicon))
+        return stored.filled(self._from_spelling(words, lexicon, adding))
 
-    def _spelt(
-        self, counts: Counts, words: list, lexicon: Lexicon, adding: bool
+    def _from_spelling(self, words: list, lexicon: Lexicon, adding: bool) -> Entries:
+        table, _, nearest, own_norm = lexicon.guess(words)
+        known = nearest >= 0
+        if self._keeps_every_word:
+            # "10000" is spelt much like "1000", and "not" like "note".
+            if (signs := np.array([is_sign(word) for word in words])).any():
+                directions = sign_directions([*compress(words, signs)], lexicon.width)
+                table[signs], known[signs] = own_norm * directions, False
+        elif not adding:
+            table[~known] = 0
+        return make_entries(table, known, None, self.normalize)
+
+    def _from_embeddings(
+        self, counts: Counts, words: list, lexicon: Lexicon
     ) -> Entries:
-        """Guess vectors. A word like no other has one only if it is being added."""
-        guess = lexicon.guess(words)
-        found = guess.nearest >= 0
-        if adding and not found.all():
-            warn(
-                f"The words {listing(compress(words, ~found))} of "
-                f"{counts.argument.name} are spelt like no word that fit saw, so they "
-                "have no vector that means anything, and match only themselves. Fit "
-                "again to learn them."
-            )
-            found[:] = True
-        return make_entries(found, guess.vectors[found], None, self.normalize)
-
-    def _unseen(self, counts: Counts, words: list, lexicon: Lexicon) -> Entries:
-        found, vectors, fingerprint = self._look_up(counts, words)
+        table, known, fingerprint = self._look_up(counts, words)
         if fingerprint and lexicon.fingerprint and fingerprint != lexicon.fingerprint:
             kind = "file" if counts.vectors is None else "folder"
             raise ValueError(
                 f"The embeddings {kind} {self.embeddings} has changed since this model "
                 f"was fitted. Restore the {kind}, or fit again."
             )
-        if not found.any():
-            vectors = np.empty((0, lexicon.width))
-        elif len(lexicon.vectors) and vectors.shape[1] != lexicon.width:
+        if not table.size:
+            table = np.zeros((len(words), lexicon.width))
+        elif len(lexicon.vectors) and table.shape[1] != lexicon.width:
             raise ValueError(
-                f"The vector of {words[found.argmax()]!r} has {vectors.shape[1]} "
+                f"The vector of {words[known.argmax()]!r} has {table.shape[1]} "
                 f"dimensions, but those of the reference documents have "
                 f"{lexicon.width}. All vectors in embeddings must have the same length."
                 if counts.vectors is None
                 else f"{counts.argument.name} has token vectors of width "
-                f"{vectors.shape[1]}, but those of the reference documents have width "
+                f"{table.shape[1]}, but those of the reference documents have width "
                 f"{lexicon.width}. Embed both with the same model."
             )
-        return make_entries(found, vectors, lexicon.projection, self.normalize)
+        return make_entries(table, known, lexicon.projection, self.normalize)
+
+    def _discounts(self, counts: Counts, mass: float = _FUNCTION_WORD_MASS) -> NDArray:
+        """Return `mass` for each function word that is to have less, and else 1."""
+        if not (counts.raw and _is(self.stop_words, "auto")):
+            return np.ones(len(counts.words))
+        minor = [word.lower() in FUNCTION_WORDS for word in counts.words]
+        return np.where(minor, mass, 1.0)
 
     def _reading(self, counts: Counts, entries: Entries, lexicon: Lexicon) -> Reading:
-        weights = None if lexicon.norms is None else entries.norms
+        found, known, vectors, norms = entries
+        weights = self._discounts(counts, lexicon.function_word_mass)[found]
+        if lexicon.norms is not None:
+            weights *= norms
         if self.use_idf:
-            frequency = lexicon.frequency(list(compress(counts.words, entries.found)))
-            idf = smooth_idf(frequency, lexicon.n_documents)
-            weights = idf if weights is None else idf * weights
-        bags = weigh(counts, entries.found, entries.vectors, weights)
-        return Reading(bags, counts, entries.found, self._advice(counts))
+            frequency = lexicon.frequency(list(compress(counts.words, found)))
+            weights *= smooth_idf(frequency, lexicon.n_documents)
+        bags = weigh(counts, found, vectors, weights, known)
+        self._check_lengths(bags, counts.argument)
+        return Reading(bags, counts, found, known, self._advice(counts))
+
+    def _check_lengths(self, bags: Bags, argument: Argument) -> None:
+        """Refuse documents whose transport problems would not fit in memory."""
+        limit = check_integer("max_words", self.max_words, 1)
+        if len(long := np.flatnonzero(bags.lengths > limit)):
+            raise ValueError(
+                f"{argument.rows(long)} have up to {bags.lengths.max():,} "
+                f"distinct words, more than max_words={limit}. Shorten them: split "
+                "each into passages, or keep only its most frequent words. Or raise "
+                "max_words; two documents of n words need about 32 * n**2 bytes."
+            )
 
     def _advice(self, counts: Counts) -> str:
         """Say why one of these documents may have no known word."""
@@ -378,42 +401,19 @@ class Reader(NamedTuple):
         if self.embeddings is None:
             lacking = "are unlike those of the training documents"
         advice = f"Such a document is empty, or has only words that {lacking}."
-        if counts.raw and self.stop_words is not None and len(self.stop_words):
-            return (
-                f"{advice} Raw text also loses the words in stop_words, so for short "
-                "texts set stop_words=None."
-            )
+        drops = self.stop_words is not None and not _is(self.stop_words, "auto")
+        if counts.raw and drops and len(self.stop_words):
+            return f"{advice} It also loses its stop words, unless stop_words='auto'."
         if counts.order is not None and not counts.raw:
             return f"{advice} In a token list, each string must be one word."
         return advice
 
 
-def check_form(counts: Counts, lexicon: Lexicon, reference: str) -> None:
-    """Refuse documents of another kind than the `reference` documents."""
-    given = _form(counts.n_columns, counts.vectors)
-    if given != (expected := _form(lexicon.n_columns, lexicon.tokens)):
-        raise ValueError(
-            f"{counts.argument.name} holds {given}, but {reference} {expected}. Pass "
-            "both in the same form."
-        )
+def _function_word_mass(targets: Targets | None) -> float:
+    size = 0 if targets is None else len(targets.groups) / len(set(targets.groups))
+    return min(max(size / _AMPLE_CLASS, _FUNCTION_WORD_MASS), 1.0)
 
 
-def _form(n_columns: int | None, tokens: NDArray | None) -> str:
-    if tokens is not None:
-        return "token vectors"
-    return "text" if n_columns is None else "a document-term matrix"
-
-
-def check_lengths(
-    bags: Bags, max_words: object, argument: Argument = X_ARGUMENT
-) -> None:
-    """Refuse documents whose transport problems would not fit in memory."""
-    limit = check_integer("max_words", max_words, 1)
-    long = np.flatnonzero(bags.lengths > limit)
-    if len(long):
-        raise ValueError(
-            f"{argument.rows(long)} have up to {bags.lengths.max():,} "
-            f"distinct words, more than max_words={limit}. Shorten them: split each "
-            "into passages, or keep only its most frequent words. Or raise max_words; "
-            "two documents of n words need about 32 * n**2 bytes."
-        )
+def _is(stop_words: Any, name: str) -> bool:
+    """Compare safely: an array of words would be compared word by word."""
+    return isinstance(stop_words, str) and stop_words == name

@@ -1,11 +1,9 @@
 """Turn texts into token vectors with a model of sentence-transformers."""
 
 import functools
-import hashlib
 import json
 import os
 import threading
-import zlib
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,26 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_memory
 
 from skpref.wmd._input._counts import Argument, Counts, count_tokens, text_rows
 from skpref.wmd._input._vector_files import fingerprint_of
-from skpref.wmd._memo import Memo
 
 # Only this publisher's models go by name, so a mistyped path is never a download.
 _HUB_PREFIX = "sentence-transformers/"
 _lock = threading.Lock()  # A model's tokeniser must not be used by two threads.
-_embedded = Memo(1 / 2)
+
+# Texts for each call of the model, whose output holds padding until it is read.
+_CHUNK = 1024
+_encoders: WeakKeyDictionary[Any, "Encoder"] = WeakKeyDictionary()
+
+# What tokenisers put around a text.
+_MARKERS = {"[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "<bos>", "<eos>"}
+# SentencePiece and byte-level BPE mark a word's first piece, and WordPiece its others.
+_SPACE, _BYTE_SPACE, _GOES_ON = "\u2581", "\u0120", "##"
+# Byte-level BPE writes the bytes that do not print as the characters from U+0100 on.
+_UNPRINTED = [*range(33), *range(127, 161), 173]
+_BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
 
 # The names of a text's tokens, and their vectors.
 Tokens = tuple[list, NDArray]
@@ -37,7 +46,7 @@ def is_sentence_model(embeddings: Any) -> bool:
     return os.path.isfile(os.path.join(path, "modules.json"))
 
 
-def embed(X: Any, embeddings: Any, argument: Argument, keep_prompt: bool) -> Counts:
+def embed(X: Any, embeddings: Any, argument: Argument, memory: Any) -> Counts:
     """Return the vectors of all the tokens of some texts. A blank text has none."""
     texts = text_rows(X, argument.name) or [None]
     for row, text in enumerate(texts):
@@ -47,17 +56,21 @@ def embed(X: Any, embeddings: Any, argument: Argument, keep_prompt: bool) -> Cou
                 "SentenceTransformer, which does its own tokenising. Pass raw texts, "
                 "with an empty one for a missing document."
             )
+    distinct = [text for text in dict.fromkeys(texts) if text.strip()]
     with _lock:
-        model, fingerprint = _open(embeddings)
-        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
-        found = _recall(model, distinct, keep_prompt, embeddings is model)
+        model, fingerprint = open_model(embeddings)
+        # The weights of a model that the user holds may change at any time.
+        name = None if model is embeddings else fingerprint or str(embeddings)
+        encode = check_memory(name and memory).cache(_encode, ignore=["model"])
+        tokens = encode(model, name, distinct)
+    found = dict(zip(distinct, tokens, strict=True))
     names, vectors = zip(*(found.get(text, ([], [])) for text in texts), strict=True)
     unknown = getattr(model.tokenizer, "unk_token", None)
     counts = count_tokens(vectors, argument, names)
     return counts._replace(unknown_token=unknown, fingerprint=fingerprint)
 
 
-def _open(embeddings: Any) -> tuple[Any, str | None]:
+def open_model(embeddings: Any) -> tuple[Any, str | None]:
     """Return the model, and its folder's fingerprint if it has a folder."""
     if not isinstance(embeddings, str | os.PathLike):
         return embeddings, None
@@ -91,58 +104,27 @@ def _load(name: str, fingerprint: str | None = None) -> Any:
     return SentenceTransformer(name)
 
 
-def _recall(
-    model: Any, texts: list[str], keep_prompt: bool, is_shared: bool
-) -> dict[str, Tokens]:
-    """Embed the texts that this model, as it is now, has not embedded lately.
-
-    If the user holds the model too, its weights may have changed. Checking them costs
-    about as much as embedding one text, so a single text is not remembered.
-    """
-    encoder = encoder_of(model, keep_prompt)
-    if len(texts) < 2:
-        return dict(zip(texts, encoder.encode(model, texts), strict=True))
-    state = encoder, _checksum(model) if is_shared else None
-    keys = {text: (state, _digest(text)) for text in texts}
-    found = {text: _embedded.get(key) for text, key in keys.items()}
-    new = [text for text, tokens in found.items() if tokens is None]
-    for text, tokens in zip(new, encoder.encode(model, new), strict=True):
-        found[text] = tokens
-        _embedded.put(keys[text], tokens)
-    return found
+def _encode(model: Any, name: str | None, texts: list[str]) -> list[Tokens]:
+    """Return each text's tokens. The `name` stands for the model in a cache's key."""
+    return _encoder_of(model).encode(model, texts)
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()
+def default_prompt(model: Any) -> str | None:
+    """Return what the model puts before every text."""
+    prompts = getattr(model, "prompts", None) or {}
+    return prompts.get(getattr(model, "default_prompt_name", None))
 
 
-def _checksum(model: Any) -> int:
-    """Return a number that changes with any of a torch model's weights."""
-    checksum = 0
-    for tensor in model.state_dict().values() if hasattr(model, "state_dict") else ():
-        if hasattr(tensor, "detach"):
-            values = tensor.detach().cpu()
-            values = values.dequantize() if values.is_quantized else values.float()
-            checksum = zlib.crc32(values.contiguous().numpy(), checksum)
-    return checksum
-
-
-# Texts for each call of the model, whose output holds padding until it is read.
-_CHUNK = 1024
-_encoders: WeakKeyDictionary[Any, "Encoder"] = WeakKeyDictionary()
-
-
-def encoder_of(model: Any, keep_prompt: bool) -> "Encoder":
+def _encoder_of(model: Any) -> "Encoder":
     """Return the model's encoder, which is a new one if its settings have changed."""
     modules = model.children() if hasattr(model, "children") else ()
-    prompts = getattr(model, "prompts", None) or {}
-    prompt = prompts.get(getattr(model, "default_prompt_name", None))
-    settings = [keep_prompt, prompt, id(model.tokenizer)] + [
+    prompt = default_prompt(model)
+    settings = [prompt, id(model.tokenizer)] + [
         repr(getattr(part, name, None))
         for part in (model, *modules)
         for name in ("max_seq_length", "processing_kwargs", "do_lower_case")
     ]
-    fresh = Encoder(settings, bool(prompt) and not keep_prompt)
+    fresh = Encoder(settings, bool(prompt))
     if not isinstance(model, Hashable):
         return fresh
     if model not in _encoders or _encoders[model].settings != settings:
@@ -173,7 +155,7 @@ class Encoder:
             self._most_tokens = len(_run(model, [f"{text} {text}"])[0][0])
             self._is_limit = 0 < self._most_tokens <= max(sizes)
         if self._drops_prompt:
-            results = _without_prompt(model, results)
+            results = without_prompt(model, results)
         limit = self._most_tokens if self._is_limit else np.inf
         full = [i for i, size in enumerate(sizes) if size >= limit]
         parts = self.encode(model, [half for i in full for half in _halves(texts[i])])
@@ -197,7 +179,7 @@ def _run(model: Any, texts: list[str], **options: Any) -> list[Tokens]:
     return results
 
 
-def _without_prompt(model: Any, results: list[Tokens]) -> list[Tokens]:
+def without_prompt(model: Any, results: list[Tokens]) -> list[Tokens]:
     """Drop the prompt's tokens, which follow the markers that open every text."""
     [(prompted, _)], [(bare, _)] = _run(model, [""]), _run(model, [""], prompt="")
     first = _n_common(prompted, bare)
@@ -254,15 +236,6 @@ def _halves(text: str) -> tuple[str, str]:
         if (place := text.rfind(mark, middle * 2 // 3, middle * 4 // 3)) > 0:
             return text[: place + 1], text[place + 1 :]
     return text[:middle], text[middle:]
-
-
-# What tokenisers put around a text.
-_MARKERS = {"[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "<bos>", "<eos>"}
-# SentencePiece and byte-level BPE mark a word's first piece, and WordPiece its others.
-_SPACE, _BYTE_SPACE, _GOES_ON = "\u2581", "\u0120", "##"
-# Byte-level BPE writes the bytes that do not print as the characters from U+0100 on.
-_UNPRINTED = [*range(33), *range(127, 161), 173]
-_BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
 
 
 def whole_words(tokens: list) -> tuple[list[str], NDArray]:

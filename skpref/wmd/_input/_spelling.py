@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from skpref.wmd._input._bags import find, spans
+from skpref.wmd._input._bags import find, spans, unit
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
@@ -127,6 +127,7 @@ class Guess(NamedTuple):
     vectors: NDArray
     trust: NDArray  # From 0 to 1: how much of the vector is that of known words.
     nearest: NDArray  # The row of the word that is spelt most alike, or -1 if none is.
+    own_norm: float  # The length of a direction of a word's own.
 
 
 class Spellings(NamedTuple):
@@ -169,11 +170,12 @@ class Spellings(NamedTuple):
     ) -> Guess:
         """Guess from the known words' `vectors`, but for words that nobody holds."""
         parts = self._guesses(words, vectors, norms, holders)
-        return Guess(*map(np.concatenate, zip(*parts, strict=True)))
+        table, trust, nearest = map(np.concatenate, zip(*parts, strict=True))
+        return Guess(table, trust, nearest, self.own_norm)
 
     def _guesses(
         self, words: list, vectors: NDArray, norms: NDArray | None, holders: NDArray
-    ) -> Iterator[Guess]:
+    ) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
         for start in range(0, len(words), _CHUNK):
             chunk = words[start : start + _CHUNK]
             runs = letter_runs(chunk, _SIZES)
@@ -195,7 +197,7 @@ class Spellings(NamedTuple):
             np.add.at(guessed, owner, weights[:, None] * vectors[rows])
             nearest, top = np.full(len(chunk), -1), similarity == best[owner]
             np.maximum.at(nearest, owner[top], rows[top])
-            yield Guess(guessed, trust, nearest)
+            yield guessed, trust, nearest
 
     def _similarities(self, runs: Runs) -> tuple[NDArray, NDArray, NDArray]:
         """Return each new and known word that share a run, and their similarity."""
@@ -207,9 +209,17 @@ class Spellings(NamedTuple):
         return owner, rows, shared / np.sqrt(runs.lengths[owner] * self.n_runs[rows])
 
 
+def sign_directions(words: list, width: int) -> NDArray:
+    """Return a pseudo-random direction for each word, whatever it is spelt like."""
+    return unit(_random_vectors(mixed(word_keys(words)), width))[0]
+
+
 def _own_directions(runs: Runs, width: int) -> NDArray:
     """Sum a pseudo-random vector for each run, so that like spellings point alike."""
-    bits = mixed(runs.keys[:, None] + np.arange(width, dtype=np.uint64))
     starts = runs.words.searchsorted(np.arange(runs.n_words))
-    sums = np.add.reduceat((bits / 2.0**64 - 0.5)[runs.columns], starts)
-    return sums / np.sqrt(np.vecdot(sums, sums))[:, None]
+    vectors = _random_vectors(runs.keys, width)[runs.columns]
+    return unit(np.add.reduceat(vectors, starts))[0]
+
+
+def _random_vectors(keys: NDArray, width: int) -> NDArray:
+    return mixed(keys[:, None] + np.arange(width, dtype=np.uint64)) / 2.0**64 - 0.5

@@ -1,5 +1,6 @@
-"""Load word vectors, once per process and version of a file."""
+"""Load word vectors once per process and version of a file."""
 
+import codecs
 import functools
 import glob
 import hashlib
@@ -8,12 +9,10 @@ import re
 import threading
 import time
 from array import array
-from collections import Counter
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from itertools import chain, islice
+from collections.abc import Iterable
+from itertools import chain, islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,23 +31,15 @@ GENSIM_DATA = frozenset(
 )
 _PICKLE_SUFFIXES = (".kv", ".model", ".gensim", ".wv", ".wordvectors")
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
-# Text is told from packed floats by this many bytes.
-_BYTES_READ = 2**16
+_NUMBER = re.compile(rb"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.I)
 # Python's stand-ins for bytes that did not decode.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # File times can be this coarse, so a younger file may change and keep its times.
 _CLOCK_TICK_NS = 2 * 10**9
 # Sets of vectors take up to gigabytes each, so only the last few used are kept.
 _MAX_LOADED = 4
-
-
-class _Loaded(NamedTuple):
-    fingerprint: str
-    vectors: Future
-
-
-_loaded: dict[Path | str, _Loaded] = {}  # The most recently used comes last.
-_lock = threading.Lock()  # Guards that dict, and is never held while loading.
+# One for each source, so that threads share a load, and wait for no other.
+_locks: dict[Path | str, threading.Lock] = {}
 
 
 def load_vectors(source: str | os.PathLike) -> tuple[Any, str]:
@@ -56,11 +47,10 @@ def load_vectors(source: str | os.PathLike) -> tuple[Any, str]:
     path = Path(source).expanduser().absolute()
     if problem := missing_file(source):
         raise FileNotFoundError(problem)
-    if path.is_file():
-        fingerprint = _fingerprint(path)
-        return _load_once(path, fingerprint, _read), fingerprint
-    name = str(source)
-    return _load_once(name, name, _download), name
+    key = path if path.is_file() else str(source)
+    fingerprint = _fingerprint(key) if isinstance(key, Path) else key
+    with _locks.setdefault(key, threading.Lock()):
+        return _load(key, fingerprint), fingerprint
 
 
 def missing_file(embeddings: Any) -> str | None:
@@ -74,30 +64,6 @@ def missing_file(embeddings: Any) -> str | None:
         f"The embeddings file {path} is missing: there is no such file. Set embeddings "
         "to where it is, or to a gensim-data name such as 'glove-wiki-gigaword-100'."
     )
-
-
-def _load_once(key: Path | str, fingerprint: str, load: Callable[[Any], Any]) -> Any:
-    """Load, or wait for the thread that is loading the same vectors."""
-    fresh = _Loaded(fingerprint, Future())
-    with _lock:
-        entry = _loaded.pop(key, fresh)
-        entry = _loaded[key] = entry if entry.fingerprint == fingerprint else fresh
-        if len(_loaded) > _MAX_LOADED:
-            del _loaded[next(iter(_loaded))]
-    if entry is fresh:
-        try:
-            entry.vectors.set_result(load(key))
-        except BaseException as error:
-            with _lock:
-                _loaded.pop(key, None)
-            entry.vectors.set_exception(error)
-    return entry.vectors.result()
-
-
-def _download(name: str) -> Any:
-    import gensim.downloader
-
-    return gensim.downloader.load(name)
 
 
 def _named_pickle(path: Path) -> bool:
@@ -136,16 +102,24 @@ def _digest(files: tuple[Path, ...]) -> str:
     return digest.hexdigest()
 
 
-def _read(path: Path) -> Any:
+@functools.lru_cache(_MAX_LOADED)
+def _load(path: Path | str, fingerprint: str) -> Any:
+    """Read a file, or download a name. The `fingerprint` is only the cache's key."""
+    if isinstance(path, str):
+        import gensim.downloader
+
+        return gensim.downloader.load(path)
     try:
-        vectors = _read_by_format(path)
+        vectors = _read(path)
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # gensim and the decompressors raise many kinds.
         raise ValueError(
             f"Cannot read word vectors from {path}: {str(error).rstrip('.')}. If the "
-            "file is cut off or damaged, get it again; if its format is unusual, load "
-            "it with gensim and pass the result as embeddings."
+            "file is cut off or damaged, get it again; if it is a pickle, which can "
+            "run code, and you trust it, give it one of the endings "
+            f"{', '.join(_PICKLE_SUFFIXES)}. Unpack a zip file. Read any other format "
+            "yourself, and pass the result as embeddings."
         ) from error
     words = (word for word in vectors.index_to_key if isinstance(word, str))
     if broken := list(filter(_UNDECODED.search, words)):
@@ -157,120 +131,82 @@ def _read(path: Path) -> Any:
     return vectors
 
 
-def _read_by_format(path: Path) -> Any:
+def _read(path: Path) -> Any:
     from gensim import utils
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
 
     name = str(path)
-    with utils.open(name, "rb") as stream:
-        first, rest = stream.readline(_BYTES_READ), stream.read(_BYTES_READ)
-    if first.startswith(b"PK\x03\x04"):
-        raise ValueError("it is a zip file. Unpack it, and pass one of its files")
-    if first.startswith(_FASTTEXT_MAGIC):
-        return load_facebook_vectors(name)
-    if first.startswith(b"\x80"):
-        if not _named_pickle(path):
-            raise ValueError(
-                "it is a pickle, which can run code. If you trust it, give it one of "
-                f"the endings {', '.join(_PICKLE_SUFFIXES)}"
-            )
+    if _named_pickle(path):
         model = utils.SaveLoad.load(name)
-        return model if isinstance(model, KeyedVectors) else model.wv
-
-    if (header := read_header(first)) and not is_text(rest, header[1]):
-        # Dropping the broken bytes instead would let such a word hide a whole one.
-        return KeyedVectors.load_word2vec_format(
-            name, binary=True, unicode_errors="surrogateescape"
-        )
+        return getattr(model, "wv", model)
     with utils.open(name, "rb") as stream:
-        return read_text_vectors(stream)
+        first = stream.readline().removeprefix(codecs.BOM_UTF8)
+        if first.startswith(_FASTTEXT_MAGIC):
+            return load_facebook_vectors(name)
+        if not (header := re.fullmatch(rb"\s*(\d+)\s+(\d+)\s*", first)):
+            return _read_text(chain([first], stream))
+        n_words, width = map(int, header.groups())
+        # Where a binary file packs its first vector, a text file has only text.
+        start = stream.read(2**16).partition(b" ")[2][: 4 * width]
+        text = start.decode(errors="replace")[:-1]
+        if "\ufffd" not in text and "".join(text.split()).isprintable():
+            stream.seek(0)
+            return _read_text(stream, n_words, width)
+    # Dropping the bytes that do not decode would let such a word hide a whole one.
+    return KeyedVectors.load_word2vec_format(
+        name, binary=True, unicode_errors="surrogateescape"
+    )
 
 
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_NUMBER = re.compile(rb"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I)
-# About half the bytes of packed floats are no text; a text file has the odd one.
-_NOT_TEXT, _NOT_TEXT_SHARE = re.compile("[\0-\x08\x0e-\x1f\ufffd]"), 0.01
-# Without a header, the dimension is the commonest among this many rows.
-_ROWS_READ = 100
+def _read_text(
+    lines: Iterable[bytes], n_words: int | None = None, width: int | None = None
+) -> Any:
+    """Read a word and its numbers from each line, after a header that gave their sizes.
 
-
-def read_header(line: bytes) -> tuple[int, int] | None:
-    """Return the number of words and the dimension, if `line` is a header."""
-    fields = line.removeprefix(BYTE_ORDER_MARK).split()
-    if len(fields) == 2 and all(field.isdigit() for field in fields):
-        return int(fields[0]), int(fields[1])
-    return None
-
-
-def is_text(start: bytes, dim: int) -> bool:
-    """Tell whether what follows a header is text, well formed or not."""
-    first_row = start.lstrip().partition(b"\n")[0]
-    if _count_numbers(first_row) >= min(dim, 2):
-        return True
-    text = start.decode("utf-8", "replace")
-    return len(_NOT_TEXT.findall(text)) <= _NOT_TEXT_SHARE * len(text)
-
-
-def read_text_vectors(stream: Iterable[bytes]) -> Any:
-    """Return ``KeyedVectors``, or refuse the first line that is no word and vector."""
+    gensim's reader of text fills a row that has one number with copies of it, and
+    fails on tabs, blank lines and words that hold a space.
+    """
     from gensim.models import KeyedVectors
-
-    lines = (line.removeprefix(BYTE_ORDER_MARK) for line in stream)
-    rows = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    top = list(islice(rows, _ROWS_READ))
-    header = read_header(top[0][1]) if top else None
-    if not (top := top[1:] if header else top):
-        raise ValueError("it holds no vectors")
-    sizes = Counter(_count_numbers(line) for _, line in top)
-    dim = header[1] if header else sizes.most_common(1)[0][0]
 
     index: dict[str, int] = {}
     values, n_rows = array("f"), 0
-    for number, line in chain(top, rows):
+    for number, line in islice(enumerate(lines, 1), n_words is not None, None):
+        if not line.strip():
+            continue
+        # The mark stands in for the blank that some tools take for a word.
+        marked = b"_" + line
+        if not width:
+            width = len(list(takewhile(_NUMBER.fullmatch, marked.split()[::-1])))
+        word, *numbers = marked.rsplit(None, width)
         try:
-            word, vector = _parse_row(line, dim)
+            if not 0 < width == len(numbers) or _has_more_numbers(word, numbers):
+                raise ValueError
+            vector = [float(field.replace(b",", b".")) for field in numbers]
         except ValueError:
-            start = line.strip()[:40].decode("utf-8", "replace")
             raise ValueError(
-                f"line {number} must be a word and {dim or 'some'} numbers, in UTF-8, "
-                f"with spaces or tabs between them, but starts {start!r} and has "
-                f"{len(line.split())} such parts"
+                f"line {number} must be a word and {width or 'some'} numbers, in "
+                f"UTF-8, with spaces or tabs between them, but starts {line[:40]!r}"
             ) from None
         n_rows += 1
-        if word not in index:  # The first of equal words counts, as in gensim.
-            index[word] = len(index)
+        # A word that ends in a carriage return must not hide the one that does not.
+        end = len(word) + marked.startswith(b"\r", len(word))
+        name = marked[1:end].lstrip(b" \t").decode(errors="surrogateescape")
+        if name not in index:  # The first of equal words counts, as in gensim.
+            index[name] = len(index)
             values.fromlist(vector)
-    if header and n_rows != header[0]:
-        raise ValueError(f"its header promises {header[0]} words, not {n_rows}")
-    vectors = KeyedVectors(dim)
-    vectors.vectors = np.frombuffer(values, np.float32).reshape(-1, dim)
+    if not n_rows:
+        raise ValueError("it holds no vectors")
+    if n_words not in (None, n_rows):
+        raise ValueError(f"its header promises {n_words} words, not {n_rows}")
+    vectors = KeyedVectors(width)
+    vectors.vectors = np.frombuffer(values, np.float32).reshape(len(index), -1)
     vectors.index_to_key, vectors.key_to_index = list(index), index
     return vectors
 
 
-def _count_numbers(line: bytes) -> int:
-    """Count the numbers that end a line. Its start is a word, even if of digits."""
-    fields, count = line.split()[0 if line[:1].isspace() else 1 :], 0
-    while count < len(fields) and _NUMBER.fullmatch(fields[-1 - count]):
-        count += 1
-    return count
-
-
-def _parse_row(line: bytes, dim: int) -> tuple[str, list[float]]:
-    # Some tools take a blank for a word.
-    word, *fields = (b"_" + line).rsplit(None, dim)
-    if dim == 0 or len(fields) < dim:
-        raise ValueError("too few numbers")
-    # "route 66" is a word only if the vector's own numbers look different.
-    inner = list(filter(_NUMBER.fullmatch, word[1:].split()[1:]))
-    if inner and (
-        not all(token.isalnum() for token in inner)
-        or any(field.lstrip(b"-").isdigit() for field in fields)
-    ):
-        raise ValueError("too many numbers")
-    numbers = [float(field.replace(b",", b".")) for field in fields]
-    # A word that ends in a carriage return must not hide the one that does not.
-    rest = line[len(word) - 1 :]
-    word = word[1:].lstrip(b" \t") + rest[: len(rest) - len(rest.lstrip(b"\r\v\f"))]
-    return word.decode("utf-8", "surrogateescape"), numbers
+def _has_more_numbers(word: bytes, numbers: list[bytes]) -> bool:
+    """Tell a row that is too long from "route 66", which differs from its numbers."""
+    inner = list(filter(_NUMBER.fullmatch, word.split()[1:]))
+    whole = (field.lstrip(b"-").isdigit() for field in numbers)
+    return bool(inner) and (any(whole) or not all(map(bytes.isdigit, inner)))

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from skpref import WCDTransformer, WMDKNeighborsClassifier, document_distances
 
 VECTORS = {"dog": [3.0, 1], "cat": [1.0, 0], "van": [1.0, 4], "car": [0.0, 1]}
-TEXTS = ["The cat, the Dog", "a car", "van van car cat"]
+TEXTS = ["The cat, the Dog", "the car", "van van car cat"]
 TOKENS = [["cat", "dog"], ["car"], ["van", "van", "car", "cat"]]
 COUNTS = CountVectorizer(vocabulary=list(VECTORS)).transform(TEXTS)
 FORMS = {
@@ -71,7 +71,7 @@ def test_tokenising_is_adjustable_and_tokens_are_untouched():
         ([b"cat", b"dog"], "Decode"),
         ([{"cat": 1}, {"dog": 2}], "mapping"),
         (pd.DataFrame({"a": ["cat", "dog"], "b": ["car", "van"]}), "2 columns"),
-        (["the", ""], "no words"),
+        (["?", ""], "no words"),
         (["zebra", "yak"], "No word in X has a vector"),
         (np.ones((2, 3)), "3 columns but embeddings has 4 words.*CountVectorizer"),
         (-np.ones((2, 4)), "Negative"),
@@ -93,7 +93,7 @@ def test_queries_must_be_of_the_training_kind():
 
 @pytest.mark.parametrize("algorithm", ["prefetch_and_prune", "exhaustive", "rwmd"])
 def test_documents_with_no_known_word(algorithm):
-    model = classifier(k=2, algorithm=algorithm)
+    model = classifier(k=2, algorithm=algorithm, weights="uniform")
     with pytest.warns(UserWarning, match="Rows 0, 2 .* nobody's neighbour"):
         model.fit(["", "cat", "the", "car"], [0, 0, 0, 1])
     assert model.kneighbors(["van"], return_distance=False).tolist() == [[3, 1]]

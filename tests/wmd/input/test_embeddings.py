@@ -17,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 
 from skpref import WCDTransformer
 from skpref.datasets import load_sample_texts
-from skpref.wmd._input import _vector_files
 
 WORDS = ["cat", "café", "dog"]
 ROWS = np.array([[1, 2, 3], [0.5, -1, 0], [4, 0, 0.25]], dtype=np.float32)
@@ -93,7 +92,6 @@ def test_cut_off_files_are_errors(tmp_path, kind):
 
 def test_only_known_names_are_downloaded(monkeypatch):
     asked = []
-    monkeypatch.setattr(_vector_files, "_loaded", {})
     monkeypatch.setattr(gensim.downloader, "load", lambda n: asked.append(n) or keyed())
     with pytest.raises(FileNotFoundError, match="glove-vectors"):
         read("glove-vectors")
@@ -101,9 +99,20 @@ def test_only_known_names_are_downloaded(monkeypatch):
     assert asked == ["glove-twitter-25"]
 
 
-def test_a_file_is_loaded_once_and_never_stale(tmp_path, monkeypatch):
-    loads, load = [], _vector_files._read
-    monkeypatch.setattr(_vector_files, "_read", lambda p: loads.append(p) or load(p))
+@pytest.fixture
+def loads(monkeypatch):
+    """List the names of the files that are opened through gensim."""
+    names, real = [], gensim.utils.open
+
+    def spy(name, mode):
+        names.append(os.path.basename(name))
+        return real(name, mode)
+
+    monkeypatch.setattr(gensim.utils, "open", spy)
+    return names
+
+
+def test_a_file_is_loaded_once_and_never_stale(tmp_path, loads):
     path = tmp_path / "v.txt"
     path.write_text(GLOVE, encoding="utf-8")
     stored = pickle.dumps(WCDTransformer(embeddings=path, normalize=False).fit(["cat"]))
@@ -128,13 +137,9 @@ def test_a_file_is_loaded_once_and_never_stale(tmp_path, monkeypatch):
     assert_array_equal(moved.transform(WORDS), ROWS)
 
 
-def test_only_the_last_few_files_stay_loaded(tmp_path, monkeypatch):
-    loads = []
-    monkeypatch.setattr(
-        _vector_files, "_read", lambda p: loads.append(p.name) or keyed()
-    )
+def test_only_the_last_few_files_stay_loaded(tmp_path, loads):
     for name in "abcdaeab":
-        (tmp_path / name).write_text(name)
+        (tmp_path / name).write_text(GLOVE, encoding="utf-8")
         read(tmp_path / name)
     assert "".join(loads) == "abcdeb"
 
@@ -148,11 +153,10 @@ def test_a_download_is_shared_and_holds_up_no_other_load(tmp_path, monkeypatch):
         assert finish.wait(20)
         return keyed()
 
-    monkeypatch.setattr(_vector_files, "_loaded", {})
     monkeypatch.setattr(gensim.downloader, "load", download)
     (tmp_path / "v.txt").write_text(GLOVE, encoding="utf-8")
     with ThreadPoolExecutor(2) as pool:
-        waiting = pool.map(read, ["glove-twitter-25"] * 2)
+        waiting = pool.map(read, ["glove-twitter-50"] * 2)
         assert started.wait(20)
         assert_array_equal(read(tmp_path / "v.txt"), ROWS)
         finish.set()

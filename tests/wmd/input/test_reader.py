@@ -83,18 +83,20 @@ def test_repeated_entries_that_overflow_are_refused():
         centroids(X)
 
 
-def test_learned_vectors_that_cannot_tell_words_apart_warn():
+def test_plain_learned_vectors_that_cannot_tell_words_apart_warn():
+    plain = {"stop_words": "english"}
     for Y in ["activate card"], ["activate card"] * 30, ["activate card card"]:
         with pytest.warns(UserWarning, match="from Y cannot tell.*'activate', 'card'"):
-            document_distances(["cancel card"], Y)
-    with pytest.warns(UserWarning, match="cannot tell.*embeddings"):
-        word_flow("new card lost", "two weeks", embeddings=None)
-    WCDTransformer().fit(load_sample_texts().data[::3])
-    WCDTransformer().fit(["cat", "dog"])
+            document_distances(["cancel card"], Y, **plain)
+        assert document_distances(["activate"], Y)[0, 0] > 0.01
+    with pytest.warns(UserWarning, match="cannot tell.*embeddings.*'auto'"):
+        word_flow("new card lost", "two weeks", **plain)
+    WCDTransformer(**plain).fit(load_sample_texts().data[::3])
+    WCDTransformer(**plain).fit(["cat", "dog"])
 
 
 @pytest.mark.parametrize("metric", ["wmd", "wcd"])
-@pytest.mark.parametrize("unknown", ["How do I top up?", "zebra"])
+@pytest.mark.parametrize("unknown", ["How do we top up?", "zebra"])
 def test_a_side_with_no_known_word_is_infinitely_far(unknown, metric):
     for name, sides in ("Y", (["cat"], [unknown])), ("X", ([unknown], ["cat"])):
         with pytest.warns(UserWarning, match=rf"(of|in) {name} have") as caught:
@@ -132,7 +134,7 @@ def test_two_matrices_need_the_same_columns():
         document_distances(X, X.iloc[:, ::-1], embeddings=VECTORS)
     with pytest.raises(ValueError, match="4 columns but Y has 3"):
         document_distances(X, X.iloc[:, :3], embeddings=VECTORS)
-    with pytest.warns(UserWarning, match="Only X names"):
+    with pytest.raises(ValueError, match="Only X names"):
         document_distances(X, COUNTS, embeddings=VECTORS)
     with pytest.raises(ValueError, match="X holds text, but Y holds a"):
         document_distances(WORDS, X, embeddings=VECTORS)

@@ -3,9 +3,11 @@
 import pickle
 import sys
 import zlib
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
@@ -62,18 +64,33 @@ def test_a_text_is_read_whole_and_alone(prompt, limit, masks):
     assert words_read(model, texts) == texts
 
 
-def test_a_model_of_the_last_release_keeps_its_prompt():
-    fitted = WMDKNeighborsTransformer(1, embeddings=Fake("query : ")).fit(TEXTS)
+@pytest.mark.parametrize("limit", [12, 512])
+def test_a_stored_model_loses_the_prompt_that_it_took_for_text(limit):
+    # Token vectors as 0.2.0 made them, with the prompt among the words.
+    texts, model = [*TEXTS, LONG], Fake("query : ", limit)
+    fresh = WMDKNeighborsTransformer(1, embeddings=model).fit(texts)
+    prompt = pd.DataFrame(np.ones((2, 4)), ["query", ":"])
+    tokens = pd.DataFrame(fresh.vectors_, fresh._tokens)
+    opens = np.flatnonzero(tokens.index == "[CLS]")
+    passages = [
+        pd.concat([tokens[a : a + 1], prompt, tokens[a + 1 : b]])
+        for a, b in pairwise([*opens, None])
+    ]
+    stored = WMDKNeighborsTransformer(1).fit([*passages[:4], pd.concat(passages[4:])])
     old = WMDKNeighborsTransformer()
-    old.__setstate__(fitted.__getstate__() | {"_skpref_version": "0.2.0"})
-    assert old.explain("card").words.word.tolist() == ["query", ":", "card"]
-    assert old.fit(TEXTS).explain("card").words.word.tolist() == ["card"]
+    old.__setstate__(
+        stored.__getstate__() | {"_skpref_version": "0.2.0", "embeddings": model}
+    )
+    assert_allclose(old.kneighbors(texts, 5), fresh.kneighbors(texts, 5), atol=1e-12)
 
 
-def test_a_grid_search_embeds_each_text_once():
+def test_a_grid_search_with_memory_embeds_each_fold_once(tmp_path, monkeypatch):
     model = Fake()
-    classifier = WMDKNeighborsClassifier(embeddings=model)
-    GridSearchCV(classifier, {"k": [1, 2], "m": [2, None]}, cv=2).fit(TEXTS, [0, 1] * 2)
+    package = SimpleNamespace(SentenceTransformer=lambda _: model)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", package)
+    name, grid = "sentence-transformers/counted", {"k": [1, 2], "m": [2, None]}
+    classifier = WMDKNeighborsClassifier(embeddings=name, memory=str(tmp_path))
+    GridSearchCV(classifier, grid, cv=2, refit=False).fit(TEXTS, [0, 1] * 2)
     assert [model.seen.count(text) for text in TEXTS] == [1] * 4
 
 

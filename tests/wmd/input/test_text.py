@@ -1,4 +1,4 @@
-"""Words stay whole in any script, and English is cut as it always was."""
+"""Words stay whole in any script, and English is cut as scikit-learn cuts it."""
 
 import pickle
 import re
@@ -13,15 +13,12 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import CountVectorizer
 
-import skpref
 from skpref import WCDTransformer, WMDKNeighborsClassifier, document_distances
-from skpref.datasets import fetch_banking77, load_sample_texts
-from skpref.wmd._input import _learned
-from skpref.wmd._input._counts import X_ARGUMENT, count_texts
-from skpref.wmd._input._text import TOKEN_PATTERN, make_analyzer
+from skpref.datasets import fetch_banking77
 
-analyze = make_analyzer(True, None, TOKEN_PATTERN)
+TWO_LETTERS = CountVectorizer().token_pattern
 english = CountVectorizer().build_analyzer()
+TOKENS = ["b", "a", "é", "", "B"]
 SENTENCES = {
     "Hindi": "मुझे हिन्दी किताबें पसंद हैं न",
     "Tamil": "நான் தமிழ் பேசுகிறேன்",
@@ -41,13 +38,19 @@ SENTENCES = {
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*cannot tell")
 
 
+def words_of(text, **options):
+    """Return the words that a text is cut into, in their order."""
+    model = WMDKNeighborsClassifier(1, **options).fit([f"{text} end"], [0])
+    return model.explain(f"{text} end").words.word.tolist()[:-1]
+
+
+@pytest.mark.parametrize("token_pattern", ["auto", TWO_LETTERS])
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 @pytest.mark.parametrize("language", SENTENCES)
-def test_words_stay_whole(language, form):
+def test_words_stay_whole(language, form, token_pattern):
     words = unicodedata.normalize("NFC", SENTENCES[language]).split()
     text = unicodedata.normalize(form, f"«{SENTENCES[language]}»।")
-    assert analyze(text) == words
-    assert list(WCDTransformer().fit([text]).vocabulary_) == sorted(words)
+    assert words_of(text, token_pattern=token_pattern) == words
 
 
 def test_single_characters_and_accents_count_in_distances():
@@ -55,7 +58,9 @@ def test_single_characters_and_accents_count_in_distances():
     vectors = {"résumé": [1, 0], "cat": [0, 1]}
     texts = ["re\u0301sume\u0301 cat", "Résumé cat", "cat"]
     assert_allclose(document_distances(texts, embeddings=vectors)[0], [0, 0, 0.5**0.5])
-    assert make_analyzer(True, ["e\u0301te\u0301"], TOKEN_PATTERN)("été thé") == ["thé"]
+    for pattern in "auto", TWO_LETTERS:
+        model = WCDTransformer(stop_words=["e\u0301te\u0301"], token_pattern=pattern)
+        assert list(model.fit(["été thé"]).vocabulary_) == ["thé"]
 
 
 SIGNS = [
@@ -71,7 +76,7 @@ SIGNS = [
 @given(st.lists(st.sampled_from(SIGNS), max_size=12).map("".join))
 def test_english_is_cut_as_scikit_learn_cuts_it(text):
     if not re.search(r"[^\x00-\x7f]\u200c", text):
-        assert analyze(text) == english(text)
+        assert words_of(text, token_pattern=TWO_LETTERS) == english(text)
 
 
 def test_real_english_is_cut_as_scikit_learn_cuts_it(news, cached):
@@ -79,55 +84,66 @@ def test_real_english_is_cut_as_scikit_learn_cuts_it(news, cached):
         news.data
         + fetch_banking77(data_home=cached("banking77/train.csv").parents[1]).data
     )
-    assert [analyze(text) for text in texts] == [english(text) for text in texts]
+    # Vectors that count the words: a centroid changes if any word does.
+    words = CountVectorizer().fit(texts).vocabulary_
+    table = np.random.default_rng(0).normal(size=(len(words), 2))
+    options = {"embeddings": dict(zip(words, table, strict=True)), "stop_words": None}
+    model = WCDTransformer(token_pattern=TWO_LETTERS, **options)
+    expected = model.fit_transform([english(text) for text in texts])
+    assert_allclose(model.fit_transform(texts), expected)
 
 
-def test_a_model_of_the_first_release_keeps_its_tokens_until_refitted(monkeypatch):
+def test_a_model_of_the_first_release_keeps_its_tokens():
     vectors = {"猫": [1, 0], "今天": [0, 1]}
-    model = WCDTransformer(embeddings=vectors).fit(["今天"])
-    del model._n_reference
-    with monkeypatch.context() as patch:
-        patch.setattr(skpref, "__version__", "0.1.0")
-        stored = pickle.dumps(model)
-    model = pickle.loads(pickle.dumps(pickle.loads(stored)))
-    assert_allclose(model.transform(["今天 猫"]), [[0, 1]])
-    assert_allclose(model.fit_transform(["今天 猫"]), [[0.5, 0.5]])
+    fitted = WCDTransformer(embeddings=vectors, token_pattern=TWO_LETTERS).fit(["今天"])
+    assert_allclose(fitted.transform(["今天 猫"]), [[0.5, 0.5]])
+    old = WCDTransformer()
+    old.__setstate__(fitted.__getstate__() | {"_skpref_version": "0.1.0"})
+    assert_allclose(pickle.loads(pickle.dumps(old)).transform(["今天 猫"]), [[0, 1]])
 
 
 @pytest.mark.parametrize(
-    "text", ["今天猫很好", "很好，车很贵", "猫が好きです", "ฉันรักแมวมาก"]
+    ("text", "pairs"),
+    [
+        ("今天很好，车", ["今天", "天很", "很好", "车"]),
+        ("猫が好きですOK", ["猫が", "が好", "好き", "きで", "です", "ok"]),
+        ("ฉันรัก", ["ฉัน", "นรั", "รัก"]),
+    ],
 )
-def test_text_without_spaces_warns(text):
-    with pytest.warns(UserWarning, match="Rows 1 of X .*no spaces.*token lists"):
-        WCDTransformer().fit(["plain words", text])
-    WCDTransformer().fit([list(text), [text]])
+def test_text_without_spaces_is_read_in_pairs_of_characters(text, pairs):
+    assert words_of(text) == pairs
 
 
-def test_a_long_word_in_segmented_text_does_not_warn():
-    WCDTransformer().fit(["人工智能", "中华人民共和国 的 猫 很 好", "今天 很 好"])
+def test_text_without_spaces_is_classified():
+    model = WMDKNeighborsClassifier().fit(
+        ["我的银行卡丢了", "今天的汇率是多少"], [0, 1]
+    )
+    assert model.predict(["银行卡不见了", "请问汇率"]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="no spaces, pass token lists"):
+        WCDTransformer(embeddings={"今天": [1]}).fit(["今天很好"])
 
 
 def test_a_text_of_stop_words_names_the_setting():
     texts = ["top up card", "lost card"]
-    with pytest.warns(UserWarning, match="no known word.*stop_words=None"):
-        WMDKNeighborsClassifier(1).fit(texts, [0, 1]).predict(["How do I top up?"])
-    model = WMDKNeighborsClassifier(1, stop_words=None).fit(texts, [1, 0])
+    model = WMDKNeighborsClassifier(1, stop_words="english")
+    with pytest.warns(UserWarning, match="no known word.*stop_words='auto'"):
+        model.fit(texts, [0, 1]).predict(["How do I top up?"])
+    model = WMDKNeighborsClassifier(1).fit(texts, [1, 0])
     assert model.predict(["How do I top up?"]) == [1]
 
 
-@given(st.lists(st.lists(st.sampled_from(["b", "a", "é", "", "B"])), min_size=1))
-def test_counts_equal_a_counter(documents):
-    counts = count_texts(documents, analyze, X_ARGUMENT)
-    assert counts.words == sorted(set().union(*documents))
-    expected = [[Counter(d)[word] for word in counts.words] for d in documents]
-    assert counts.matrix().toarray().tolist() == expected
+@given(st.lists(st.lists(st.sampled_from(TOKENS), min_size=1), min_size=1))
+def test_masses_equal_a_counter(documents):
+    model = WCDTransformer(embeddings=dict(zip(TOKENS, np.eye(5), strict=True)))
+    expected = [[Counter(d)[word] / len(d) for word in TOKENS] for d in documents]
+    assert_allclose(model.fit_transform(documents), expected)
 
 
-def test_vectors_from_a_sample_of_a_large_corpus_are_those_of_all(monkeypatch):
+def test_vectors_from_a_sample_of_a_large_corpus_are_those_of_all():
     # With copies, a sample spans the same topics, though it weighs them differently.
-    texts = load_sample_texts().data[:12] * 200
-    whole = WCDTransformer().fit(texts)
-    monkeypatch.setattr(_learned, "_MAX_ANALYSED", 2000)
-    sampled = WCDTransformer().fit(texts)
-    assert sampled.vocabulary_ == whole.vocabulary_
-    assert np.abs(pdist(sampled.vectors_) - pdist(whole.vectors_)).max() < 0.05
+    counts = np.random.default_rng(0).poisson(1, (6, 8)) + np.eye(6, 8)
+    whole, sampled = (
+        WCDTransformer(stop_words="english").fit(np.tile(counts, (n, 1))).vectors_
+        for n in (1000, 17_000)
+    )
+    assert np.abs(pdist(sampled) - pdist(whole)).max() < 0.05

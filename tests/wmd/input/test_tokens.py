@@ -24,7 +24,6 @@ from skpref import (
     paired_document_distances,
     word_flow,
 )
-from skpref.wmd._input import _sentence_models
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 rng = np.random.default_rng(0)
@@ -79,8 +78,7 @@ class FakeModel:
 def model(request):
     if request.param == "fake":
         return FakeModel()
-    pytest.importorskip("sentence_transformers")
-    return _sentence_models._load(NAME)
+    return pytest.importorskip("sentence_transformers").SentenceTransformer(NAME)
 
 
 @pytest.mark.parametrize("normalize", [True, False])
@@ -241,4 +239,3 @@ def test_a_model_by_name_is_loaded_once_and_never_stored(monkeypatch, tmp_path):
             pickle.loads(stored).transform(TEXTS), fitted.transform(TEXTS)
         )
     assert loaded == [name, str(tmp_path)]
-    _sentence_models._load.cache_clear()

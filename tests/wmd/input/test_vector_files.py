@@ -6,7 +6,6 @@ from gensim.models import KeyedVectors
 from numpy.testing import assert_array_equal
 
 from skpref import WCDTransformer
-from skpref.wmd._input._vector_files import load_vectors
 
 pytestmark = pytest.mark.filterwarnings("error")
 TEXT, ROWS = "cat 0.5 0.25\ncar 1.0 1.00\n", [[0.5, 0.25], [1, 1]]
@@ -14,9 +13,11 @@ TEXT, ROWS = "cat 0.5 0.25\ncar 1.0 1.00\n", [[0.5, 0.25], [1, 1]]
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text):
+    def load(text, words=("cat", "car")):
+        """Return the vectors of some words in a file with this content."""
         (tmp_path / "v").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_vectors(tmp_path / "v")[0]
+        model = WCDTransformer(embeddings=tmp_path / "v", normalize=False)
+        return model.fit_transform([[word] for word in words])
 
     return load
 
@@ -26,10 +27,8 @@ def load(tmp_path):
     ("old", "new"),
     [(".", ","), (" ", "\t"), ("t ", "t\t"), (" ", "  "), ("\n", "\t\r\n\r\n")],
 )
-def test_commas_tabs_and_blank_lines(load, tmp_path, header, old, new):
-    load((header + TEXT).replace(old, new))
-    model = WCDTransformer(embeddings=tmp_path / "v", normalize=False)
-    assert_array_equal(model.fit_transform(["cat", "car"]), ROWS)
+def test_commas_tabs_and_blank_lines(load, header, old, new):
+    assert_array_equal(load((header + TEXT).replace(old, new)), ROWS)
 
 
 @pytest.mark.parametrize("header", ["", "3 2\n"])
@@ -39,9 +38,11 @@ def test_commas_tabs_and_blank_lines(load, tmp_path, header, old, new):
 @pytest.mark.parametrize("place", [0, 2])
 def test_an_odd_word_loads_with_the_others(load, header, word, place):
     lines = TEXT.splitlines()
+    if word == "route 66" and not header:
+        place += 1  # The first row would say that a vector has three numbers.
     lines.insert(place, f"{word} 0.125 -2.0")
-    vectors = load(header + "\n".join(lines))
-    assert_array_equal(vectors[["cat", "car", word]], [*ROWS, [0.125, -2]])
+    vectors = load(header + "\n".join(lines), ["cat", "car", word])
+    assert_array_equal(vectors, [*ROWS, [0.125, -2]])
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_words_cut_in_mid_character_hide_no_other(load, binary):
     cells = [row.tobytes() if binary else b"%f %f" % tuple(row) for row in rows]
     lines = [b"%s %s\n" % pair for pair in zip(words, cells, strict=True)]
     with pytest.warns(UserWarning, match="2 of the 3 words.*not UTF-8"):
-        assert_array_equal(load(b"3 2\n" + b"".join(lines))["cat"], [5, 6])
+        assert_array_equal(load(b"3 2\n" + b"".join(lines), ["cat"]), [[5, 6]])
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -83,10 +84,9 @@ def test_random_files_equal_gensims_reading(load, tmp_path, binary, dim):
         vectors = KeyedVectors(dim)
         vectors.add_vectors(["7", "東京", "nan"], rng.normal(size=(3, dim)))
         vectors.save_word2vec_format(path, binary=binary)
-        found = load((tmp_path / "gensim").read_bytes())
+        found = load((tmp_path / "gensim").read_bytes(), vectors.index_to_key)
         expected = KeyedVectors.load_word2vec_format(path, binary=binary)
-        assert found.key_to_index == expected.key_to_index
-        assert_array_equal(found.vectors, expected.vectors)
+        assert_array_equal(found, expected.vectors)
 
 
 def test_a_zip_file_is_to_be_unpacked(load):

@@ -49,7 +49,8 @@ def test_real_documents_match_gensim_and_pot(news, pretrained, normalize):
     analyze = CountVectorizer(stop_words="english").build_analyzer()
     texts = news.data[::120]
     docs = [[word for word in analyze(text) if word in vectors] for text in texts]
-    found = document_distances(texts, embeddings=pretrained, normalize=normalize)
+    options = {"stop_words": "english", "normalize": normalize}
+    found = document_distances(texts, embeddings=pretrained, **options)
     theirs = [vectors.wmdistance(docs[0], doc, norm=normalize) for doc in docs]
     assert_allclose(found[0], theirs, atol=1e-6)
     exact = oracles.distances(docs, docs, vectors, normalize=normalize)

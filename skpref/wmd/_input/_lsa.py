@@ -1,15 +1,20 @@
-"""Word vectors learned from the documents themselves."""
+"""Word vectors learned without labels, by latent semantic analysis."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from skpref._validation import listing
 from skpref.wmd._input._counts import Counts, scale_rows
 
-_DIMENSIONS = 100
+# The most dimensions, and the fewest in which words get directions of their own.
+_DIMENSIONS, _FEWEST_DIMENSIONS = 100, 32
+# The length of that direction, relative to the word's vector, if one document has the
+# word. It falls as the vector's standard error does, with the root of their number.
+_OWN_LENGTH = 0.5
 # In any corpus, the words that only one document uses share a vector. That does harm
 # when so few documents differ that a vector says little but where its word was seen.
 _FEW_DOCUMENTS = 10
@@ -19,8 +24,11 @@ _DECIMALS = 6
 _MAX_ANALYSED = 100_000
 
 
-def learn_vectors(counts: Counts) -> NDArray:
-    """Return one vector per word, by latent semantic analysis of the tf-idf rows."""
+def latent_vectors(counts: Counts, distinct: bool) -> NDArray:
+    """Return a vector for each word, from the topics of the tf-idf rows.
+
+    Words that always occur together get one vector, unless they are to be `distinct`.
+    """
     if not counts.words:
         return np.empty((0, 0))
     scaled = counts._replace(values=scale_rows(counts.starts, counts.values))
@@ -31,15 +39,28 @@ def learn_vectors(counts: Counts) -> NDArray:
         vectors = np.ascontiguousarray(rows.T @ topics)
     else:
         vectors, strengths = _project_in_blocks(rows)
+    if distinct:
+        return _set_apart(vectors, np.bincount(counts.columns))
     rank = np.count_nonzero((strengths / strengths[0]).round(_DECIMALS))
     if rank < _FEW_DOCUMENTS and len(alike := _most_alike(vectors)) > 1:
         counts.argument.warn(
             f"Word vectors learned from {counts.argument.name} cannot tell the words "
             f"{listing([counts.words[i] for i in alike], 5)} apart, because too few "
             f"of its documents differ ({rank}). Distances will mislead. Pass "
-            "pretrained vectors as embeddings, or learn from more documents."
+            "pretrained embeddings, or leave stop_words and token_pattern at 'auto'."
         )
     return vectors
+
+
+def _set_apart(vectors: NDArray, frequency: NDArray) -> NDArray:
+    """Add to each vector a random direction, which weighs more for a rare word."""
+    missing = max(_FEWEST_DIMENSIONS - vectors.shape[1], 0)
+    vectors = np.pad(vectors, [(0, 0), (0, missing)])
+    own = normalize(np.random.default_rng(0).standard_normal(vectors.shape))
+    # A word that no topic reaches is as long as the shortest that one does.
+    lengths = np.linalg.norm(vectors, axis=1)
+    lengths = lengths.clip(lengths[lengths > 0].min())
+    return vectors + own * (_OWN_LENGTH * lengths / np.sqrt(frequency))[:, None]
 
 
 def _analyse(rows: csr_array) -> tuple[NDArray, NDArray, NDArray]:

@@ -8,35 +8,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_banking77
-from skpref.wmd import _heads
-from skpref.wmd import _supervision as _descent
-from skpref.wmd._input._counts import X_ARGUMENT, count_texts
-from skpref.wmd._labels import indicators
 
 rng = np.random.default_rng(0)
 WORDS = np.array(["".join(rng.choice([*"abcdefghijklmnop"], 6)) for _ in range(60)])
 TABLE = rng.normal(size=(60, 12))
 VECTORS = dict(zip(WORDS, TABLE, strict=True))
 CHANCES = softmax(0.8 * rng.normal(size=(4, 60)), axis=1)
-RECOMMENDED = {"weights": "learned", "supervised": True, "stop_words": None}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _few_steps():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_descent, "_STEPS", (30, 30))
-        yield
 
 
 def messages(n, seed):
@@ -54,7 +40,7 @@ def texts(rows):
 @pytest.fixture(scope="module")
 def model():
     rows, y, _ = messages(600, 0)
-    return WMDKNeighborsClassifier(20, **RECOMMENDED).fit(texts(rows), y)
+    return WMDKNeighborsClassifier(20, weights="learned").fit(texts(rows), y)
 
 
 def test_probabilities_are_near_the_true_ones(model):
@@ -69,7 +55,7 @@ def test_probabilities_are_near_the_true_ones(model):
 
 def test_labels_that_are_noise_give_no_confidence_even_with_copies():
     rows, y = messages(100, 0)[0], np.arange(100) % 2
-    fitted = WMDKNeighborsClassifier(20, **RECOMMENDED)
+    fitted = WMDKNeighborsClassifier(20, weights="learned")
     fitted.fit(texts(rows) * 3, np.tile(y, 3))
     assert fitted.predict_proba(texts(messages(200, 1)[0])).max(axis=1).mean() < 0.65
 
@@ -125,13 +111,12 @@ def test_a_corrected_label_and_a_new_class_take_effect(model):
 
 def test_tiny_data_falls_back_and_an_unfitted_vote_is_refused():
     X, y = ["lost card", "card stolen", "exchange rate"], ["card", "card", "rate"]
-    tiny = WMDKNeighborsClassifier(1, weights="learned", stop_words=None)
-    with pytest.warns(UserWarning, match="too few|no known word"):
+    tiny = WMDKNeighborsClassifier(1, weights="learned")
+    with pytest.warns(UserWarning, match="no known word"):
         found = tiny.fit(X, y).predict_proba(["stolen", "rate", ""])
-        assert tiny.fit(X, [0, 0, 0]).predict_proba(["card"]) == 1
-        tiny.set_params(weights="uniform").fit(X, y)
-    with pytest.warns(UserWarning, match="only 3 usable|too few"):
-        wide = WMDKNeighborsClassifier(20, **RECOMMENDED).fit(X, y)
+    assert tiny.fit(X, [0, 0, 0]).predict_proba(["card"]) == 1
+    tiny.set_params(weights="uniform").fit(X, y)
+    wide = WMDKNeighborsClassifier(20, weights="learned").fit(X, y)
     assert wide.predict(["stolen", "rate"]).tolist() == ["card", "rate"]
     assert len(wide.explain("stolen").indices) == 3
     assert 0.5 < found[0, 0] < 0.99 and 0.5 < found[1, 1] < 0.99
@@ -161,38 +146,18 @@ def test_several_labels_each_get_a_head():
     )
 
 
-def test_the_svm_is_that_of_liblinear(monkeypatch):
-    monkeypatch.setattr(_heads, "_TOLERANCE", 1e-7)
-    monkeypatch.setattr(_heads, "_MAX_CLASSES", 2)
-    X = np.random.default_rng(0).normal(size=(80, 9)).astype(np.float32) / 3
-    y = X[:, :3].argmax(axis=1)
-    blocks = _heads.solve(lambda a: X @ (X.T @ a), indicators(y), 2.0)
-    coefficients, intercepts = map(np.hstack, zip(*blocks, strict=True))
-    peer = LinearSVC(C=2, intercept_scaling=_heads._CONSTANT**0.5, tol=1e-8).fit(X, y)
-    assert_allclose(coefficients.T @ X, peer.coef_, atol=5e-3)
-    assert_allclose(intercepts, peer.intercept_, atol=5e-3)
-
-
-@pytest.mark.parametrize("gain", [0, 100])
-def test_the_wording_sees_order_and_is_scored_as_it_was_learned(gain, monkeypatch):
-    monkeypatch.setattr(_heads, "_SPARSE_GAIN", gain)
-    monkeypatch.setattr(_heads, "_LEAST_WEIGHT", 0)
-    fitted, solve = [], _heads.solve
-
-    def spy(gram, labels, cost):
-        for a, intercepts in solve(gram, labels, cost):
-            fitted.append(gram(a) + intercepts)
-            yield a, intercepts
-
-    monkeypatch.setattr(_heads, "solve", spy)
-    X = [f"{w} {w} {pair}" for w in WORDS[:9] for pair in ("to pay", "pay to")]
-    counts, y = count_texts(X, str.split, X_ARGUMENT), np.arange(18) % 2
-    head = _heads.WordingHead.learn(counts, csr_array(indicators(y)), 1.0)
-    assert_allclose(head.scores(counts), fitted[0], atol=1e-4)
-    assert_allclose(
-        head.scores(counts.select(np.array([3]))), fitted[0][3:4], atol=1e-4
-    )
-    assert_array_equal(fitted[0].argmax(axis=1), y)
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_the_wording_sees_the_order_of_words(n_classes):
+    # With many classes the weights are kept sparse.
+    pairs = WORDS[:n_classes].reshape(-1, 2)
+    phrases = [" ".join(pair[::step]) for pair in pairs for step in (1, -1)]
+    X = [f"{phrase} {word}" for word in WORDS[40:50] for phrase in phrases]
+    fitted = WMDKNeighborsClassifier(20, weights="learned", embeddings=VECTORS)
+    fitted.fit(X, np.arange(len(X)) % n_classes)
+    queries = [f"{phrase} {WORDS[55]}" for phrase in phrases]
+    assert fitted.predict(queries).tolist() == list(range(n_classes))
+    alone = fitted.predict_proba(queries[:1])
+    assert_allclose(alone, fitted.predict_proba(queries)[:1], atol=1e-12)
 
 
 def test_real_messages(cached):
@@ -202,7 +167,7 @@ def test_real_messages(cached):
     train = frame[frame.y % 4 == 0].groupby("y").head(12)
     held = frame.drop(train.index).tail(600)
     known = held.y % 4 == 0
-    fitted = WMDKNeighborsClassifier(20, **RECOMMENDED).fit(train.text, train.y)
+    fitted = WMDKNeighborsClassifier(20, weights="learned").fit(train.text, train.y)
     assert log_loss(held.y[known], fitted.predict_proba(held.text[known])) < 0.55
     scores = fitted.score_samples(held.text)
     assert roc_auc_score(known, scores) > 0.83

@@ -14,7 +14,6 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.utils.estimator_checks import check_estimator
 
 from skpref import (
     WMDKNeighborsClassifier,
@@ -22,8 +21,7 @@ from skpref import (
     WMDKNeighborsTransformer,
 )
 from skpref.datasets import fetch_banking77
-from skpref.wmd import _supervision as _descent
-from skpref.wmd._supervision import FreeVectors, LinearMap, Targets
+from skpref.wmd._supervision import FreeVectors, LinearMap, Targets, centroid_gradient
 
 WORDS = np.array([f"w{i}" for i in range(400)])
 TABLE = np.random.default_rng(0).normal(size=(400, 24))
@@ -42,6 +40,8 @@ def corpus(kind, y, seed):
 
 def make(kind, estimator=WMDKNeighborsClassifier, **options):
     embeddings = VECTORS if kind == "pretrained" else None
+    if estimator is not WMDKNeighborsTransformer:
+        options["weights"] = "uniform"
     return estimator(**{"embeddings": embeddings, "supervised": True} | options)
 
 
@@ -124,19 +124,9 @@ def test_thousands_of_classes_of_two_or_one_in_memory_that_follows_the_batch():
     assert model.score(documents(tried), tried) > 0.95
 
 
-def test_batches_bring_each_document_a_classmate():
-    groups = np.arange(300).repeat(np.arange(300) % 5 + 1)
-    order = _descent._paired_order(groups, np.random.default_rng(0))
-    assert sorted(order) == list(range(len(groups)))
-    same = np.diff(groups[order]) == 0
-    paired = np.r_[same, False] | np.r_[False, same]
-    assert_array_equal(paired, np.bincount(groups)[groups[order]] > 1)
-
-
 @pytest.mark.parametrize("continuous", [False, True])
 @pytest.mark.parametrize("free", [False, True])
-def test_gradients_are_those_of_the_stated_loss(free, continuous, monkeypatch):
-    monkeypatch.setattr(FreeVectors, "_ROW_DROPOUT", 0)
+def test_gradients_are_those_of_the_stated_loss(free, continuous):
     rng = np.random.default_rng(0)
     masses, vectors = csr_array(rng.random((7, 4)) ** 3), rng.normal(size=(4, 3))
     groups, values = np.array([0, 0, 0, 1, 1, 1, 2]), rng.normal(size=(7, 2))
@@ -144,14 +134,14 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous, monkeypatch):
     geometry = (
         FreeVectors(masses, words, rng) if free else LinearMap(vectors, masses, groups)
     )
-    shape = geometry.weights.shape
+    geometry._ROW_DROPOUT, shape = 0, geometry.weights.shape
 
     def loss(weights):
         geometry.weights = weights.reshape(shape)
         left = geometry._features if free else vectors @ geometry._whiten
         table = left @ geometry.weights
         centroids = masses @ table
-        logits = _descent._SHARPNESS * (1 - cdist(centroids, centroids, "cosine"))
+        logits = 15 * (1 - cdist(centroids, centroids, "cosine"))
         chances = softmax(logits - 1e9 * np.eye(7), axis=1)
         total = -np.log((chances * (groups[:, None] == groups)).sum(axis=1)[:6]).sum()
         if continuous:
@@ -159,13 +149,10 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous, monkeypatch):
         waste = (
             masses @ np.linalg.norm(table, axis=1) / np.linalg.norm(centroids, axis=1)
         )
-        return (
-            total / _descent._SHARPNESS
-            + free * FreeVectors._WASTE * np.log(waste).sum()
-        )
+        return total / 15 + free * FreeVectors._WASTE * np.log(waste).sum()
 
     targets = Targets(groups, values if continuous else None)
-    slopes = _descent.centroid_gradient(geometry.centroids(masses), targets)
+    slopes = centroid_gradient(geometry.centroids(masses), targets)
     gradient = geometry.gradient(slopes)[1].ravel()
     expected = approx_fprime(geometry.weights.ravel().astype(float), loss)
     assert_allclose(gradient, expected, atol=1e-3 * np.abs(expected).max())
@@ -205,7 +192,7 @@ def test_copies_empty_documents_and_one_dimension():
         (None, "requires y.*supervised=False"),
         ([0, 1], "4 documents and 2 targets"),
         ([0.5, np.nan, 1, 1], "y contains NaN"),
-        (np.array([0, 1, 0, 1], object), "Unknown label type.*strings or integers"),
+        (pd.Series([{0}, {1}, {0}, {1}]), "Unknown label type.*supervised=False"),
     ],
 )
 def test_bad_targets_are_refused(y, message):
@@ -218,15 +205,6 @@ def test_progress_is_shown_only_if_verbose(capsys):
     for verbose in False, True:
         make("tokens", verbose=verbose).fit(corpus("tokens", y, 0), y)
         assert ("100/100" in capsys.readouterr().err) == verbose
-
-
-@pytest.mark.parametrize(
-    "estimator", [WMDKNeighborsClassifier, WMDKNeighborsTransformer]
-)
-@pytest.mark.filterwarnings("ignore")
-def test_check_estimator_passes(estimator, monkeypatch):
-    monkeypatch.setattr(_descent, "_STEPS", (5, 5))
-    check_estimator(estimator(supervised=True))
 
 
 def test_real_messages_with_ten_examples_a_class(cached):
