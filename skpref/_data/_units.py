@@ -42,10 +42,10 @@ def pull_in_strays(
     values = values.copy()
     for x, name in zip(values, names, strict=True):
         # A 0, such as the price of buying nothing, is meant however far out it lies.
-        distances = np.abs(x - _median(x, weights)) * (x != 0)
-        strays = find_strays(distances, weights, _FAR)
+        distances = np.abs(x - _median(x, weights))
+        strays = find_strays(distances, weights, _FAR) & (x != 0)
         if weights[strays].sum() > FEW_STRAYS:
-            strays = find_strays(distances, weights, _FAR, _CODE_GAP)
+            strays = find_strays(distances, weights, _FAR, _CODE_GAP) & (x != 0)
         if not strays.any():
             continue
         if weights[strays].sum() <= FEW_STRAYS:

@@ -102,3 +102,15 @@ def test_a_column_of_its_own_gets_past_the_refusal():
     model.fit(np.c_[0 * x, 0 * x + 1, x * ~far, 9999 * far], y)
     peer = LogisticRegression(C=1e4).fit(x[~far, None], y[~far])
     assert model.coef_[0] == pytest.approx(peer.coef_[0, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("x", [np.arange(400) % 4 > 0, np.arange(400) % 5])
+def test_a_stray_among_flags_or_counts_is_the_largest_of_them(x):
+    (_, y), model = regression(), BradleyTerryClassifier(inference="laplace")
+    found, expected = (
+        model.set_params(random_state=0)
+        .fit(np.c_[0 * x, 0 * x + 1, np.r_[first, x[1:]]], y)
+        .coef_
+        for first in (9999, x.max())
+    )
+    assert found == pytest.approx(expected, abs=1e-6)

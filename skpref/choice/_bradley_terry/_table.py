@@ -173,12 +173,12 @@ def read_training(
     counts = sparse.csr_array((weights[rows], (places, options[rows])), shape)
     tally, names = Tally(contests, counts, grades), names[layout["covariates"]]
     if len(names):
-        if estimator.covariates is None:
-            _refuse_ids(tally, names)
         of_rows = np.full(len(used), -1)
         of_rows[rows] = places
         x = pull_in_strays(contests.covariates, tally.totals, names, of_rows)
         tally = tally._replace(contests=contests._replace(covariates=x))
+        if estimator.covariates is None:
+            _refuse_ids(tally, names)
     _warn_about_islands(contests, players)
     return coding, (classes, shares), tally, periods, names
 

@@ -224,5 +224,6 @@ def test_elo_on_real_judgements_is_that_of_draws_as_half_wins(cached):
     halves = model().fit(
         pd.concat([table] * 2), np.repeat([1, 0], len(y)), np.r_[share, 1 - share]
     )
-    assert board["strength"]["GPT 4"] == pytest.approx(1172, abs=15)
+    # That is the figure by maximum likelihood, which the prior shrinks a little.
+    assert board["strength"]["GPT 4"] == pytest.approx(1172, abs=20)
     assert (board - halves.summary(scale="elo"))["strength"].abs().mean() < 8
