@@ -1,4 +1,9 @@
-"""What every document estimator shares: a reader, its lexicon, and safe changes."""
+"""What every document estimator shares: a reader, its lexicon, and safe changes.
+
+Threads may query a model while another changes it. A change is made to a shallow copy,
+whose attributes then replace the model's in one step, and a query works on a shallow
+copy too. Neither ever overwrites an array or a dictionary that the copies share.
+"""
 
 import copy
 import functools
@@ -24,6 +29,15 @@ from skpref.wmd._input._vector_files import missing_file
 from skpref.wmd._supervision import Targets, read_targets
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+# The attribute that keeps each field of the lexicon. It is absent where that is None.
+_ATTRIBUTES = {field: f"_{field}" for field in Lexicon._fields} | {
+    "vocabulary": "vocabulary_",
+    "vectors": "vectors_",
+    "supervised": "supervised_",
+    "coverage": "coverage_",
+    "n_columns": "n_features_in_",
+    "labels": "feature_names_in_",
+}
 _writers: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
 
@@ -49,27 +63,6 @@ def reads_state(method: Method) -> Method:
         return method(copy.copy(self), *args, **kwargs)
 
     return cast(Method, isolated)
-
-
-# The attribute that keeps each field of the lexicon. It is absent where that is None.
-_ATTRIBUTES = {
-    "vocabulary": "vocabulary_",
-    "vectors": "vectors_",
-    "norms": "_norms",
-    "supervised": "supervised_",
-    "projection": "_projection",
-    "function_word_mass": "_function_word_mass",
-    "document_frequency": "_document_frequency",
-    "tokens": "_tokens",
-    "token_frequency": "_token_frequency",
-    "n_documents": "_n_reference",
-    "coverage": "coverage_",
-    "fingerprint": "_fingerprint",
-    "n_columns": "n_features_in_",
-    "labels": "feature_names_in_",
-    "holders": "_holders",
-    "spellings": "_spellings",
-}
 
 
 class DocumentEstimator(StoredEstimator):
@@ -125,11 +118,10 @@ class DocumentEstimator(StoredEstimator):
         return Lexicon(**state)
 
     def _keep(self, lexicon: Lexicon) -> None:
-        state = {_ATTRIBUTES[field]: item for field, item in lexicon._asdict().items()}
-        for key in [key for key, item in state.items() if item is None]:
-            del state[key]
-            self.__dict__.pop(key, None)
-        self.__dict__.update(state)
+        for field, item in lexicon._asdict().items():
+            vars(self).pop(_ATTRIBUTES[field], None)
+            if item is not None:
+                setattr(self, _ATTRIBUTES[field], item)
 
     def _fit_reading(self, X: Any, y: Any) -> Reading:
         """Learn the vocabulary of `X`, and return it as bags over `vectors_`."""
@@ -190,7 +182,7 @@ class DocumentEstimator(StoredEstimator):
             return None
         if not is_sentence_model(self.embeddings):
             phrases = [item for item in items if len(item.split()) > 1]
-            if not phrases or self._read([phrases]).found.any():
+            if not phrases or self._read([phrases]).known.any():
                 return None  # The vectors have phrases, such as "new york".
             if 2 * len(phrases) < len(items):
                 return None
@@ -206,13 +198,9 @@ class DocumentEstimator(StoredEstimator):
         counts, lexicon = self._reader.count_words(X), self._lexicon()
         lexicon.check_form(counts, "the training documents were")
         if counts.n_columns is not None:
-            validate_data(self, _header(counts), reset=False, skip_check_array=True)
+            # The matrix's columns without its rows, for scikit-learn to compare.
+            header = np.empty((0, counts.n_columns))
+            if counts.labels is not None:
+                header = pd.DataFrame(header, columns=counts.labels)
+            validate_data(self, header, reset=False, skip_check_array=True)
         return counts, lexicon
-
-
-def _header(counts: Counts) -> Any:
-    """Return a matrix's columns without its rows, for scikit-learn to compare."""
-    empty = np.empty((0, counts.n_columns or 0))
-    if counts.labels is None:
-        return empty
-    return pd.DataFrame(empty, columns=counts.labels)

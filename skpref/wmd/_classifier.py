@@ -354,8 +354,7 @@ default="prefetch_and_prune"
             )
         else:
             vote = LearnedVote(*self._learned)
-            scores = vote.scores(reading)[:, known]
-            by_code[known] = vote.probabilities(scores, distances, rows, labels)
+            by_code[known] = vote.probabilities(reading, distances, rows, labels)
         if labels.several:
             return by_code.clip(_EDGE, 1 - _EDGE)
         return by_code[:, labels.places.argsort()]

@@ -231,16 +231,8 @@ def word_flow(
     0    car    dog   0.5       7.0   3.5
     1    cat    dog   0.5       1.0   0.5
     """
-    reader = Reader(
-        embeddings=embeddings,
-        normalize=normalize,
-        mass=mass,
-        use_idf=False,
-        lowercase=lowercase,
-        stop_words=stop_words,
-        token_pattern=token_pattern,
-        max_words=max_words,
-    )
+    tokenizing = lowercase, stop_words, token_pattern
+    reader = Reader(embeddings, normalize, mass, False, *tokenizing, max_words)
     counts = reader.count_words([a, b], _A_AND_B)
     if counts.n_columns is not None:
         raise ValueError("a and b must be strings or token lists, not rows of counts.")

@@ -15,6 +15,10 @@ from skpref.wmd._transport._costs import all_costs
 
 # A smaller share of a document in the solver's plan is rounding, not a move.
 _LEAST_MOVE = 1e-14
+# Two words are a match if they are nearer than this many times their vectors' length.
+_NEAR = 0.9
+# The notebook shows this many classes, and this many words of a document.
+_MAX_CLASSES, _MAX_WORDS = 5, 300
 
 
 def transport(a: Bags, b: Bags, relaxed: bool = False) -> tuple[NDArray, NDArray]:
@@ -65,11 +69,7 @@ def _relaxed_plan(a: NDArray, b: NDArray, cost: NDArray) -> NDArray:
     return plan
 
 
-# Two words are a match if they are nearer than this many times their vectors' length.
-_NEAR = 0.9
-
-
-class Wording:
+class WrittenWords:
     """A document's words as written, and the word that each slot of its bag is part of.
 
     A word that is written twice has one slot, so its places share the slot's mass.
@@ -97,7 +97,7 @@ class Wording:
 
     def matched(
         self,
-        source: "Wording",
+        source: "WrittenWords",
         plan: NDArray,
         cost: NDArray,
         masses: NDArray,
@@ -118,10 +118,6 @@ class Wording:
             match=pd.Series(match, dtype=object),
             distance=paid[best, self.places] / np.where(moved > 0, moved, np.nan),
         )
-
-
-# The notebook shows this many classes, and this many words of a document.
-_MAX_CLASSES, _MAX_WORDS = 5, 300
 
 
 class Explanation(Bunch):

@@ -21,7 +21,7 @@ from skpref.wmd._input._counts import Counts, count_texts
 from skpref.wmd._input._lexicon import smooth_idf
 from skpref.wmd._input._reader import Reading
 from skpref.wmd._input._sentence_models import whole_words
-from skpref.wmd._input._spelling import letter_runs, mixed, tally, word_keys
+from skpref.wmd._input._spelling import character_ngrams, scrambled, tally, word_keys
 
 # The cost of a margin's violation, with one class for each document and with several.
 # One of several labels rests on a small part of the text, so it needs larger weights.
@@ -30,9 +30,9 @@ _COST, _MULTILABEL_COST = 1.0, 4.0
 _CONSTANT = 0.1**0.5
 # liblinear's random generator is global, so fits in two threads would not repeat.
 _lock = threading.Lock()
-_RUN_SIZES = 2, 3, 4, 5
+_NGRAM_SIZES = 2, 3, 4, 5
 # The length of a document's n-grams, where its words and pairs have length 1.
-_RUN_WEIGHT = 1.2
+_NGRAM_WEIGHT = 1.2
 # Smaller weights are dropped. They move a score, whose margin is 1, by less than that.
 _LEAST_WEIGHT = 0.003
 # The n-grams of this many documents are spelt out at a time.
@@ -132,13 +132,13 @@ def _machines(
 
 
 class WordingHead(NamedTuple):
-    """The sorted hashes and idf of terms and runs, and their weights for each class."""
+    """The sorted hashes and idf of terms and n-grams, and each class's weights."""
 
     term_keys: NDArray  # Of words and of pairs.
     term_idf: NDArray
-    run_keys: NDArray
-    run_idf: NDArray
-    # A row for each term and then each run: an array, or the arrays of a CSR matrix.
+    ngram_keys: NDArray
+    ngram_idf: NDArray
+    # A row for each term and then each n-gram: an array, or the arrays of a CSR matrix.
     weights: NDArray | tuple
     intercepts: NDArray
 
@@ -152,11 +152,11 @@ class WordingHead(NamedTuple):
         # Most pairs are in one document alone, and would only take room.
         kept = frequency > 1
         kept[columns[: len(counts.columns)]] = True
-        spelt = letter_runs(counts.words, _RUN_SIZES)
-        by_run = spelt.matrix().T @ np.bincount(counts.columns)
+        spelt = character_ngrams(counts.words, _NGRAM_SIZES)
+        by_ngram = spelt.matrix().T @ np.bincount(counts.columns)
         term_idf = smooth_idf(frequency[kept], n)
-        run_idf = smooth_idf(by_run.clip(0, n), n)
-        head = cls(keys[kept], term_idf, spelt.keys, run_idf, (), np.empty(0))
+        ngram_idf = smooth_idf(by_ngram.clip(0, n), n)
+        head = cls(keys[kept], term_idf, spelt.keys, ngram_idf, (), np.empty(0))
         features = vstack(list(head._features(counts)), "csr")
         rows, intercepts = [], []
         for row, intercept in _machines(features, labels, cost):
@@ -182,7 +182,7 @@ class WordingHead(NamedTuple):
 
     @property
     def _width(self) -> int:
-        return len(self.term_keys) + len(self.run_keys)
+        return len(self.term_keys) + len(self.ngram_keys)
 
     def _features(self, counts: Counts) -> Iterator[csr_array]:
         """Yield the table of documents by features, some rows at a time."""
@@ -194,9 +194,9 @@ class WordingHead(NamedTuple):
 
     def _cells(self, counts: Counts) -> Cells:
         words = _damped(counts)
-        owners, columns, values = self._run_cells(counts, words)
-        runs = owners, len(self.term_keys) + columns, _RUN_WEIGHT * values
-        parts = zip(self._term_cells(counts, words), runs, strict=True)
+        owners, columns, values = self._ngram_cells(counts, words)
+        ngrams = owners, len(self.term_keys) + columns, _NGRAM_WEIGHT * values
+        parts = zip(self._term_cells(counts, words), ngrams, strict=True)
         owners, columns, values = map(np.concatenate, parts)
         return owners, columns, values
 
@@ -207,16 +207,16 @@ class WordingHead(NamedTuple):
         cells = tally(owners[known], columns[known], width, values[known])
         return _unit_tfidf(cells, self.term_idf)
 
-    def _run_cells(self, counts: Counts, words: Cells) -> Cells:
+    def _ngram_cells(self, counts: Counts, words: Cells) -> Cells:
         owners, columns, values = words
-        runs = letter_runs(counts.words, _RUN_SIZES)
-        n_runs = runs.lengths
-        lengths = n_runs[columns]
-        slots = spans((n_runs.cumsum() - n_runs)[columns], lengths)[1]
-        columns = find(runs.keys, self.run_keys)[runs.columns[slots]]
-        known, width = columns >= 0, len(self.run_keys)
+        ngrams = character_ngrams(counts.words, _NGRAM_SIZES)
+        n_ngrams = ngrams.lengths
+        lengths = n_ngrams[columns]
+        slots = spans((n_ngrams.cumsum() - n_ngrams)[columns], lengths)[1]
+        columns = find(ngrams.keys, self.ngram_keys)[ngrams.columns[slots]]
+        known, width = columns >= 0, len(self.ngram_keys)
         owners, values = owners.repeat(lengths)[known], values.repeat(lengths)[known]
-        return _unit_tfidf(tally(owners, columns[known], width, values), self.run_idf)
+        return _unit_tfidf(tally(owners, columns[known], width, values), self.ngram_idf)
 
 
 def _damped(counts: Counts) -> Cells:
@@ -235,7 +235,7 @@ def _terms(counts: Counts, words: Cells) -> Cells:
     starts, written = counts.order
     owners = np.arange(counts.n_documents).repeat(starts[1:] - starts[:-1])
     inside = owners[1:] == owners[:-1]
-    pairs = (mixed(keys)[written[:-1]] + keys[written[1:]])[inside]
+    pairs = (scrambled(keys)[written[:-1]] + keys[written[1:]])[inside]
     return (
         np.concatenate([words[0], owners[1:][inside]]),
         np.concatenate([keys[words[1]], pairs]),

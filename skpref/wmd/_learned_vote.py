@@ -28,7 +28,7 @@ from skpref.wmd._supervision import read_targets
 # answer.
 _PRIORS = np.array(
     [  # mean, standard deviation, least
-        (1.5, 3, 0),  # The margin of the wording, up to `_KNEE`
+        (1.5, 3, 0),  # The margin of the wording, up to `_KNOT`
         (1.5, 2, 0),  # The rest of that margin
         (0.5, 2, 0),  # The margin of the centroid
         (1, 6, 0),  # The cosine to the prototype
@@ -38,20 +38,32 @@ _PRIORS = np.array(
     ]
 )
 # The same for the last two alone, for a vote that has no heads beside it.
-_LONE_PRIORS = np.array([(1, 1, 0.5), (0, 3, -np.inf)])
+_VOTE_PRIORS = np.array([(1, 1, 0.5), (0, 3, -np.inf)])
 # On long texts, a margin separates the unlikely classes better than the likely ones.
-_KNEE = -0.5
+_KNOT = -0.5
 # A neighbour that is nearer than this is an exact match, up to rounding.
 _EXACT = 1e-9
 # Every class gets this share of the vote besides, so that none is ruled out.
-_SPARE_VOTE = 0.02
+_PSEUDO_VOTE = 0.02
 # How fast a neighbour's weight may fall, for each longest word vector of distance.
-_SHARPNESSES, _USUAL_SHARPNESS = (0, 3, 6, 10, 15, 22, 33, 50, 75), 10
+_DECAYS, _USUAL_DECAY = (0, 3, 6, 10, 15, 22, 33, 50, 75), 10
 # A distance is far if it exceeds this quantile of the held-out documents' least ones,
 # and this multiple of the longest word vector.
 _FAR_QUANTILE, _LEAST_FAR = 0.97, 0.75
 # With fewer held-out documents, the weights are a cautious half of their prior means.
 _MIN_HELD_OUT = 20
+# A fifth of the documents is held out at a time, but no more than `_MOST`, until
+# `_ENOUGH` have been. That is plenty for seven weights.
+_N_FOLDS, _ENOUGH, _MOST = 5, 1000, 2000
+# Each fold repeats the learning, so all together get about this many words to read.
+_MAX_WORDS = 200_000
+# With very many classes fewer are held out, to keep a table of scores to this size.
+_MAX_CELLS = 2**21
+# A class that came after the heads has at least this share of an even chance.
+_LEAST_CHANCE = 0.05
+# Supervised centroids follow WMD closely. So where documents have more words than this,
+# a trial saves time by searching only so many candidates for each neighbour.
+_SHORT, _CANDIDATES = 30, 4
 
 
 class HeldOut(NamedTuple):
@@ -66,9 +78,9 @@ class HeldOut(NamedTuple):
 class Calibration(NamedTuple):
     """The constants that make probabilities of the heads' scores and the vote."""
 
-    sharpness: float
+    decay: float  # Of a neighbour's weight with its distance.
     weights: NDArray
-    lone_weights: NDArray  # For neighbours that the heads have not seen.
+    vote_weights: NDArray  # For neighbours that the heads have not seen.
     far: float = np.inf  # Hardly any document like the training ones is so far off.
 
     @classmethod
@@ -77,72 +89,54 @@ class Calibration(NamedTuple):
     ) -> "Calibration":
         """Maximise the posterior. `unit` is the length of the longest word vector."""
         if held is None or len(held.labels) < _MIN_HELD_OUT:
-            return cls(_USUAL_SHARPNESS / unit, _PRIORS[:, 0] / 2, _LONE_PRIORS[:, 0])
+            return cls(_USUAL_DECAY / unit, _PRIORS[:, 0] / 2, _VOTE_PRIORS[:, 0])
         multilabel, n = held.labels.ndim == 2, len(held.labels)
         truth = vote_shares(held.labels[:, None], np.ones((n, 1)), len(frequencies))
 
-        def vote(sharpness: float) -> NDArray:
-            weights = _neighbor_weights(held.distances, sharpness)
+        def vote(decay: float) -> NDArray:
+            weights = _neighbor_weights(held.distances, decay)
             return vote_shares(held.neighbors, weights, len(frequencies))
 
-        tried = [sharpness / unit for sharpness in _SHARPNESSES]
-        sharpness = min(tried, key=lambda s: np.square(vote(s) - truth).sum())
-        terms = _terms(held.scores, vote(sharpness), frequencies, multilabel)
+        tried = [decay / unit for decay in _DECAYS]
+        decay = min(tried, key=lambda s: np.square(vote(s) - truth).sum())
+        terms = _terms(held.scores, vote(decay), frequencies, multilabel)
         return cls(
-            sharpness,
+            decay,
             _regress(terms, truth, _PRIORS, multilabel),
-            _regress(terms[-2:], truth, _LONE_PRIORS, multilabel),
+            _regress(terms[-2:], truth, _VOTE_PRIORS, multilabel),
             max(np.quantile(held.distances[:, 0], _FAR_QUANTILE), _LEAST_FAR * unit),
         )
 
-    def probabilities(
-        self,
-        scores: NDArray,
-        vote: NDArray,
-        frequencies: NDArray,
-        present: NDArray | None,
-    ) -> NDArray:
-        """Combine the scores and the vote.
 
-        `present` marks the classes that may be the one. With several labels it is None.
-        """
-        terms = _terms(scores, vote, frequencies, present is None)
-        return _squash(np.einsum("t,tij->ij", self.weights, terms), present)
-
-    def lone_probabilities(self, vote: NDArray, present: NDArray | None) -> NDArray:
-        """Do as `probabilities`, from the vote alone."""
-        slope, constant = self.lone_weights
-        return _squash(slope * _log_vote(vote, present is None) + constant, present)
-
-
-def _neighbor_weights(distances: NDArray, sharpness: float) -> NDArray:
-    """Weigh each row's neighbours by ``exp(-sharpness * d) / d``, to add up to one.
+def _neighbor_weights(distances: NDArray, decay: float) -> NDArray:
+    """Weigh each row's neighbours by ``exp(-decay * d) / d``, to add up to one.
 
     The divisor gives exact matches the whole vote.
     """
     distances = np.maximum(distances, _EXACT)
     nearest = distances[:, :1]
-    weights = np.exp(sharpness * (nearest - distances)) * (nearest / distances)
+    weights = np.exp(decay * (nearest - distances)) * (nearest / distances)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _log_vote(vote: NDArray, multilabel: bool) -> NDArray:
-    against = np.log(1 - vote + _SPARE_VOTE) if multilabel else 0
-    return np.log(vote + _SPARE_VOTE) - against
+    against = np.log(1 - vote + _PSEUDO_VOTE) if multilabel else 0
+    return np.log(vote + _PSEUDO_VOTE) - against
 
 
 def _terms(
     scores: NDArray, vote: NDArray, frequencies: NDArray, multilabel: bool
 ) -> NDArray:
     terms = np.ones((len(_PRIORS), *vote.shape))
-    terms[0] = np.minimum(scores[0], _KNEE)
+    terms[0] = np.minimum(scores[0], _KNOT)
     terms[1], terms[2:4] = scores[0] - terms[0], scores[1:]
     terms[4] = logit(frequencies) if multilabel else np.log(frequencies)
     terms[5] = _log_vote(vote, multilabel)
     return terms
 
 
-def _squash(logits: NDArray, present: NDArray | None) -> NDArray:
+def _chances(logits: NDArray, present: NDArray | None) -> NDArray:
+    """Share one chance among the classes `present`; with None, each has its own."""
     if present is None:
         return expit(logits)
     logits = np.where(present, logits, -np.inf)
@@ -160,11 +154,11 @@ def _regress(
     """
     mean, deviation, least = priors.T
     n, n_classes = truth.shape
-    spread = 1 / (n + 2)
+    doubt = 1 / (n + 2)
     if multilabel:
-        truth = truth + spread / n_classes * (1 - 2 * truth)
+        truth = truth + doubt / n_classes * (1 - 2 * truth)
     else:
-        truth = truth + spread * (1 / n_classes - truth)
+        truth = truth + doubt * (1 / n_classes - truth)
     table = terms.reshape(len(terms), -1)
 
     def objective(weights: NDArray) -> tuple[float, NDArray]:
@@ -180,20 +174,6 @@ def _regress(
 
     bounds = [(low, np.inf) for low in least]
     return minimize(objective, mean, jac=True, method="L-BFGS-B", bounds=bounds).x
-
-
-# A fifth of the documents is held out at a time, but no more than `_MOST`, until
-# `_ENOUGH` have been. That is plenty for seven weights.
-_N_FOLDS, _ENOUGH, _MOST = 5, 1000, 2000
-# Each fold repeats the learning, so all together get about this many words to read.
-_MAX_WORDS = 200_000
-# With very many classes fewer are held out, to keep a table of scores to this size.
-_MAX_CELLS = 2**21
-# A class that came after the heads has at least this share of an even chance.
-_LEAST_CHANCE = 0.05
-# Supervised centroids follow WMD closely. So where documents have more words than this,
-# a trial saves time by searching only so many candidates for each neighbour.
-_SHORT, _CANDIDATES = 30, 4
 
 
 class Trial(NamedTuple):
@@ -248,24 +228,24 @@ class LearnedVote(NamedTuple):
         calibration = Calibration.learn(_joined(parts), heads.frequencies, unit)
         return cls(tuple(heads), tuple(calibration), len(labels))
 
-    def scores(self, reading: Reading) -> NDArray:
-        """Return the heads' scores for the classes that they learned."""
-        return Heads(*self.heads).scores(reading)
-
     def probabilities(
-        self, scores: NDArray, distances: NDArray, rows: NDArray, labels: Labels
+        self, reading: Reading, distances: NDArray, rows: NDArray, labels: Labels
     ) -> NDArray:
         """Return the probability of each code; 0 for one that no document has.
+
+        There is a row for each document that has a known word.
 
         The heads know nothing of documents that were added after them. So the share of
         the vote that those hold is decided by their labels alone. All far neighbours
         have an equal part in that share, or the least far would win for no reason.
         """
-        calibration, frequencies = Calibration(*self.calibration), self.heads[-1]
+        calibration, heads = Calibration(*self.calibration), Heads(*self.heads)
+        scores, frequencies = heads.scores(reading), heads.frequencies
+        scores = scores[:, reading.bags.lengths > 0]
         neighbors, sizes = labels.codes[rows], labels.sizes
         present = None if labels.several else sizes > 0
         added, n_learned = rows >= self.n_documents, len(frequencies)
-        weights = _neighbor_weights(distances, calibration.sharpness)
+        weights = _neighbor_weights(distances, calibration.decay)
 
         def vote(voters: NDArray) -> NDArray:
             totals = (weights * voters).sum(axis=1, keepdims=True)
@@ -275,15 +255,18 @@ class LearnedVote(NamedTuple):
         result = np.zeros((len(rows), len(sizes)))
         learned = None if present is None else present[:n_learned]
         if learned is None or learned.any():
-            result[:, :n_learned] = calibration.probabilities(
-                scores, vote(~added)[:, :n_learned], frequencies, learned
+            terms = _terms(
+                scores, vote(~added)[:, :n_learned], frequencies, labels.several
             )
+            logits = np.einsum("t,tij->ij", calibration.weights, terms)
+            result[:, :n_learned] = _chances(logits, learned)
         if added.any():
             capped = np.minimum(distances, calibration.far)
-            parts = _neighbor_weights(capped, calibration.sharpness)
+            parts = _neighbor_weights(capped, calibration.decay)
             share = (parts * added).sum(axis=1, keepdims=True).clip(0, 1)
-            lone = calibration.lone_probabilities(vote(added), present)
-            result = (1 - share) * result + share * lone
+            slope, constant = calibration.vote_weights
+            logits = slope * _log_vote(vote(added), labels.several) + constant
+            result = (1 - share) * result + share * _chances(logits, present)
         if present is not None and present[n_learned:].any():
             result[:, n_learned:] += present[n_learned:] * _LEAST_CHANCE / present.sum()
             result /= result.sum(axis=1, keepdims=True)

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from skpref._validation import check_integer, check_option, check_real
 from skpref.wmd._base import reads_state
-from skpref.wmd._explanation import Explanation, Wording, list_moves, transport
+from skpref.wmd._explanation import Explanation, WrittenWords, list_moves, transport
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Order, as_collection, n_rows
@@ -160,13 +160,13 @@ class NeighborsEstimator(IndexedEstimator):
             written = [counts.words[word] for word in counts.order.words]
             if text is not None:  # With its stop words.
                 written = self._reader.analyzer(stop_words=None)(text)
-        source, flows, matches = Wording(names, written, tokens), [], []
+        source, flows, matches = WrittenWords(names, written, tokens), [], []
         for row, place in zip(found.rows, index.documents_at(found.rows), strict=True):
             other = index.documents.select(place[None])
             plan, cost = transport(bag, other, self.algorithm == "rwmd")
             others = lexicon.words(other.words)
             flows.append(list_moves(plan, cost, names, others))
-            target = Wording(others, self._written(row, other, others), tokens)
+            target = WrittenWords(others, self._written(row, other, others), tokens)
             unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()
             matches.append(target.matched(source, plan, cost, other.masses, unit))
         unknown = list(compress(counts.words, ~reading.known))

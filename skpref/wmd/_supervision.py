@@ -6,7 +6,7 @@ with masses by norm it follows it closely.
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from sklearn.utils import check_array
 from skpref._parallel import with_progress
 from skpref.wmd._input._bags import Bags, unit
 from skpref.wmd._input._lexicon import smooth_idf
-from skpref.wmd._input._spelling import letter_runs
+from skpref.wmd._input._spelling import character_ngrams
 from skpref.wmd._labels import refuse_missing
 
 # Continuous targets are gathered into this many groups, to tell signal from noise.
@@ -28,6 +28,20 @@ _N_GROUPS = 16
 # Unless learning was asked for, this share of the documents must have a classmate. With
 # fewer, vectors are better learned without the classes.
 _LEAST_PAIRED = 0.5
+
+# The settings of this module were tuned within Banking77's training split.
+# Documents that are compared at each step. Memory follows the square of this.
+_BATCH = 512
+# The least and the most steps; between them, the number of passes decides.
+_STEPS = 100, 5000
+# A neighbour's logit is this multiple of the cosine between centroids.
+_INVERSE_TEMPERATURE = 15.0
+# A dropped word keeps this share of its mass, so that no document is ever emptied.
+_DROPPED_MASS = 1e-4
+# The weight of the past in the running size of the gradient.
+_DECAY = 0.99
+# Documents from which the scatter of centroids is estimated.
+_SAMPLE = 20_000
 
 
 class Targets(NamedTuple):
@@ -105,8 +119,8 @@ def read_targets(
         return Targets(classes, optional=optional)
     # Ranks, so that neither an outlier nor an output's unit takes over.
     ranks = rankdata(check_array(table, dtype=np.float64, input_name="y"), axis=0)
-    spread = ranks.std(axis=0)
-    values = (ranks - ranks.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    deviations = ranks.std(axis=0)
+    values = (ranks - ranks.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
     anchors = np.random.default_rng(0).permutation(np.unique(values, axis=0))
     groups = cdist(values, anchors[:_N_GROUPS]).argmin(axis=1)
     return Targets(groups, values.astype(np.float32), optional)
@@ -119,194 +133,12 @@ def _are_amounts(y: NDArray) -> bool:
     return bool(scattered or (y % 1).any())
 
 
-class Geometry(Protocol):
-    """Weights that give each word a vector, and how they are best trained."""
-
-    weights: NDArray
-    passes: int  # Over the documents.
-    rate: float  # The typical change of a weight in the first step.
-    dropout: float  # The share of words that each step hides.
-
-    def centroids(self, masses: csr_array) -> NDArray:
-        """Return the centroids of a batch, and remember it for `gradient`."""
-
-    def gradient(self, slopes: NDArray) -> tuple[NDArray | slice, NDArray]:
-        """Turn a gradient in those centroids into one in some rows of `weights`."""
-
-    def result(self) -> NDArray:
-        """Return what was learned."""
-
-
-class FreeVectors:
-    """A word's vector is its own row of weights plus those of its runs of letters.
-
-    Through these, a rare "cancelled" learns from a common "cancel".
-    """
-
-    passes, rate, dropout = 20, 0.006, 0.2
-    _DIMENSIONS, _RUN_SIZES = 100, (3, 4, 5)
-    # The weight of a word's own row, where that of all its runs together is 1.
-    _OWN = 0.5
-    # The share of rows that each step hides from a word, as a typo would.
-    _ROW_DROPOUT = 0.15
-    # Noise of this length parts the words that start with one vector.
-    _JITTER = 0.2
-    # The weight of log(mean length of a document's vectors / length of their mean).
-    # Vectors that cancel in a centroid would still have to travel, so they must shrink.
-    _WASTE = 0.05
-    # A centroid counts as having at least this share of the mean length.
-    _SHORTEST = 0.2
-    # Directions in which centroids hardly vary still cost transport, so at the end each
-    # is scaled by this power of its variance, taken as at least this share of the most.
-    _STRETCH, _LEAST_VARIANCE = 0.25, 1e-4
-
-    def __init__(self, sample: csr_array, words: list, rng: np.random.Generator):
-        self._sample, self._rng = sample, rng
-        frequency = np.bincount(sample.indices, minlength=len(words))
-        idf = smooth_idf(frequency, sample.shape[0])
-        runs = letter_runs(words, self._RUN_SIZES).matrix()
-        runs = csr_array(runs / np.sqrt(np.maximum(runs.sum(axis=1), 1))[:, None])
-        # A run that one word alone has would move with that word's row, so it joins it.
-        shared = np.bincount(runs.indices, minlength=runs.shape[1]) > 1
-        alone = np.sqrt(self._OWN**2 + runs.power(2) @ ~shared)
-        parts = hstack([diags_array(alone), runs[:, shared]])
-        # Rare words start longer, so they weigh more before anything is learned.
-        parts = parts * np.sqrt(idf / idf.mean())[:, None]
-        self._features = csr_array(parts, dtype=np.float32)
-        self.weights = self._topics(normalize(csr_array(sample * idf)), frequency)
-        own = self.weights[: len(words)]
-        own += self._JITTER * unit(rng.standard_normal(own.shape, np.float32))[0]
-
-    def _topics(self, tfidf: csr_array, frequency: NDArray) -> NDArray:
-        """Start from a latent semantic analysis of the documents' words and runs.
-
-        Any basis of the leading subspace gives the same distances, so a few rounds of
-        subspace iteration are enough (Halko, Martinsson and Tropp 2011).
-        """
-        tfidf, features = tfidf.astype(np.float32), self._features
-        shape = features.shape[1], self._DIMENSIONS
-        weights = self._rng.standard_normal(shape, np.float32)
-        for _ in range(4):
-            topics = np.linalg.qr(tfidf @ (features @ weights))[0]
-            weights = features.T @ (tfidf.T @ topics)
-        weights /= np.average(unit(features @ weights)[1][:, 0], weights=frequency)
-        return np.pad(weights, [(0, 0), (0, self._DIMENSIONS - weights.shape[1])])
-
-    def centroids(self, masses: csr_array) -> NDArray:
-        """See `Geometry`."""
-        words, self._masses = _used_columns(masses.astype(np.float32))
-        self._rows, self._parts = _used_columns(self._features[words])
-        self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
-        self._vectors = self._parts @ self.weights[self._rows]
-        self._centroids = self._masses @ self._vectors
-        return self._centroids
-
-    def gradient(self, slopes: NDArray) -> tuple[NDArray, NDArray]:
-        """See `Geometry`."""
-        directions, lengths = unit(self._centroids)
-        slopes = slopes - directions * (self._WASTE / lengths)
-        # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
-        slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
-        by_word = self._masses.T @ slopes
-        directions, lengths = unit(self._vectors)
-        directions *= self._masses.T @ (self._WASTE / (self._masses @ lengths))
-        return self._rows, self._parts.T @ (by_word + directions)
-
-    def result(self) -> NDArray:
-        """Return the vectors."""
-        vectors = (self._features @ self.weights).astype(np.float64)
-        centroids = unit(self._sample @ vectors)[0]
-        variances, axes = np.linalg.eigh(centroids.T @ centroids)
-        shares = np.maximum(variances / variances[-1], self._LEAST_VARIANCE)
-        return vectors @ (axes * shares**self._STRETCH @ axes.T)
-
-
-class LinearMap:
-    """One map of given vectors, which serves unseen words too.
-
-    It starts as a discriminant analysis of the centroids, and learns after whitening.
-    """
-
-    passes, rate, dropout = 10, 0.0015, 0.3
-    _DIMENSIONS = 128
-    # How far the scatter within groups is shrunk towards a sphere.
-    _SHRINKAGE = 0.5
-    # The weight of a direction in which groups do not differ; the most is one more.
-    _FLOOR = 0.05
-    # Unit centroids are taken to scatter at least this much, even if all are equal.
-    _LEAST_SCATTER = 1e-3
-
-    def __init__(self, vectors: NDArray, sample: csr_array, groups: NDArray) -> None:
-        self._vectors = vectors
-        centroids = self._given_centroids(sample).astype(np.float64)
-        n, width = centroids.shape
-        members = csr_array((np.ones(n), (groups, np.arange(n))))
-        means = (normalize(members, "l1") @ centroids)[groups]
-        mean, residuals = centroids.mean(axis=0), centroids - means
-        within = residuals.T @ residuals / n
-        sphere = np.eye(width) * max(within.trace(), self._LEAST_SCATTER) / width
-        # What all documents share is as useless as what varies within a group.
-        noise = within + self._SHRINKAGE * (sphere - within) + np.outer(mean, mean)
-        variances, axes = np.linalg.eigh(noise)
-        whiten = axes / np.sqrt(variances)
-        between = (means - mean).T @ (means - mean) / n
-        # Rounding must not choose among the directions in which groups do not differ:
-        # a trace of `within` orders them, and then a fainter one of their position.
-        between += 1e-4 * within + 1e-7 * sphere * np.linspace(1, 0, width)
-        signal, axes = np.linalg.eigh(whiten.T @ between @ whiten)
-        axes *= np.where((whiten @ axes)[0] < 0, -1, 1)
-        start = axes * np.sqrt(self._FLOOR + signal / (1 + signal))
-        self._whiten = whiten.astype(np.float32)
-        self.weights = np.array(start[:, ::-1][:, : self._DIMENSIONS], np.float32)
-
-    def _given_centroids(self, masses: csr_array) -> NDArray:
-        centroids = masses.astype(self._vectors.dtype) @ self._vectors
-        return unit(centroids.astype(np.float64))[0].astype(np.float32)
-
-    def centroids(self, masses: csr_array) -> NDArray:
-        """See `Geometry`."""
-        self._given = self._given_centroids(masses)
-        return self._given @ (self._whiten @ self.weights)
-
-    def gradient(self, slopes: NDArray) -> tuple[slice, NDArray]:
-        """See `Geometry`."""
-        return slice(None), self._whiten.T @ (self._given.T @ slopes)
-
-    def result(self) -> NDArray:
-        """Return the map, with columns of unit length on average."""
-        matrix = (self._whiten @ self.weights).astype(np.float64)
-        return matrix * np.sqrt(matrix.shape[1]) / np.linalg.norm(matrix)
-
-
-def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
-    present = np.zeros(matrix.shape[1], bool)
-    present[matrix.indices] = True
-    used, columns = np.flatnonzero(present), (present.cumsum() - 1)[matrix.indices]
-    shape = matrix.shape[0], len(used)
-    return used, csr_array((matrix.data, columns, matrix.indptr), shape)
-
-
-# The settings here and in _geometries.py were tuned within Banking77's training split.
-# Documents that are compared at each step. Memory follows the square of this.
-_BATCH = 512
-# The least and the most steps; between them, the geometry's number of passes decides.
-_STEPS = 100, 5000
-# A neighbour's logit is this multiple of the cosine between centroids.
-_SHARPNESS = 15.0
-# A dropped word keeps this share of its mass, so that no document is ever emptied.
-_TRACE = 1e-4
-# The weight of the past in the running size of the gradient.
-_MEMORY = 0.99
-# Documents from which the scatter of centroids is estimated.
-_SAMPLE = 20_000
-
-
 def learn_from_targets(
     bags: Bags, words: list | None, targets: Targets, verbose: bool
 ) -> NDArray | None:
     """Return new vectors for the `words` of `bags`; without those, a linear map.
 
-    Return None if the targets learn_from_targets nothing.
+    Return None if the targets teach nothing.
     """
     usable = np.flatnonzero(bags.lengths)
     bags, targets = bags.select(usable), targets.select(usable)
@@ -316,36 +148,33 @@ def learn_from_targets(
     masses = csr_array((bags.masses, bags.words, bags.starts), shape)
     rng = np.random.default_rng(0)
     sample = _paired_order(targets.groups, rng)[:_SAMPLE]
-    geometry: Geometry
+    model: FreeVectors | LinearMap
     if words is None:
-        geometry = LinearMap(
-            bags.vectors, masses[sample], targets.select(sample).groups
-        )
+        model = LinearMap(bags.vectors, masses[sample], targets.select(sample).groups)
     else:
-        geometry = FreeVectors(masses[sample], words, rng)
-    n_steps = int(np.clip(geometry.passes * bags.n_documents / _BATCH, *_STEPS))
+        model = FreeVectors(masses[sample], words, rng)
+    n_steps = int(np.clip(model.passes * bags.n_documents / _BATCH, *_STEPS))
     batches = enumerate(islice(_batches(targets.groups, rng), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
         batch = masses[rows]
-        batch.data[rng.random(batch.nnz) < geometry.dropout] *= _TRACE
-        slopes = centroid_gradient(geometry.centroids(batch), targets.select(rows))
-        moved, gradient = geometry.gradient(slopes)
+        batch.data[rng.random(batch.nnz) < model.dropout] *= _DROPPED_MASS
+        slopes = centroid_gradient(model.centroids(batch), targets.select(rows))
+        moved, gradient = model.gradient(slopes)
         # One rate for all weights, unlike Adam's: rare words must move little.
-        square += (1 - _MEMORY) * (
-            np.vdot(gradient, gradient).item() / gradient.size - square
-        )
+        latest = np.vdot(gradient, gradient).item() / gradient.size
+        square += (1 - _DECAY) * (latest - square)
         if square > 0:
-            size = (square / (1 - _MEMORY ** (step + 1))) ** 0.5
-            gradient *= geometry.rate * (1 - step / n_steps) / size
-            geometry.weights[moved] -= gradient
-    return geometry.result()
+            size = (square / (1 - _DECAY ** (step + 1))) ** 0.5
+            gradient *= model.rate * (1 - step / n_steps) / size
+            model.weights[moved] -= gradient
+    return model.result()
 
 
 def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
-    """Return the gradient of a batch's loss, over the sharpness, in its centroids."""
+    """Return the gradient of a batch's loss, times the temperature, by centroid."""
     directions, lengths = unit(centroids)
-    chances = (_SHARPNESS * directions) @ directions.T
+    chances = (_INVERSE_TEMPERATURE * directions) @ directions.T
     np.exp(chances, out=chances)
     np.fill_diagonal(chances, 0)
     chances /= chances.sum(axis=1, keepdims=True)
@@ -370,3 +199,156 @@ def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:
     opens = (place == 0) | ((place % 2 == 0) & (place < sizes.repeat(sizes) - 1))
     keys = rng.random(opens.sum())[opens.cumsum() - 1]
     return order[np.argsort(keys, kind="stable")]
+
+
+class FreeVectors:
+    """A word's vector is its own row of weights plus those of its character n-grams.
+
+    Through these, a rare "cancelled" learns from a common "cancel".
+    """
+
+    # The passes over the documents, the typical change of a weight in the first step,
+    # and the share of words that each step hides.
+    passes, rate, dropout = 20, 0.006, 0.2
+    _DIMENSIONS, _NGRAM_SIZES = 100, (3, 4, 5)
+    # The weight of a word's own row, where that of all its n-grams together is 1.
+    _OWN_WEIGHT = 0.5
+    # The share of rows that each step hides from a word, as a typo would.
+    _ROW_DROPOUT = 0.15
+    # Noise of this length parts the words that start with one vector.
+    _JITTER = 0.2
+    # The weight of log(mean length of a document's vectors / length of their mean).
+    # Vectors that cancel in a centroid would still have to travel, so they must shrink.
+    _CANCELLATION_PENALTY = 0.05
+    # A centroid counts as having at least this share of the mean length.
+    _SHORTEST = 0.2
+    # Directions in which centroids hardly vary still cost transport, so at the end each
+    # is scaled by this power of its variance, taken as at least this share of the most.
+    _VARIANCE_POWER, _LEAST_VARIANCE = 0.25, 1e-4
+
+    def __init__(self, sample: csr_array, words: list, rng: np.random.Generator):
+        self._sample, self._rng = sample, rng
+        frequency = np.bincount(sample.indices, minlength=len(words))
+        idf = smooth_idf(frequency, sample.shape[0])
+        ngrams = character_ngrams(words, self._NGRAM_SIZES).matrix()
+        ngrams = csr_array(ngrams / np.sqrt(np.maximum(ngrams.sum(axis=1), 1))[:, None])
+        # An n-gram of one word alone would move with that word's row, so it joins it.
+        shared = np.bincount(ngrams.indices, minlength=ngrams.shape[1]) > 1
+        alone = np.sqrt(self._OWN_WEIGHT**2 + ngrams.power(2) @ ~shared)
+        parts = hstack([diags_array(alone), ngrams[:, shared]])
+        # Rare words start longer, so they weigh more before anything is learned.
+        parts = parts * np.sqrt(idf / idf.mean())[:, None]
+        self._features = csr_array(parts, dtype=np.float32)
+        self.weights = self._topics(normalize(csr_array(sample * idf)), frequency)
+        own = self.weights[: len(words)]
+        own += self._JITTER * unit(rng.standard_normal(own.shape, np.float32))[0]
+
+    def _topics(self, tfidf: csr_array, frequency: NDArray) -> NDArray:
+        """Start from a latent semantic analysis of the documents' words and n-grams.
+
+        Any basis of the leading subspace gives the same distances, so a few rounds of
+        subspace iteration are enough (Halko, Martinsson and Tropp 2011).
+        """
+        tfidf, features = tfidf.astype(np.float32), self._features
+        shape = features.shape[1], self._DIMENSIONS
+        weights = self._rng.standard_normal(shape, np.float32)
+        for _ in range(4):
+            topics = np.linalg.qr(tfidf @ (features @ weights))[0]
+            weights = features.T @ (tfidf.T @ topics)
+        weights /= np.average(unit(features @ weights)[1][:, 0], weights=frequency)
+        return np.pad(weights, [(0, 0), (0, self._DIMENSIONS - weights.shape[1])])
+
+    def centroids(self, masses: csr_array) -> NDArray:
+        """Return the centroids of a batch, and remember it for `gradient`."""
+        words, self._masses = _used_columns(masses.astype(np.float32))
+        self._rows, self._parts = _used_columns(self._features[words])
+        self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
+        self._vectors = self._parts @ self.weights[self._rows]
+        self._centroids = self._masses @ self._vectors
+        return self._centroids
+
+    def gradient(self, slopes: NDArray) -> tuple[NDArray, NDArray]:
+        """Turn a gradient in those centroids into one in some rows of `weights`."""
+        directions, lengths = unit(self._centroids)
+        slopes = slopes - directions * (self._CANCELLATION_PENALTY / lengths)
+        # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
+        slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
+        by_word = self._masses.T @ slopes
+        directions, lengths = unit(self._vectors)
+        directions *= self._masses.T @ (
+            self._CANCELLATION_PENALTY / (self._masses @ lengths)
+        )
+        return self._rows, self._parts.T @ (by_word + directions)
+
+    def result(self) -> NDArray:
+        """Return the vectors."""
+        vectors = (self._features @ self.weights).astype(np.float64)
+        centroids = unit(self._sample @ vectors)[0]
+        variances, axes = np.linalg.eigh(centroids.T @ centroids)
+        shares = np.maximum(variances / variances[-1], self._LEAST_VARIANCE)
+        return vectors @ (axes * shares**self._VARIANCE_POWER @ axes.T)
+
+
+class LinearMap:
+    """One map of given vectors, which serves unseen words too.
+
+    It starts as a discriminant analysis of the centroids, and learns after whitening.
+    """
+
+    passes, rate, dropout = 10, 0.0015, 0.3
+    _DIMENSIONS = 128
+    # How far the scatter within groups is shrunk towards a sphere.
+    _SHRINKAGE = 0.5
+    # The weight of a direction in which groups do not differ; the most is one more.
+    _LEAST_WEIGHT = 0.05
+    # Unit centroids are taken to scatter at least this much, even if all are equal.
+    _LEAST_SCATTER = 1e-3
+
+    def __init__(self, vectors: NDArray, sample: csr_array, groups: NDArray) -> None:
+        self._vectors = vectors
+        centroids = self._given_centroids(sample).astype(np.float64)
+        n, width = centroids.shape
+        members = csr_array((np.ones(n), (groups, np.arange(n))))
+        means = (normalize(members, "l1") @ centroids)[groups]
+        mean, residuals = centroids.mean(axis=0), centroids - means
+        within = residuals.T @ residuals / n
+        sphere = np.eye(width) * max(within.trace(), self._LEAST_SCATTER) / width
+        # What all documents share is as useless as what varies within a group.
+        noise = within + self._SHRINKAGE * (sphere - within) + np.outer(mean, mean)
+        variances, axes = np.linalg.eigh(noise)
+        whiten = axes / np.sqrt(variances)
+        between = (means - mean).T @ (means - mean) / n
+        # Rounding must not choose among the directions in which groups do not differ:
+        # a trace of `within` orders them, and then a fainter one of their position.
+        between += 1e-4 * within + 1e-7 * sphere * np.linspace(1, 0, width)
+        signal, axes = np.linalg.eigh(whiten.T @ between @ whiten)
+        axes *= np.where((whiten @ axes)[0] < 0, -1, 1)
+        start = axes * np.sqrt(self._LEAST_WEIGHT + signal / (1 + signal))
+        self._whiten = whiten.astype(np.float32)
+        self.weights = np.array(start[:, ::-1][:, : self._DIMENSIONS], np.float32)
+
+    def _given_centroids(self, masses: csr_array) -> NDArray:
+        centroids = masses.astype(self._vectors.dtype) @ self._vectors
+        return unit(centroids.astype(np.float64))[0].astype(np.float32)
+
+    def centroids(self, masses: csr_array) -> NDArray:
+        """Return the centroids of a batch, and remember it for `gradient`."""
+        self._given = self._given_centroids(masses)
+        return self._given @ (self._whiten @ self.weights)
+
+    def gradient(self, slopes: NDArray) -> tuple[slice, NDArray]:
+        """Turn a gradient in those centroids into one in some rows of `weights`."""
+        return slice(None), self._whiten.T @ (self._given.T @ slopes)
+
+    def result(self) -> NDArray:
+        """Return the map, with columns of unit length on average."""
+        matrix = (self._whiten @ self.weights).astype(np.float64)
+        return matrix * np.sqrt(matrix.shape[1]) / np.linalg.norm(matrix)
+
+
+def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
+    present = np.zeros(matrix.shape[1], bool)
+    present[matrix.indices] = True
+    used, columns = np.flatnonzero(present), (present.cumsum() - 1)[matrix.indices]
+    shape = matrix.shape[0], len(used)
+    return used, csr_array((matrix.data, columns, matrix.indptr), shape)

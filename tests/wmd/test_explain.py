@@ -137,6 +137,8 @@ def test_a_text_in_a_list_is_not_one_token(router):
         assert router.explain(form([text])).words.word.tolist() == text.split()
     with pytest.raises(ValueError, match="one document.*2 texts"):
         router.explain([text, "rate"])
+    learned = WMDKNeighborsClassifier().fit([text, "rate"], [0, 1])
+    assert learned.explain([text]).words.word.tolist() == text.split()
     assert router.explain(["new york"]).words.word.tolist() == ["new york"]
     assert router.explain(["my", "card", "los angeles"]).unknown == ["los angeles"]
 

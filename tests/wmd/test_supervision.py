@@ -149,7 +149,9 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous):
         waste = (
             masses @ np.linalg.norm(table, axis=1) / np.linalg.norm(centroids, axis=1)
         )
-        return total / 15 + free * FreeVectors._WASTE * np.log(waste).sum()
+        return (
+            total / 15 + free * FreeVectors._CANCELLATION_PENALTY * np.log(waste).sum()
+        )
 
     targets = Targets(groups, values if continuous else None)
     slopes = centroid_gradient(geometry.centroids(masses), targets)

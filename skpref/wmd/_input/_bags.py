@@ -1,4 +1,4 @@
-"""Documents as the kernels see them."""
+"""Documents as the kernels see them, and arrays that grow as documents are added."""
 
 import threading
 from collections.abc import Iterator
@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 
 # Sorting the words in use beats a pass over all vectors, if those are this many more.
 _SORT_RATIO = 16
+# Room is reserved for this many times the rows. Pages never written cost no memory.
+_GROWTH = 1.5
+_lock = threading.Lock()  # Copies of a model may ask for the same spare rows at once.
 
 
 def frozen(array: NDArray) -> NDArray:
@@ -107,11 +110,6 @@ class Bags(NamedTuple):
         else:
             for half in np.array_split(rows, 2):
                 yield from self.split(half, max_words)
-
-
-# Room is reserved for this many times the rows. Pages never written cost no memory.
-_GROWTH = 1.5
-_lock = threading.Lock()  # Copies of a model may ask for the same spare rows at once.
 
 
 class _Store(np.ndarray):

@@ -1,4 +1,4 @@
-"""Turn texts, token lists or a document-term matrix into word counts."""
+"""Turn texts, token lists, a document-term matrix or token vectors into counts."""
 
 from array import array
 from collections import defaultdict
@@ -360,9 +360,8 @@ def count_tokens(
 
 
 def _as_array(document: Any, name: str) -> NDArray:
-    if hasattr(
-        document, "detach"
-    ):  # A tensor may be on a GPU, or of a type numpy lacks.
+    # A tensor may be on a GPU, or of a type that numpy lacks.
+    if hasattr(document, "detach"):
         document = document.detach().cpu()
         document = document.float() if document.element_size() < 4 else document
     advice = "Give each document as a 2-D array of numbers, with a row for each token."

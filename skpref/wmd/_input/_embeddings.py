@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from itertools import compress, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,13 @@ _MAX_SQUARE = 1e300
 _SAMPLE = 31
 
 
-class Found(NamedTuple):
-    """What the embeddings have for some words."""
-
-    table: NDArray  # A row for each word, of zeros if it has no vector.
-    known: NDArray  # Which rows come from the embeddings.
-    fingerprint: str | None  # Of the embeddings, if they came from a file.
-
-
-def look_up(embeddings: Any, words: list, counts: Counts, complete: bool) -> Found:
+def look_up(
+    embeddings: Any, words: list, counts: Counts, complete: bool
+) -> tuple[NDArray, NDArray, str | None]:
     """Find the vectors of some of the words of `counts`, or of its column numbers.
+
+    Return a row for each, of zeros if it has none; which rows come from `embeddings`;
+    and their fingerprint, if they are a file.
 
     For a `complete` answer, a word is sought in its other spellings too, and a sign
     that has no vector gets a direction of its own, lest "plan B" equal "plan C".
@@ -58,7 +55,7 @@ def look_up(embeddings: Any, words: list, counts: Counts, complete: bool) -> Fou
         if not table.size:
             table = np.zeros((len(words), width))
         table[signs] = length * sign_directions([words[i] for i in signs], len(table.T))
-    return Found(table, known, fingerprint)
+    return table, known, fingerprint
 
 
 def is_positional(embeddings: Any) -> bool:

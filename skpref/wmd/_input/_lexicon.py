@@ -48,11 +48,11 @@ class Lexicon(NamedTuple):
     norms: NDArray | None  # Of the vectors before normalising, if masses go by them.
     supervised: bool  # Whether the vectors or the next field were learned from targets.
     projection: NDArray | None  # A learned map, by which given vectors are multiplied.
-    function_word_mass: float
+    function_word_mass: float  # Under ``stop_words="auto"``.
     document_frequency: NDArray | None  # Of each row of `vectors`, if those are words.
     tokens: NDArray | None  # The name of each row of `vectors`, if those are tokens.
     token_frequency: tuple | None  # Sorted hashes of those names, and their frequency.
-    n_documents: int
+    n_reference: int  # The number of those documents.
     coverage: float
     fingerprint: str | None  # Of the embeddings, if they came from a file.
     n_columns: int | None  # If the documents were a matrix.

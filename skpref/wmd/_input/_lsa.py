@@ -71,19 +71,12 @@ def _project_in_blocks(rows: csr_array) -> tuple[NDArray, NDArray]:
     """Find the topics of a sample, and the words' vectors from all the documents."""
     filled = np.flatnonzero(np.diff(rows.indptr))
     sample = rows[np.random.default_rng(0).permutation(filled)[:_MAX_ANALYSED]]
-    used = np.unique(sample.indices)
-    _, strengths, axes = _analyse(sample[:, used])
+    _, strengths, axes = _analyse(sample)
     real = (strengths / strengths[0]).round(_DECIMALS) > 0
-    axes = np.ascontiguousarray(axes[real].T)
-    vectors, squares = np.zeros((rows.shape[1], real.sum())), np.zeros(real.sum())
-    for start in range(0, rows.shape[0], _MAX_ANALYSED):
-        block = rows[start : start + _MAX_ANALYSED]
-        topics = block[:, used] @ axes
-        squares += np.einsum("ij,ij->j", topics, topics)
-        present = np.unique(block.indices)
-        vectors[present] += block[:, present].T @ topics
-    vectors /= np.sqrt(squares)
-    return vectors, strengths
+    axes = np.ascontiguousarray(axes[real].T / strengths[real])
+    starts = range(0, rows.shape[0], _MAX_ANALYSED)
+    blocks = (rows[start : start + _MAX_ANALYSED] for start in starts)
+    return sum(block.T @ (block @ axes) for block in blocks), strengths
 
 
 def _most_alike(vectors: NDArray) -> NDArray:

@@ -29,7 +29,7 @@ from skpref.wmd._input._counts import (
     holds_token_vectors,
     text_rows,
 )
-from skpref.wmd._input._embeddings import Found, is_positional, look_up
+from skpref.wmd._input._embeddings import is_positional, look_up
 from skpref.wmd._input._lexicon import (
     Entries,
     Lexicon,
@@ -179,8 +179,7 @@ class Reader(NamedTuple):
         else:
             known, fingerprint, projection = np.ones(len(frequency), bool), None, None
             learned = self._supervise(counts, None, frequency, targets)
-            supervised = learned is not None
-            table = self._own_vectors(counts, learned)
+            table, supervised = self._own_vectors(counts, learned), learned is not None
         found, known, vectors, norms = make_entries(
             table, known, projection, self.normalize
         )
@@ -201,7 +200,7 @@ class Reader(NamedTuple):
             document_frequency=frequency[found] if are_words else None,
             tokens=None if are_words else as_objects(words),
             token_frequency=by_token,
-            n_documents=counts.n_documents,
+            n_reference=counts.n_documents,
             coverage=coverage(counts, known, self._discounts(counts), may_be_empty),
             fingerprint=fingerprint,
             n_columns=counts.n_columns,
@@ -307,7 +306,7 @@ class Reader(NamedTuple):
         # would blow those up, so a rotation spreads what was learned over all of them.
         return supervised @ ortho_group.rvs(supervised.shape[1], random_state=0)
 
-    def _look_up(self, counts: Counts, words: list) -> Found:
+    def _look_up(self, counts: Counts, words: list) -> tuple[NDArray, NDArray, Any]:
         complete = counts.raw and self._keeps_every_word
         return look_up(self.embeddings, words, counts, complete)
 
@@ -377,7 +376,7 @@ class Reader(NamedTuple):
             weights *= norms
         if self.use_idf:
             frequency = lexicon.frequency(list(compress(counts.words, found)))
-            weights *= smooth_idf(frequency, lexicon.n_documents)
+            weights *= smooth_idf(frequency, lexicon.n_reference)
         bags = weigh(counts, found, vectors, weights, known)
         self._check_lengths(bags, counts.argument)
         return Reading(bags, counts, found, known, self._advice(counts))

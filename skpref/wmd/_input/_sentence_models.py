@@ -4,10 +4,8 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +20,7 @@ _lock = threading.Lock()  # A model's tokeniser must not be used by two threads.
 
 # Texts for each call of the model, whose output holds padding until it is read.
 _CHUNK = 1024
-_encoders: WeakKeyDictionary[Any, "Encoder"] = WeakKeyDictionary()
+
 
 # What tokenisers put around a text.
 _MARKERS = {"[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "<bos>", "<eos>"}
@@ -105,63 +103,31 @@ def _load(name: str, fingerprint: str | None = None) -> Any:
 
 
 def _encode(model: Any, name: str | None, texts: list[str]) -> list[Tokens]:
-    """Return each text's tokens. The `name` stands for the model in a cache's key."""
-    return _encoder_of(model).encode(model, texts)
+    """Return each text's tokens. The `name` stands for the model in a cache's key.
+
+    A text that the model would cut is halved. A model can be told in several ways where
+    to cut, so the limit is found by trial: the longest text has reached it if more
+    words at its end bring no more tokens.
+    """
+    if not texts:
+        return []
+    results = _run(model, texts)
+    sizes = np.array([len(names) for names, _ in results])
+    longest = texts[sizes.argmax()]
+    [(more, _)] = _run(model, [f"{longest} {longest} a"])
+    cut = np.flatnonzero(sizes >= max(len(more), 1))
+    if default_prompt(model):
+        results = without_prompt(model, results)
+    parts = _encode(model, name, [half for i in cut for half in _halves(texts[i])])
+    for i, first, second in zip(cut, parts[::2], parts[1::2], strict=True):
+        results[i] = first[0] + second[0], np.concatenate([first[1], second[1]])
+    return results
 
 
 def default_prompt(model: Any) -> str | None:
     """Return what the model puts before every text."""
     prompts = getattr(model, "prompts", None) or {}
     return prompts.get(getattr(model, "default_prompt_name", None))
-
-
-def _encoder_of(model: Any) -> "Encoder":
-    """Return the model's encoder, which is a new one if its settings have changed."""
-    modules = model.children() if hasattr(model, "children") else ()
-    prompt = default_prompt(model)
-    settings = [prompt, id(model.tokenizer)] + [
-        repr(getattr(part, name, None))
-        for part in (model, *modules)
-        for name in ("max_seq_length", "processing_kwargs", "do_lower_case")
-    ]
-    fresh = Encoder(settings, bool(prompt))
-    if not isinstance(model, Hashable):
-        return fresh
-    if model not in _encoders or _encoders[model].settings != settings:
-        _encoders[model] = fresh
-    return _encoders[model]
-
-
-class Encoder:
-    """What is known of a model under some settings.
-
-    A model can be told in several ways where to cut a text, so the limit is found by
-    trial: a text was cut if more words at its end bring no more tokens.
-    """
-
-    def __init__(self, settings: list, drops_prompt: bool) -> None:
-        self.settings, self._drops_prompt = settings, drops_prompt
-        self._most_tokens = 0  # That the model has been seen to give.
-        self._is_limit = False  # Whether it has been seen to give no more.
-
-    def encode(self, model: Any, texts: list[str]) -> list[Tokens]:
-        """Return each text's tokens, halving the texts that the model would cut."""
-        if not texts:
-            return []
-        results = _run(model, texts)
-        sizes = [len(names) for names, _ in results]
-        if max(sizes) >= self._most_tokens and not self._is_limit:
-            text = texts[np.argmax(sizes)]
-            self._most_tokens = len(_run(model, [f"{text} {text}"])[0][0])
-            self._is_limit = 0 < self._most_tokens <= max(sizes)
-        if self._drops_prompt:
-            results = without_prompt(model, results)
-        limit = self._most_tokens if self._is_limit else np.inf
-        full = [i for i, size in enumerate(sizes) if size >= limit]
-        parts = self.encode(model, [half for i in full for half in _halves(texts[i])])
-        for i, first, second in zip(full, parts[::2], parts[1::2], strict=True):
-            results[i] = first[0] + second[0], np.concatenate([first[1], second[1]])
-        return results
 
 
 def _run(model: Any, texts: list[str], **options: Any) -> list[Tokens]:

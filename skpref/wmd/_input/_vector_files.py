@@ -81,19 +81,14 @@ def _fingerprint(path: Path) -> str:
 def fingerprint_of(files: tuple[Path, ...]) -> str:
     """Return a checksum of the files' content."""
     stats = [file.stat() for file in files]
-    if any(time.time_ns() - s.st_ctime_ns <= _CLOCK_TICK_NS for s in stats):
-        return _digest(files)
-    stamp = tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats)
-    return _settled_digest(files, stamp)
+    stamp = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]
+    young = any(time.time_ns() - s.st_ctime_ns <= _CLOCK_TICK_NS for s in stats)
+    return _digest(files, object() if young else tuple(stamp))
 
 
 @functools.lru_cache
-def _settled_digest(files: tuple[Path, ...], stamp: tuple) -> str:
+def _digest(files: tuple[Path, ...], stamp: object) -> str:
     """Read the files again only if their `stamp` has changed."""
-    return _digest(files)
-
-
-def _digest(files: tuple[Path, ...]) -> str:
     digest = hashlib.sha256()
     for file in files:
         with file.open("rb") as stream:

@@ -12,7 +12,7 @@ from stored import make
 
 from skpref import WMDKNeighborsClassifier, document_distances
 from skpref.datasets import load_sample_texts
-from skpref.wmd._input._spelling import letter_runs, word_keys
+from skpref.wmd._input._spelling import character_ngrams, word_keys
 
 SAMPLE = load_sample_texts()
 X = [*SAMPLE.data, "my card was stolen", "stolen card", "I need a card"]
@@ -33,7 +33,7 @@ def test_runs_are_those_of_the_strings(words):
     sets = [
         {w[i : i + n] for n in (2, 4) for i in range(len(w) - n + 1)} for w in marked
     ]
-    table = letter_runs(words, (2, 4)).matrix().toarray()
+    table = character_ngrams(words, (2, 4)).matrix().toarray()
     assert_array_equal(table @ table.T, [[len(a & b) for b in sets] for a in sets])
     assert len(set(word_keys(words))) == len(words)
 
