@@ -135,7 +135,8 @@ def _normalise(rows: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
 
 def _rhat(z: NDArray) -> NDArray:
     """Compare the variance between chains and within, by (quantity, chain, draw)."""
-    between, within = z.mean(axis=2).var(axis=1, ddof=1), z.var(axis=2, ddof=1)
+    between = z.mean(axis=2).var(axis=1, ddof=1)
+    within = z.var(axis=2, ddof=1) * (np.ptp(z, axis=2) > 0)  # Rounding is no variance.
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.sqrt(between / within.mean(axis=1) + 1 - 1 / z.shape[2])
 
@@ -172,8 +173,9 @@ def has_converged(rhat: float, ess: float) -> bool:
 def warn_unless_converged(rhat: float, ess: float, remedy: str) -> None:
     """Warn if the diagnostics are poor, or unknown."""
     if not has_converged(rhat, ess):
+        shown = "over 10" if rhat > 10 else f"{rhat:.3f}"
         warn(
-            f"The chains disagree or are too short: R-hat is {rhat:.3f} (at most "
+            f"The chains disagree or are too short: R-hat is {shown} (at most "
             f"{_MAX_RHAT} is wanted) and ESS is {ess:.0f} (at least {_MIN_ESS}). "
             f"{remedy}",
             ConvergenceWarning,
