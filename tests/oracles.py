@@ -165,3 +165,20 @@ def expected_ranks(law, ballot, unranked):
     """Average `all_rankings`, from 1, given the ballot."""
     odds = law * agrees(ballot, unranked)
     return 1 + odds @ all_rankings(len(ballot)) / odds.sum()
+
+
+def assert_chains_average(draws, expected, largest_error):
+    """Hold the mean of (chain, draw, ...) draws to five Monte Carlo standard errors.
+
+    The errors come from the means of 40 batches. They may not exceed `largest_error`,
+    so a chain cannot pass by mixing badly.
+    """
+    n = draws.shape[0] * draws.shape[1]
+    means = draws.reshape(40, n // 40, *draws.shape[2:]).mean(axis=1)
+    errors = means.std(axis=0, ddof=1) / np.sqrt(40)
+    if draws.dtype == bool:  # A rare event may never have been seen.
+        errors = np.maximum(
+            errors, np.sqrt(np.abs(expected * (1 - expected)) / n) + 1 / n
+        )
+    np.testing.assert_array_less(errors, largest_error)
+    np.testing.assert_array_less(np.abs(means.mean(axis=0) - expected), 5 * errors)

@@ -5,8 +5,7 @@ from typing import Any
 from skpref._stored import upgrade
 from skpref.ranking._base import RankingModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
-from skpref.ranking._mixture._estimator import RankingMixture
-from skpref.ranking._mixture._summary import agreeing_chains
+from skpref.ranking._mixture._estimator import RankingMixture, agreeing_chains
 
 
 @upgrade("0.2", RankingMixture)

@@ -16,7 +16,7 @@ from skpref import (
 )
 from skpref._sampling import _hamiltonian
 from skpref.datasets import load_sample_ballots
-from skpref.ranking._mixture import _paths
+from skpref.ranking._mixture import _chain
 
 SHORT = {"n_iter": 200, "n_warmup": 50, "n_chains": 2, "random_state": 0}
 
@@ -85,7 +85,7 @@ def test_a_mixture_warns_about_divergences(monkeypatch):
     def too_long(step=0.5, tune=False):
         return _hamiltonian.Integrator(1e4 if step != 0.5 else step, 1e4)
 
-    monkeypatch.setattr(_paths, "Integrator", too_long)
+    monkeypatch.setattr(_chain, "Integrator", too_long)
     mixture = RankingMixture(PlackettLuceEstimator(**SHORT), n_init=1)
     with pytest.warns(ConvergenceWarning, match="Hamiltonian paths diverged"):
         mixture.fit(load_sample_ballots().data)

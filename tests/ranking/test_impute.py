@@ -65,9 +65,9 @@ def test_imputations_equal_enumeration(kind, unranked, seed, m):
 @each_kind
 @each_meaning
 def test_simulation_keeps_to_its_stated_error(kind, unranked, monkeypatch):
-    for limit in "_impute.MAX_STATES", "_mallows._impute.MAX_STATES":
+    for limit in "_impute.MAX_STATES", "_mallows._predict.MAX_STATES":
         monkeypatch.setattr(f"skpref.ranking.{limit}", 0)
-    monkeypatch.setattr("skpref.ranking._mallows._impute.MAX_WORK", 0)
+    monkeypatch.setattr("skpref.ranking._mallows._predict.MAX_WORK", 0)
     model = random_model(kind, 6, unranked, np.random.default_rng(1))
     X = some_ballots(3, 6)
     found = model.impute(X)

@@ -5,22 +5,32 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.special import logit
 
 from skpref._data._ballots import Ballots
 from skpref._parallel import n_workers, run_task
 from skpref._sampling._chain import Chain
-from skpref._sampling._draws import Draws
+from skpref._sampling._draws import Draws, rank_probabilities, ranks_by
 from skpref._validation import check_real, warn
 from skpref.ranking._base import BayesianModel
-from skpref.ranking._kendall import check_reference
-from skpref.ranking._mallows._chain import Problem
-from skpref.ranking._mallows._fitting import choose_chain, hidden_is_quick, summarise
-from skpref.ranking._mallows._generate import mallows_ballots
-from skpref.ranking._mallows._impute import expected_ranks
-from skpref.ranking._mallows._likelihood import Mallows
-from skpref.ranking._mallows._scoring import log_likelihoods
-from skpref.ranking._mallows._terms import check_alternatives
-from skpref.ranking._mallows._variant import Variant
+from skpref.ranking._kendall import THOROUGH, best_order, check_reference, pair_counts
+from skpref.ranking._mallows._hidden_chain import (
+    HiddenChain,
+    hidden_is_quick,
+    samples_hidden_ranks,
+)
+from skpref.ranking._mallows._model import (
+    Mallows,
+    Problem,
+    Variant,
+    phi_given,
+    q_exponents,
+)
+from skpref.ranking._mallows._pair_chain import PairChain, centre_costs
+from skpref.ranking._mallows._predict import expected_ranks, generate, log_likelihoods
+from skpref.ranking._mallows._term_chain import TermChain, TermPosterior
+from skpref.ranking._mallows._terms import MAX_WORK, ballot_work
 
 # A field is much larger than the longest ballot if it has over this many times as many
 # alternatives, and at least this many more.
@@ -59,8 +69,8 @@ class MallowsEstimator(BayesianModel):
         two random alternatives, once or more. A round makes one such move per
         alternative and then updates phi; an iteration is one round, or four if there
         are at most 64 alternatives. With another distance or hidden ranks, a move
-        swaps two alternatives or, unless this is ``"swap"``, shifts one. Chains that
-        pilot runs find slow are then tempered.
+        swaps two alternatives or, unless this is ``"swap"``, may shift one. Chains that
+        pilot runs find slow are then tempered, and get more rounds.
     step_size : float, default=0.2
         For ``"swap"`` under Kendall distance, the probability of adding another swap
         to a proposal.
@@ -197,7 +207,7 @@ class MallowsEstimator(BayesianModel):
 
     def _check_alternatives(self, m: int) -> None:
         variant = Variant.of(self.distance, self.unranked)
-        check_alternatives(variant, m)
+        variant.check_alternatives(m)
         super()._check_alternatives(m)
         if self.unranked in ("last", "hidden"):
             variant.kind.of(m)
@@ -240,17 +250,20 @@ class MallowsEstimator(BayesianModel):
         self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
     ) -> Chain:
         problem = self._problem(ballots, voters)
-        return choose_chain(problem)(problem, rng, stop)
+        if problem.variant.has_closed_form:
+            return PairChain(problem, rng, stop)
+        sampled = samples_hidden_ranks(problem.variant, ballots, voters)
+        return (HiddenChain if sampled else TermChain)(problem, rng, stop)
 
     def _estimate(
         self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
     ) -> Draws:
         ranks, phi = draws["centre"].copy(), draws["phi"].copy()
         pooled, rng = (np.concatenate(ranks), phi.ravel()), np.random.default_rng(seed)
-        summary = run_task(summarise, self._problem(ballots, voters), *pooled, rng)
-        self.central_ranking_, self.phi_ = summary.centre, summary.phi
+        best, costs = run_task(_summarise, self._problem(ballots, voters), *pooled, rng)
+        self.central_ranking_, self.phi_ = best
         self._fitted_distance = self.distance
-        costs = np.asarray(summary.distances).reshape(phi.shape)
+        costs = costs.reshape(phi.shape)
         self.posterior_ = {"phi": phi, "central_ranking": ranks, "distance": costs}
         # Chains held in different optima of equal cost differ only in this.
         displacement = np.abs(ranks - self.central_ranking_).sum(axis=-1)
@@ -275,7 +288,7 @@ class MallowsEstimator(BayesianModel):
         stop: NDArray,
     ) -> NDArray:
         model = self._parameters(draw)
-        return mallows_ballots(self._variant, model, forms, picks, rng, stop)
+        return generate(self._variant, model, forms, picks, rng, stop)
 
     def _consensus_draws(self) -> NDArray:
         return self.posterior_["central_ranking"].reshape(-1, self.n_features_in_)
@@ -285,3 +298,34 @@ class MallowsEstimator(BayesianModel):
             return Mallows(self.central_ranking_, self.phi_)
         phi = self.posterior_["phi"].flat[draw]
         return Mallows(self._consensus_draws()[draw], phi)
+
+
+def _summarise(
+    problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
+) -> tuple[Mallows, NDArray]:
+    """Return the point estimate, and each pooled draw's distance to what is shown."""
+    variant, ballots, voters = problem[:3]
+    if variant.kind.by_pairs:
+        counts = pair_counts(ballots, voters, stop)
+        distances = centre_costs(counts, ranks, stop)
+        if not variant.hidden:
+            start = ranks[distances.argmin()].argsort()
+            order = best_order(counts, start, THOROUGH, rng, stop)
+            mean = phi_given(counts, order, q_exponents(ballots, voters)).phi
+            return Mallows(order.argsort() + 1, mean), distances
+    else:
+        posterior = TermPosterior.of(problem.as_shown())
+        distances = posterior.distances(ranks, stop)
+    if variant.hidden:
+        slow_sums = ballot_work(variant, ballots).sum() > MAX_WORK
+        if slow_sums and samples_hidden_ranks(variant, ballots, voters):
+            # A climb would take too long, so the draws are averaged.
+            if variant.kind.is_local:
+                centre = ranks_by(-ranks.mean(axis=0))
+            else:
+                centre = linear_sum_assignment(-rank_probabilities(ranks))[1] + 1
+            return Mallows(centre, float(phi.mean())), distances
+        posterior = TermPosterior.of(problem)
+    distinct, first = np.unique(ranks, axis=0, return_index=True)
+    nearest = distinct[distances[first].argsort(kind="stable")]
+    return posterior.estimate(nearest, float(logit(np.median(phi))), stop), distances

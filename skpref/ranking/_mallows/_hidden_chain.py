@@ -1,58 +1,108 @@
-"""A Markov chain on a Mallows model and on each voter's hidden full ranking."""
+"""The chain that holds a hidden full ranking for each voter.
+
+This is data augmentation, as in Vitelli et al. (2018). A move of the centre also
+renames the alternatives in each hidden ranking where the ballot allows it. Otherwise
+those rankings, which were drawn around the present centre, would hold it in place.
+"""
 
 import copy
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, log_expit
 
-from skpref._sampling._chain import Run
-from skpref._sampling._draws import rank_probabilities, ranks_by
-from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
-from skpref.ranking._mallows._hidden_moves import (
-    Rankings,
-    Steps,
-    advance,
-    choose_leaps,
-    total_distance,
+from skpref._compile import kernel
+from skpref._data._ballots import Ballots
+from skpref._sampling._chain import Chain, Run, random_below
+from skpref.ranking._mallows._distance import Distance, Tables, power
+from skpref.ranking._mallows._model import (
+    PRIOR_CURVATURE,
+    Problem,
+    Variant,
+    log_phi_of,
+    log_prior,
+    propose_logit,
+    to_records,
 )
-from skpref.ranking._mallows._likelihood import to_records
-from skpref.ranking._mallows._moves import PHI_STEP
 from skpref.ranking._mallows._pair_chain import PairChain
-from skpref.ranking._mallows._term_chain import TermChain
+from skpref.ranking._mallows._term_chain import TermChain, n_phi_steps
+from skpref.ranking._mallows._terms import MAX_PLACES, MAX_WORK, ballot_work
 
-# Phi moves only as fast as the hidden rankings do. So an iteration shuffles them
-# between these numbers of times, about this many places in all.
-_ROUNDS, _PLACES = (4, 16), 100_000
+# For one effective draw, this chain does about as much as this work of summing for each
+# place of its rankings, times the square of their `spacing`. Sums of less work than the
+# second number are always fast enough.
+_WORK_PER_PLACE, _ALWAYS_CHEAP = 5, 20_000
+# A default fit that samples so many places, or sums with so much work, takes a minute.
+_QUICK_PLACES, _QUICK_WORK = 60_000, 1_000_000
+# Phi moves only as fast as the hidden rankings do. So an iteration shuffles them at
+# least this many times, and more the less they show, up to this many places in all.
+_FEWEST_ROUNDS, _PLACES_SHUFFLED = 4, 100_000
 # The sweeps that the first rankings get before phi may follow them.
 _SETTLING = 50
-# Phi makes one step a round if that is more work than this, and otherwise this many.
-_DEAR, _PHI_STEPS = 50_000, 3
-# The curvature of the prior in the logit of phi, and the step of a finite difference.
-_PRIOR_CURVATURE, _STEP = 0.4, 1e-3
 
 
-class HiddenChain(MallowsChain):
+def samples_hidden_ranks(variant: Variant, ballots: Ballots, voters: NDArray) -> bool:
+    """Tell whether hidden rankings can be sampled, and faster than they are summed.
+
+    Summing is 150 times as fast on 3,000 triples among 10 alternatives, and sampling 9
+    times as fast on 200 ballots of 5 among 10.
+    """
+    ordering = voters * (ballots.n_blocks > 1)
+    n_places = ordering.sum() * ballots.n_alternatives
+    if not variant.hidden or (voters % 1).any() or n_places > MAX_PLACES:
+        return False
+    work = ballot_work(variant, ballots)
+    spacing = n_places / (ordering @ ballots.lengths)
+    sampling = max(_WORK_PER_PLACE * n_places * spacing**2, _ALWAYS_CHEAP)
+    return bool(work.max() > MAX_WORK or work.sum() > sampling)
+
+
+def hidden_is_quick(
+    variant: Variant, ballots: Ballots, voters: NDArray, n_sums: int = 0
+) -> bool:
+    """Tell whether hidden ranks can be fitted in about a minute, and then scored.
+
+    A mixture cannot sample them, and must sum them out `n_sums` times over.
+    """
+    m = ballots.n_alternatives
+    if m > min(Distance.limit, variant.kind.limit):
+        return False
+    work = ballot_work(variant, ballots)
+    if work.sum() * max(n_sums, 1) <= _QUICK_WORK:
+        return True
+    can_score = work.max() <= MAX_WORK or variant.kind.by_pairs
+    is_small = not n_sums and voters[work > 0].sum() * m <= _QUICK_PLACES
+    return can_score and is_small and samples_hidden_ranks(variant, ballots, voters)
+
+
+class HiddenChain(Chain):
     """It needs whole numbers of voters. Those who order nothing are left out."""
+
+    proposal = "swap"
 
     def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
         variant, ballots, voters = problem[:3]
-        self.proposal, self.distance = "swap", variant.distance_for(ballots)
+        variant.check_alternatives(ballots.n_alternatives)
+        self.distance = variant.distance_for(ballots)
         repeats = voters.astype(np.int64) * (ballots.n_blocks > 1)
         self.levels = ballots.levels().repeat(repeats, axis=0)
-        self.shown = shown_chain(problem)(problem.as_shown(), rng, stop)
+        # How far apart a ballot's neighbours are in the full ranking.
+        self.spacing = 1 / (self.levels > 0).mean()
+        # Starts come from the model in which a ballot hides nothing.
+        kind = PairChain if variant.kind.by_pairs else partial(TermChain, pilot=False)
+        self.shown = kind(problem.as_shown(), rng, stop)
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         shown = copy.copy(self.shown)
         shown.scatter(rng, stop)
-        # Neighbours in a subset are far apart in the full ranking, so phi is nearer 1.
-        spacing = 1 / (self.levels > 0).mean()
         self.order = shown.order.copy()
-        self.logit = float(shown.logit + rng.uniform(0, 1.5) * np.log(spacing))
+        # The wider the spacing, the nearer to 1 is the phi of the full rankings.
+        self.logit = float(shown.logit + rng.uniform(0, 1.5) * np.log(self.spacing))
         self.rankings = Rankings.nearest(self.levels[:, self.order].copy())
-        self.total = total_distance(self.distance, self.rankings)
+        self.total = _total_distance(self.distance, self.rankings)
         self.steps = self._choose_steps()._replace(n_rounds=_SETTLING, n_phi_steps=0)
         self.advance(1, True, rng, stop)
 
@@ -60,38 +110,204 @@ class HiddenChain(MallowsChain):
         self.order = self.order.copy()
         self.rankings = Rankings(*(x.copy() for x in self.rankings))
         state = self.order, self.logit, self.total
-        centres, logits, rate, self.total = advance(
+        centres, logits, rate, self.total = _advance(
             self.distance, self.steps, self.rankings, state, n_iter, rng, stop
         )
         self.logit = float(logits[-1])
         if tune:
             self.steps = self._choose_steps()
-        return Run(to_records(centres, expit(logits)), rate)
+        return Run(to_records(centres, logits), rate)
 
-    @staticmethod
-    def summarise(
-        problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
-    ) -> Summary:
-        """Average the draws, since there is no likelihood to climb."""
-        if problem.variant.kind.is_local:
-            centre = ranks_by(-ranks.mean(axis=0))
-        else:
-            centre = linear_sum_assignment(-rank_probabilities(ranks))[1] + 1
-        return Summary(centre, float(phi.mean()))
-
-    def _choose_steps(self) -> Steps:
-        distance, log_phi = self.distance, float(log_expit(self.logit))
-        log_z = [distance.tabulate(log_phi - i * _STEP).log_z[-1] for i in range(3)]
-        variance = max(np.diff(log_z, 2)[0], 0) / _STEP**2
+    def _choose_steps(self) -> "_Steps":
+        distance, log_phi, h = self.distance, float(log_expit(self.logit)), 1e-3
+        # The variance of a ranking's distance is the curvature of log Z in log phi.
+        log_z = [distance.tabulate(log_phi - i * h).log_z[-1] for i in range(3)]
+        variance = max(np.diff(log_z, 2)[0], 0) / h**2
         curvature = len(self.levels) * variance * expit(-self.logit) ** 2
-        return Steps(
+        n_rounds = min(2 * self.spacing**2, _PLACES_SHUFFLED / self.levels.size)
+        return _Steps(
             choose_leaps(distance, log_phi),
-            int(np.clip(_PLACES / self.levels.size, *_ROUNDS)),
-            _PHI_STEPS if distance.table_work() < _DEAR else 1,
-            float(PHI_STEP / np.sqrt(_PRIOR_CURVATURE + curvature)),
+            max(round(n_rounds), _FEWEST_ROUNDS),
+            n_phi_steps(distance.table_work()),
+            float((PRIOR_CURVATURE + curvature) ** -0.5),
         )
 
 
-def shown_chain(problem: Problem) -> type[MallowsChain]:
-    """Return the kind of chain that would serve if the ballots hid nothing."""
-    return PairChain if problem.variant.kind.by_pairs else TermChain
+class Rankings(NamedTuple):
+    """A row for each voter.
+
+    For each place, `patterns` has the centre's rank of the alternative there, and
+    `levels` its block on the ballot, or 0 if it is hidden. `places` inverts `patterns`.
+    """
+
+    patterns: NDArray
+    levels: NDArray
+    places: NDArray
+
+    @classmethod
+    def nearest(cls, levels: NDArray) -> "Rankings":
+        """Start near the centre, given each voter's block for each of its ranks.
+
+        The hidden stay in their own places, and the shown share out the others.
+        """
+        patterns = np.tile(np.arange(levels.shape[1], dtype=np.int16), (len(levels), 1))
+        shown = np.argsort(levels, axis=1, kind="stable")
+        patterns[levels > 0] = shown[np.sort(levels, axis=1) > 0]
+        places = patterns.argsort(axis=1).astype(np.int16)
+        return cls(patterns, np.take_along_axis(levels, patterns, 1), places)
+
+
+class _Steps(NamedTuple):
+    """How far apart two swapped places may be, and the walk on the logit of phi."""
+
+    leaps: NDArray
+    n_rounds: int
+    n_phi_steps: int
+    logit_sd: float
+
+
+def choose_leaps(distance: Distance, log_phi: float) -> NDArray:
+    """Return leaps that are spread evenly in the logarithm, as far as is likely."""
+    if not distance.is_local:
+        return np.arange(1, distance.size + 1)
+    longest = np.clip(3 / max(-log_phi, 1e-9), 3, distance.size + 1)
+    return np.geomspace(1, longest, 64, endpoint=False).astype(np.int64)
+
+
+@kernel
+def _advance(
+    distance: Distance,
+    steps: _Steps,
+    rankings: Rankings,
+    state: tuple[NDArray, float, int],
+    n_iter: int,
+    rng: Generator,
+    stop: NDArray,
+) -> tuple[NDArray, NDArray, float, int]:
+    """Return each draw's ranks and logit, the acceptance rate and the total distance.
+
+    `state` is the centre listed best first, the logit and the rankings' total distance.
+    The centre and the rankings are changed in place.
+    """
+    order, logit, total = state
+    n, m = rankings.patterns.shape
+    tables = type(distance).tabulate(distance, log_phi_of(logit))
+    centres, logits = np.zeros((n_iter, m), np.int64), np.zeros(n_iter)
+    accepted = proposed = 0
+    for draw in range(n_iter):
+        for _ in range(steps.n_rounds):
+            for voter in range(n):
+                if stop[0]:
+                    return centres, logits, 0.0, total
+                total += shuffle(distance, rankings, voter, steps.leaps, tables, rng)
+            for _ in range(steps.n_phi_steps):
+                candidate = propose_logit(logit, steps.logit_sd, rng)
+                trial = type(distance).tabulate(distance, log_phi_of(candidate))
+                gain = total * (trial.log_phi - tables.log_phi)
+                gain -= n * (trial.log_z[m] - tables.log_z[m])
+                if np.log(rng.random()) < gain + log_prior(candidate) - log_prior(
+                    logit
+                ):
+                    logit, tables, accepted = candidate, trial, accepted + 1
+            proposed += steps.n_phi_steps
+        for move in range(2 * m):
+            r, leap = move % m, steps.leaps[random_below(len(steps.leaps), rng)]
+            s = r + (leap if move < m else 1)
+            if s < m and rng.random() < 0.9:  # Idling keeps the chain aperiodic.
+                change = _centre_change(distance, rankings, r, s)
+                proposed += 1
+                if np.log(rng.random()) < change * tables.log_phi:
+                    _swap_centre(rankings, r, s)
+                    order[r], order[s] = order[s], order[r]
+                    total, accepted = total + change, accepted + 1
+        for place in range(m):
+            centres[draw, order[place]] = place + 1
+        logits[draw] = logit
+    return centres, logits, accepted / max(proposed, 1), total
+
+
+@kernel
+def shuffle(
+    distance: Distance,
+    rankings: Rankings,
+    voter: int,
+    leaps: NDArray,
+    tables: Tables,
+    rng: Generator,
+) -> int:
+    """Propose a swap from each place of one ranking; return the change in distance."""
+    pattern, levels = rankings.patterns[voter], rankings.levels[voter]
+    places, total = rankings.places[voter], 0
+    for p in range(len(pattern) - 1):
+        u = rng.random() * len(leaps)  # Its whole part picks, and its fraction accepts.
+        pick = np.int64(u)
+        q = p + leaps[pick]
+        if q < len(pattern) and _may_exchange(levels, p, q):
+            change = type(distance).swap_change(distance, pattern, p, q)
+            if change <= 0 or u - pick < power(tables, change):
+                a, b = pattern[p], pattern[q]
+                pattern[p], pattern[q], places[a], places[b] = b, a, q, p
+                levels[p], levels[q], total = levels[q], levels[p], total + change
+    return total
+
+
+@kernel
+def _total_distance(distance: Distance, rankings: Rankings) -> int:
+    """Return the rankings' total distance from the centre, by sorting them."""
+    n, m = rankings.patterns.shape
+    pattern, total = np.empty(m, np.int16), 0
+    for voter in range(n):
+        for place in range(m):
+            pattern[place] = rankings.patterns[voter, place]
+        for p in range(m):
+            while pattern[p] != p:
+                q = pattern[p] + 0  # As int64.
+                total -= type(distance).swap_change(distance, pattern, p, q)
+                pattern[p], pattern[q] = pattern[q], pattern[p]
+    return total
+
+
+@kernel
+def _may_exchange(levels: NDArray, p: int, q: int) -> bool:
+    """Tell whether the ballot would still hold with the places p < q exchanged."""
+    if levels[p] == levels[q]:
+        return True
+    if levels[p] and levels[q]:
+        return False
+    shown = levels[p] + levels[q]
+    for place in range(p + 1, q):
+        if levels[place] and levels[place] != shown:
+            return False
+    return True
+
+
+@kernel
+def _centre_change(distance: Distance, rankings: Rankings, r: int, s: int) -> int:
+    """Return the change in distance if the centre swapped its ranks r and s."""
+    change = 0
+    for voter in range(len(rankings.places)):
+        p, q = _places_of(rankings, voter, r, s)
+        if not _may_exchange(rankings.levels[voter], p, q):
+            pattern = rankings.patterns[voter]
+            change += type(distance).swap_change(distance, pattern, p, q)
+    return change
+
+
+@kernel
+def _swap_centre(rankings: Rankings, r: int, s: int) -> None:
+    patterns, levels, places = rankings
+    for voter in range(len(places)):
+        p, q = _places_of(rankings, voter, r, s)
+        if _may_exchange(levels[voter], p, q):
+            levels[voter, p], levels[voter, q] = levels[voter, q], levels[voter, p]
+        else:
+            a, b = places[voter, r], places[voter, s]
+            patterns[voter, a], patterns[voter, b] = s, r
+            places[voter, r], places[voter, s] = b, a
+
+
+@kernel
+def _places_of(rankings: Rankings, voter: int, r: int, s: int) -> tuple[int, int]:
+    """Return the places of the centre's ranks r and s in a ranking, the first first."""
+    a, b = rankings.places[voter, r] + 0, rankings.places[voter, s] + 0  # As int64.
+    return min(a, b), max(a, b)

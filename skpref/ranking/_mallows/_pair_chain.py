@@ -1,96 +1,85 @@
-"""A Markov chain on a Mallows model whose likelihood needs only counts of pairs."""
+"""The chain for Kendall distance, whose likelihood needs only counts of pairs.
+
+``counts[a, b]`` is the number of voters who prefer a to b, and ``margins[a, b]`` that
+less the number who prefer b. A centre's cost is the number of pairs that it reverses.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from skpref._compile import simd_kernel
-from skpref._sampling._chain import Run
-from skpref.ranking._kendall import THOROUGH, best_order, pair_counts, total_cost
-from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
-from skpref.ranking._mallows._likelihood import phi_moments, q_exponents, to_records
-from skpref.ranking._mallows._moves import (
-    PHI_STEP,
-    Insertions,
-    PhiWalk,
-    State,
-    advance,
-    make_mover,
+from skpref._compile import kernel, simd_kernel
+from skpref._sampling._chain import OVERDISPERSION, Chain, Run, random_below
+from skpref.ranking._kendall import (
+    best_order,
+    exchange_runs,
+    pair_counts,
+    reinsert_all,
+    total_cost,
+)
+from skpref.ranking._mallows._model import (
+    Problem,
+    log_phi_of,
+    log_posterior,
+    phi_given,
+    propose_logit,
+    q_exponents,
+    to_records,
 )
 
-# The spread of the starts, in standard deviations of the logit of phi.
-_OVERDISPERSION = 3.0
+# A round moves the centre, and then phi this many times.
+_PHI_STEPS = 3
+# Near phi = 1 the centre and phi hold each other back, so with up to this many
+# alternatives, where it is cheap, an iteration has several rounds.
+_FEW_ALTERNATIVES, _ROUNDS = 64, 4
+# How hard each chain anneals its start.
 _START_EFFORT = 10
 # After this many iterations of warm-up, an alternative is put back within a window of
-# so many standard deviations of its rank, and of at least so many places.
+# so many standard deviations of its rank, and of at least so many places. For
+# 20,000 ballots of 10 among 1,000, an iteration is then four times as fast.
 _PILOT, _WINDOW, _NARROWEST = 50, 6, 64
 # Centres are costed this many at a time, so that each row of counts is fetched once.
 _BATCH = 16
 
 
-class PairChain(MallowsChain):
-    """The cost of its moves does not grow with the number of ballots."""
+class PairChain(Chain):
+    """The cost of its moves does not grow with the number of ballots.
+
+    Its state is the centre, listed best first in `order`, and the `logit` of phi.
+    """
 
     def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
         _, ballots, voters, self.proposal, step_size = problem
         self.counts = pair_counts(ballots, voters, stop)
         self.mover = make_mover(self.counts, self.proposal, step_size)
         self.exponents = q_exponents(ballots, voters)
-        self.order = best_order(self.counts, np.arange(len(self.counts)), 0, rng, stop)
-        self.logit, spread = self._logit_moments()
-        self.phi_step = PHI_STEP * spread
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
-        shuffled = rng.permutation(self.order)
+        shuffled = rng.permutation(len(self.counts))
         self.order = best_order(self.counts, shuffled, _START_EFFORT, rng, stop)
-        mean, spread = self._logit_moments()
-        self.logit = mean + _OVERDISPERSION * spread * rng.standard_normal()
+        _, mean, sd = phi_given(self.counts, self.order, self.exponents)
+        self.walk = self.exponents, sd
+        self.logit = mean + OVERDISPERSION * sd * rng.standard_normal()
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
-        mover, m = self.mover, len(self.order)
-        if (
-            tune
-            and isinstance(mover, Insertions)
-            and m > _NARROWEST
-            and n_iter > _PILOT
-        ):
-            spreads = self._run(_PILOT, rng, stop).draws["centre"].std(axis=0)
-            windows = np.maximum(_WINDOW * spreads, _NARROWEST).astype(np.int64)
+        mover, is_long = self.mover, len(self.order) > _NARROWEST
+        if tune and is_long and n_iter > _PILOT and isinstance(mover, Insertions):
+            sds = self.advance(_PILOT, False, rng, stop).draws["centre"].std(axis=0)
+            windows = np.maximum(_WINDOW * sds, _NARROWEST).astype(np.int64)
             self.mover, n_iter = mover._replace(windows=windows), n_iter - _PILOT
-        return self._run(n_iter, rng, stop)
-
-    def _run(self, n_iter: int, rng: Generator, stop: NDArray) -> Run:
         self.order = self.order.copy()
-        start = State(self.order, total_cost(self.counts, self.order), self.logit)
-        walk = PhiWalk(self.exponents, self.phi_step)
-        centres, logits, rate = advance(self.mover, walk, start, n_iter, rng, stop)
+        start = self.order, total_cost(self.counts, self.order), self.logit
+        centres, logits, rate = advance(self.mover, self.walk, start, n_iter, rng, stop)
         self.logit = logits[-1]
-        return Run(to_records(centres, expit(logits)), rate)
-
-    @staticmethod
-    def summarise(
-        problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
-    ) -> Summary:
-        counts = pair_counts(problem.ballots, problem.voters, stop)
-        costs = _costs(counts, ranks, stop)
-        order = best_order(counts, ranks[costs.argmin()].argsort(), THOROUGH, rng, stop)
-        exponents = q_exponents(problem.ballots, problem.voters)
-        mean = phi_moments(total_cost(counts, order), exponents)[0]
-        return Summary(order.argsort() + 1, mean, costs)
-
-    @staticmethod
-    def distances(problem: Problem, ranks: NDArray, stop: NDArray) -> NDArray:
-        return _costs(pair_counts(problem.ballots, problem.voters, stop), ranks, stop)
-
-    def _logit_moments(self) -> tuple[float, float]:
-        return phi_moments(total_cost(self.counts, self.order), self.exponents)[1:]
+        return Run(to_records(centres, logits), rate)
 
 
 @simd_kernel
-def _costs(counts: NDArray, ranks: NDArray, stop: NDArray) -> NDArray:
-    """Return each centre's `total_cost`."""
+def centre_costs(counts: NDArray, ranks: NDArray, stop: NDArray) -> NDArray:
+    """Return the cost of each centre, given as a row of ranks."""
     costs = np.zeros(len(ranks))
     for first in range(0, len(ranks), _BATCH):
         for a in range(0 if stop[0] else len(counts)):
@@ -100,3 +89,105 @@ def _costs(counts: NDArray, ranks: NDArray, stop: NDArray) -> NDArray:
                     cost += counts[a, b] if ranks[draw, b] < own else 0.0
                 costs[draw] += cost
     return costs
+
+
+class Insertions(NamedTuple):
+    """Puts each alternative back in a new place, and exchanges adjacent runs."""
+
+    margins: NDArray
+    windows: NDArray
+
+    @kernel
+    def move(
+        self, order: NDArray, beta: float, rng: Generator
+    ) -> tuple[float, int, int]:
+        """Return the change in cost, and the numbers accepted and proposed."""
+        change = reinsert_all(self.margins, order, beta, self.windows, rng)
+        exchanged, accepted = exchange_runs(self.margins, order, beta, rng)
+        return change + exchanged, len(order) + accepted, 2 * len(order)
+
+
+class Swaps(NamedTuple):
+    """Swaps two alternatives, and with probability `step_size` again, and so on."""
+
+    margins: NDArray
+    step_size: float
+
+    @kernel
+    def move(
+        self, order: NDArray, beta: float, rng: Generator
+    ) -> tuple[float, int, int]:
+        """Return the change in cost, and the numbers accepted and proposed.
+
+        The same swaps in reverse are as likely, so the proposal is symmetric.
+        """
+        m, margins = len(order), self.margins
+        trial = np.empty(m, np.int64)
+        total_change, accepted = 0.0, 0
+        for _ in range(m):
+            for place in range(m):
+                trial[place] = order[place]
+            change, again = 0.0, True
+            while again:
+                i = random_below(m, rng)
+                j = (i + 1 + random_below(m - 1, rng)) % m
+                i, j = min(i, j), max(i, j)
+                a, b = trial[i], trial[j]
+                change += margins[a, b]
+                for place in range(i + 1, j):
+                    change += margins[a, trial[place]] - margins[b, trial[place]]
+                trial[i], trial[j] = b, a
+                again = rng.random() > 1 - self.step_size
+            if np.log(rng.random()) < -beta * change:
+                for place in range(m):
+                    order[place] = trial[place]
+                total_change += change
+                accepted += 1
+        return total_change, accepted, m
+
+
+def make_mover(counts: NDArray, proposal: str, step_size: float) -> Insertions | Swaps:
+    """Return the moves of a centre, given how many voters put a ahead of b."""
+    margins, m = counts - counts.T, len(counts)
+    if proposal == "swap":
+        return Swaps(margins, float(step_size))
+    return Insertions(margins, np.full(m, m))
+
+
+@kernel
+def advance(
+    mover: Insertions | Swaps,
+    walk: tuple[NDArray, float],
+    start: tuple[NDArray, float, float],
+    n_iter: int,
+    rng: Generator,
+    stop: NDArray,
+) -> tuple[NDArray, NDArray, float]:
+    """Return each draw's ranks and logit, and the acceptance rate.
+
+    `walk` is the `q_exponents`, and about the standard deviation of the logit of phi.
+    `start` is the centre listed best first, which is changed, its cost and the logit.
+    """
+    (order, cost, logit), (exponents, logit_sd) = start, walk
+    m, accepted, proposed = len(order), 0, 0
+    centres, logits = np.zeros((n_iter, m), np.int64), np.zeros(n_iter)
+    n_rounds = _ROUNDS if m <= _FEW_ALTERNATIVES else 1
+    for step in range(n_iter * n_rounds):
+        if stop[0]:
+            break
+        change, taken, tried = type(mover).move(mover, order, -log_phi_of(logit), rng)  # type: ignore[arg-type]
+        cost, accepted, proposed = cost + change, accepted + taken, proposed + tried
+
+        current = log_posterior(logit, cost, exponents)
+        for _ in range(_PHI_STEPS):
+            candidate = propose_logit(logit, logit_sd, rng)
+            value = log_posterior(candidate, cost, exponents)
+            if np.log(rng.random()) < value - current:
+                logit, current = candidate, value
+                accepted += 1
+        proposed += _PHI_STEPS
+        draw = step // n_rounds
+        for place in range(m):
+            centres[draw, order[place]] = place + 1
+        logits[draw] = logit
+    return centres, logits, accepted / proposed

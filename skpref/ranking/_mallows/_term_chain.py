@@ -1,90 +1,270 @@
-"""A Markov chain on a Mallows model, with every unseen order summed out."""
+"""The chain for a likelihood that is a product of terms, and the search for its start.
+
+Every order that the ballots leave unsaid is summed out.
+"""
+
+import copy
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.optimize import linear_sum_assignment
 
+from skpref._data._ballots import Ballots
 from skpref._parallel import raise_if_stopped
-from skpref._sampling._chain import OVERDISPERSION, Run
-from skpref.ranking._mallows._chain import MallowsChain, Problem, Summary
-from skpref.ranking._mallows._likelihood import GRID_STEPS, logit_moments, to_records
-from skpref.ranking._mallows._moves import PHI_STEP
-from skpref.ranking._mallows._term_moves import advance
-from skpref.ranking._mallows._term_posterior import (
-    SEARCH_WORK,
-    TermModel,
-    TermPosterior,
+from skpref._sampling._chain import OVERDISPERSION, Chain, Run
+from skpref._sampling._draws import diagnose
+from skpref.ranking._kendall import pair_counts
+from skpref.ranking._mallows import _term_moves as moves
+from skpref.ranking._mallows._model import (
+    Mallows,
+    PhiPosterior,
+    Problem,
+    Variant,
+    phi_posterior,
+    to_records,
 )
+from skpref.ranking._mallows._term_moves import Replicas, Schedule, Target
+from skpref.ranking._mallows._terms import SUBSET, TermLikelihood
 
-# A start this far below the best centre, and 1 more for each alternative, lies in a
-# local optimum that holds no mass.
+# Work is counted as in `Distance`. This much is cheap enough to repeat several times in
+# an iteration; a slow chain gets up to this much in each; and this much goes to one
+# scan of a centre's moves, or to one annealing.
+_CHEAP, _MOST_WORK, SEARCH_WORK = 50_000, 2_000_000, 50_000_000
+# Annealing has between these numbers of sweeps, and starts as if from this many voters.
+_SWEEPS, _HOT_VOTERS = (4, 100), 3.0
+_MAX_SCANS = 50
+# A start this far below the best centre in log density, and 1 more for each
+# alternative, lies in a local optimum that holds no mass.
 _NEGLIGIBLE = 5.0
-# The final climb gets this many times the work of the others.
-_THOROUGH = 10
-# Where phi is dear to evaluate, its grid has fewer steps. With that much data its
-# posterior is near normal, and the mean is as exact.
-_DEAR, _COARSE_GRID = 100_000, 40
+# Pilot chains: their number, and their iterations of warm-up and after it.
+_N_PILOTS, _PILOT_WARMUP, _PILOT_LENGTH = 8, 25, 75
+# A chain is slow if they give fewer effective samples a draw than this.
+_SLOW = 0.1
+# The logs of the replicas' powers are this far apart, over the root of the number of
+# alternatives. About half of the exchanges are then accepted.
+_N_REPLICAS, _SPACING = 6, 1.3
 
 
-class TermChain(MallowsChain):
-    """Moves the centre and phi on the exact likelihood.
+class Mode(NamedTuple):
+    """A centre, listed best first; phi's posterior there; the log density at both."""
 
-    `heights` holds the log density of each draw of the last run.
+    log_density: float
+    order: NDArray
+    phi: PhiPosterior
+
+
+def n_phi_steps(work: float) -> int:
+    """Return how many steps phi takes in a round, if each is this much work."""
+    return 3 if work < _CHEAP else 1
+
+
+class TermModel(TermLikelihood):
+    """Adds what the moves and the search need, whatever the numbers of voters."""
+
+    def __init__(self, variant: Variant, ballots: Ballots, proposal: str) -> None:
+        super().__init__(variant, ballots)
+        parts, m = self.terms.ballots, ballots.n_alternatives
+        self.levels = np.ascontiguousarray(parts.levels().T)
+        touched = np.minimum(parts.lengths / m, 0.5)
+        self.move_work = float(self.work @ touched) + len(touched) + 50
+        summed = self.work[: self.terms.n_summed].sum()
+        self.phi_work = self.distance.table_work() + float(summed)
+        # Under Hamming and Cayley distance, nearness counts only within subsets.
+        subsets = variant.hidden or (self.terms.offsets == SUBSET).any()
+        self.nearness_counts = near = bool(self.distance.is_local or subsets)
+        kinds = moves.NEAR_KINDS if near else moves.FAR_KINDS
+        self.kinds = np.array(kinds[:2] if proposal == "swap" else kinds)
+        self.sweep_work = len(self.kinds) * m * self.move_work + self.phi_work
+
+    def schedule(self, logit_sd: float) -> Schedule:
+        """Return a schedule whose iterations are long if that is cheap."""
+        eagerness = 3 * max(1.0, 2 * _CHEAP / self.sweep_work)
+        if self.sweep_work < _CHEAP:
+            return Schedule(self.kinds, eagerness, 4, 1, logit_sd)
+        return Schedule(self.kinds, eagerness, 1, n_phi_steps(self.phi_work), logit_sd)
+
+
+class TermPosterior:
+    """The posterior, given how many voters cast each of the ballots of a model."""
+
+    def __init__(self, model: TermModel, voters: NDArray) -> None:
+        self.model, self.voters, m = model, voters, model.ballots.n_alternatives
+        self.counts = (voters @ model.places).reshape(m, m)
+        costs = self.counts @ model.costs if len(model.costs) else model.costs
+        fields = np.bincount(model.fields, voters, model.distance.size + 1)
+        fields -= np.bincount(model.pools, voters, len(fields))
+        weights = voters @ model.uses
+        self.target = Target(model.terms, model.levels, weights, costs, fields)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "TermPosterior":
+        """Return the posterior of a single model."""
+        variant, ballots, voters, proposal, _ = problem
+        return cls(TermModel(variant, ballots, proposal), voters)
+
+    def mode_at(self, order: NDArray, stop: NDArray, n_steps: int = 20) -> Mode:
+        """Find the phi that suits a centre, by default on a rough grid."""
+
+        def log_density(logits: NDArray) -> NDArray:
+            return moves.evaluate(self.target, order[None], logits, stop)[1][0]
+
+        phi = phi_posterior(log_density, n_steps)
+        return Mode(log_density(np.array([phi.logit]))[0], order, phi)
+
+    def borda_scores(self, stop: NDArray) -> NDArray:
+        """Return each alternative's wins less losses, as a share of its comparisons."""
+        counts = pair_counts(self.model.ballots, self.voters, stop)
+        wins, losses = counts.sum(axis=1), counts.sum(axis=0)
+        return (wins - losses) / np.maximum(wins + losses, 1e-300)
+
+    def guesses(self, stop: NDArray) -> list[NDArray]:
+        """Return the best centre for the untied places, if any, and the Borda order."""
+        costs, orders = self.target.costs, []
+        if self.counts.any():
+            table = costs if len(costs) else -self.counts
+            orders.append(linear_sum_assignment(table)[1].argsort())
+        if not orders or len(self.target.weights):
+            orders.append(np.argsort(-self.borda_scores(stop), kind="stable"))
+        return orders
+
+    def improve(
+        self, order: NDArray, logit: float, work: float, stop: NDArray
+    ) -> NDArray:
+        """Move the centre uphill with phi held still; each scan takes about `work`."""
+        if len(self.target.costs) and not len(self.target.weights):
+            return linear_sum_assignment(self.target.costs)[1].argsort()
+        reach, shifts = self.reach(work), self.model.nearness_counts
+        for _ in range(_MAX_SCANS):
+            before = order
+            order = moves.scan(self.target, order, logit, reach, True, shifts, stop)[1]
+            if (order == before).all():
+                break
+        return order
+
+    def reach(self, work: float) -> int:
+        """Return how far apart the places of a scan with this much work may be."""
+        m = len(self.counts)
+        if not self.model.distance.is_local:  # Far swaps are then as likely to gain.
+            work *= 10
+        return int(np.clip(work / (3 * m * self.model.move_work), 2, m))
+
+    def climb(self, order: NDArray, work: float, stop: NDArray) -> Mode:
+        """Improve the centre and phi in turns."""
+        mode = self.mode_at(order, stop)
+        for _ in range(_MAX_SCANS):
+            raise_if_stopped(stop)
+            order = self.improve(mode.order, mode.phi.logit, work, stop)
+            if (order == mode.order).all():
+                break
+            mode = self.mode_at(order, stop)
+            if not self.target.terms.n_summed:  # The best centre suits every phi.
+                break
+        return mode
+
+    def anneal(self, start: Mode, rng: Generator, stop: NDArray) -> Mode:
+        """Shake the centre loose, as if there were few voters, and cool it again."""
+        n_sweeps = int(np.clip(SEARCH_WORK / self.model.sweep_work, *_SWEEPS))
+        power = min(_HOT_VOTERS / max(self.voters.sum(), 1), 1.0)
+        schedule = self.model.schedule(start.phi.logit_sd)._replace(
+            n_rounds=n_sweeps, n_phi_steps=0, cooling=power ** (1 / (1 - n_sweeps))
+        )
+        hot = Replicas.at(start.order, start.phi.logit, schedule, np.array([power]))
+        moves.advance(self.target, schedule, hot, 1, rng, stop)
+        order = hot.orders[0]
+        if len(
+            self.target.weights
+        ):  # Otherwise `improve` would hide all modes but one.
+            order = self.improve(order, start.phi.logit, SEARCH_WORK, stop)
+        if (order == start.order).all():
+            return start
+        if not self.target.terms.n_summed:
+            return self.mode_at(order, stop)
+        return self.climb(order, SEARCH_WORK, stop)
+
+    def distances(self, ranks: NDArray, stop: NDArray) -> NDArray:
+        """Return the least total distance of each centre, given as a row of ranks."""
+        distinct, inverse = np.unique(ranks, axis=0, return_inverse=True)
+        totals = moves.evaluate(self.target, distinct.argsort(), np.zeros(1), stop)[0]
+        return totals[inverse.ravel()]
+
+    def estimate(self, ranks: NDArray, logit: float, stop: NDArray) -> Mallows:
+        """Return the most probable centre found, and the mean of phi there.
+
+        One climb starts from the best of the centres `ranks` at this typical `logit`.
+        If they are too many to evaluate, the first are taken.
+        """
+        n = 1 + int(SEARCH_WORK / (1 + self.model.work.sum()))
+        orders = ranks[:n].argsort()
+        values = moves.evaluate(self.target, orders, np.array([logit]), stop)[1]
+        starts = [orders[values.argmax()], *self.guesses(stop)]
+        modes = (self.climb(order, 10 * SEARCH_WORK, stop) for order in starts)
+        best = max(modes, key=lambda mode: mode.log_density).order
+        # With much data phi's posterior is near normal, and a coarse grid is as exact.
+        n_steps = 200 if self.model.phi_work < 2 * _CHEAP else 40
+        return Mallows(best.argsort() + 1, self.mode_at(best, stop, n_steps).phi.phi)
+
+
+class TermChain(Chain):
+    """Moves the centre and phi, with as much effort as pilot runs show to be needed.
+
+    Good centres may be several swaps apart, with poor ones in between. So a slow chain
+    is tempered (Geyer 1991): replicas that sample a power of the posterior cross such
+    valleys, and hand their states down. If it is still slow, its iterations get more
+    rounds. `log_densities` holds those of the last run's draws.
     """
 
-    def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
+    def __init__(
+        self, problem: Problem, rng: Generator, stop: NDArray, pilot: bool = True
+    ) -> None:
         self.proposal = problem.proposal
-        self.posterior = posterior = _posterior(problem)
-        peaks = [posterior.climb(x, SEARCH_WORK, stop) for x in posterior.guesses()]
-        peaks.append(posterior.anneal(peaks[0], rng, stop))
-        self.best = max(peaks, key=lambda peak: peak.height)
+        self.posterior = posterior = TermPosterior.of(problem)
+        modes = [posterior.climb(x, SEARCH_WORK, stop) for x in posterior.guesses(stop)]
+        modes.append(posterior.anneal(modes[0], rng, stop))
+        self.best = max(modes, key=lambda mode: mode.log_density)
+        self.schedule = posterior.model.schedule(self.best.phi.logit_sd)
+        self.powers, most_sweeps = np.ones(1), _MOST_WORK / posterior.model.sweep_work
+        # So many ballots seldom leave two modes of nearly equal mass.
+        if not pilot or most_sweeps < 1 or self._efficiency(rng, stop) >= _SLOW:
+            return
+        spacing = _SPACING / np.sqrt(problem.ballots.n_alternatives)
+        self.powers = np.exp(-spacing * np.arange(_N_REPLICAS))
+        self.schedule = self.schedule._replace(n_rounds=1, n_phi_steps=1)
+        if (most_rounds := int(most_sweeps / _N_REPLICAS)) > 1:
+            # So short a pilot flatters a slow chain, hence the margin.
+            n_rounds = int(np.ceil(3 * _SLOW / self._efficiency(rng, stop)))
+            self.schedule = self.schedule._replace(n_rounds=min(n_rounds, most_rounds))
 
     def scatter(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
-        peak = self.posterior.anneal(self.best, rng, stop)
-        if peak.height < self.best.height - _NEGLIGIBLE - len(peak.order):
-            peak = self.best
-        self.order, model = peak.order, self.posterior.model
-        self.logit = peak.logit + OVERDISPERSION * peak.spread * rng.standard_normal()
-        self.schedule = model.schedule(peak.spread, self.proposal == "swap")
+        mode = self.posterior.anneal(self.best, rng, stop)
+        if mode.log_density < self.best.log_density - _NEGLIGIBLE - len(mode.order):
+            mode = self.best
+        self.order, (_, mean, sd) = mode.order, mode.phi
+        self.logit = mean + OVERDISPERSION * sd * rng.standard_normal()
+        self.replicas = Replicas.at(self.order, self.logit, self.schedule, self.powers)
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
-        taken, tried = self.schedule.taken.copy(), self.schedule.tried.copy()
-        self.schedule = self.schedule._replace(taken=taken, tried=tried, tune=tune)
-        self.order, target = self.order.copy(), self.posterior.target
-        centres, logits, self.heights, rate = advance(
-            target, self.schedule, self.order, self.logit, n_iter, rng, stop
+        self.replicas = Replicas(*(x.copy() for x in self.replicas))
+        target, schedule = self.posterior.target, self.schedule._replace(tune=tune)
+        centres, logits, self.log_densities, rate = moves.advance(
+            target, schedule, self.replicas, n_iter, rng, stop
         )
-        self.logit = float(logits[-1])
         if tune:  # Where the centre roams, phi is less sure than at the best centre.
-            step = max(self.schedule.phi_step, PHI_STEP * logits[n_iter // 2 :].std())
-            self.schedule = self.schedule._replace(phi_step=float(step))
-        return Run(to_records(centres, expit(logits)), rate)
+            sd = max(schedule.logit_sd, float(logits[n_iter // 2 :].std()))
+            self.schedule = schedule._replace(logit_sd=sd)
+        return Run(to_records(centres, logits), rate)
 
-    @staticmethod
-    def summarise(
-        problem: Problem, ranks: NDArray, phi: NDArray, rng: Generator, stop: NDArray
-    ) -> Summary:
-        posterior, typical = _posterior(problem), float(logit(np.median(phi)))
-        orders, heights = np.unique(ranks, axis=0).argsort(axis=1), []
-        for order in orders:
-            raise_if_stopped(stop)
-            heights.append(posterior.given(order, stop)[1](typical))
-        starts = [orders[np.argmax(heights)], *posterior.guesses()]
-        peaks = (posterior.climb(x, _THOROUGH * SEARCH_WORK, stop) for x in starts)
-        best = max(peaks, key=lambda peak: peak.height).order
-        density = np.vectorize(posterior.given(best, stop)[1], "d")
-        steps = GRID_STEPS if posterior.model.phi_work < _DEAR else _COARSE_GRID
-        return Summary(best.argsort() + 1, logit_moments(density, steps)[0])
-
-    @staticmethod
-    def distances(problem: Problem, ranks: NDArray, stop: NDArray) -> NDArray:
-        posterior = _posterior(problem)
-        distinct, inverse = np.unique(ranks, axis=0, return_inverse=True)
-        totals = [posterior.given(centre.argsort(), stop)[0] for centre in distinct]
-        return np.array(totals)[inverse.ravel()]
-
-
-def _posterior(problem: Problem) -> TermPosterior:
-    return TermPosterior(TermModel(problem.variant, problem.ballots), problem.voters)
+    def _efficiency(self, rng: Generator, stop: NDArray) -> float:
+        """Return the effective samples a draw that pilot runs give."""
+        series = []
+        for _ in range(_N_PILOTS):
+            pilot = copy.copy(self)
+            pilot.scatter(rng, stop)
+            pilot.advance(_PILOT_WARMUP, True, rng, stop)
+            centres = pilot.advance(_PILOT_LENGTH, False, rng, stop).draws["centre"]
+            displacements = abs(centres - 1 - self.best.order.argsort()).sum(axis=1)
+            series.append(np.column_stack([pilot.log_densities, displacements]))
+        raise_if_stopped(stop)
+        return diagnose(np.array(series))[1] / (_N_PILOTS * _PILOT_LENGTH)

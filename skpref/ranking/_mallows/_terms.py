@@ -13,17 +13,19 @@ from scipy.sparse import csr_array
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._mallows._distances._base import Distance, Tables
-from skpref.ranking._mallows._distances._placewise import Placewise
-from skpref.ranking._mallows._likelihood import Mallows
-from skpref.ranking._mallows._variant import Variant
+from skpref.ranking._mallows._distance import Distance, Tables
+from skpref.ranking._mallows._model import Mallows, Variant
+from skpref.ranking._mallows._place_distances import Placewise
 
 # The most work for the sum of one ballot, which then takes about 10 ms.
 MAX_WORK = 5_000_000
+# The most places in hidden rankings that are sampled. An iteration then takes a second.
+MAX_PLACES = 10_000_000
 # The offset of a term that is ranked within itself: a subset under "unknown".
 SUBSET = -1
 # Hidden sums are remembered by their ranks if there are at most so many codes for each
-# ballot, and in all. Longer ballots than the last number never have one.
+# ballot, and in all. Longer ballots than the last number never have one. That makes a
+# fit of 3,000 triples among 10 alternatives four times as fast.
 _CODES_PER_BALLOT, _MOST_CODES, _MOST_CODED = 200, 2**17, 10
 
 
@@ -104,7 +106,7 @@ def weigh_terms(
     return least, log_sums, tables
 
 
-class Factors:
+class TermLikelihood:
     """Some ballots as terms and untied places.
 
     `uses` has a row for each ballot and a column for each term. `places` has a column
@@ -141,28 +143,21 @@ class Factors:
             distance = distance._replace(n_known=int(n_codes))
         self.distance = distance
         whole = np.flatnonzero((n_blocks > 1) & ~split)
-        self.pools = (
-            distance.pool_sizes(ballots) * (n_blocks > 1) * (not variant.hidden)
-        )
+        self.pools = distance.pool_sizes(ballots) * (n_blocks > 1)
+        self.pools *= not variant.hidden
         summed = variant.hidden | ((n_blocks < lengths) & (self.pools == 0))[whole]
         # Loops over ballots of equal length are predicted better.
         whole = whole[np.lexsort((lengths[whole], ~summed))]
         n_pieces, parts = len(pieces.lengths), _join(pieces, ballots.select(whole))
         within = np.where(full[whole] | variant.hidden, 0, SUBSET)
-        self.terms = (HiddenTerms if variant.hidden else Terms)(
-            distance,
-            parts,
-            np.r_[firsts, within].astype(np.int64),
-            n_pieces + int(summed.sum()),
-        )
-        links = (
-            np.r_[rows[tied], whole],
-            np.r_[shared, n_pieces + np.arange(len(whole))],
-        )
-        self.uses = csr_array((np.ones(len(links[0])), links), (n, len(parts.lengths)))
-        self.work = (distance.hidden_work if variant.hidden else distance.tied_work)(
-            parts
-        )
+        offsets, n_summed = np.r_[firsts, within], n_pieces + int(summed.sum())
+        kind = HiddenTerms if variant.hidden else Terms
+        self.terms = kind(distance, parts, offsets.astype(np.int64), n_summed)
+        users = np.r_[rows[tied], whole]
+        used = np.r_[shared, n_pieces + np.arange(len(whole))]
+        self.uses = csr_array((np.ones(len(used)), (users, used)), (n, len(offsets)))
+        work = distance.hidden_work if variant.hidden else distance.tied_work
+        self.work = work(parts)
 
     def least_distances(self, centre: NDArray, stop: NDArray) -> NDArray:
         """Return the power of phi that each ballot's sum is divided by."""
@@ -188,22 +183,12 @@ def ballot_work(variant: Variant, ballots: Ballots) -> NDArray:
     return np.where(listed.n_blocks > 1, work, 0.0)
 
 
-def check_alternatives(variant: Variant, m: int) -> None:
-    """Refuse more alternatives than a likelihood without a closed form can take."""
-    if m > Distance.limit and not variant.has_closed_form:
-        raise ValueError(
-            f"X has {m:,} alternatives, more than the limit of {Distance.limit:,} for "
-            "unranked='hidden' and for every distance but 'kendall'. Use that distance "
-            "with another meaning of unranked, or PlackettLuceEstimator."
-        )
-
-
 def check_size(variant: Variant, ballots: Ballots) -> None:
     """Refuse ballots whose exact sums would take too long."""
     m, name = ballots.n_alternatives, variant.kind.name
-    check_alternatives(variant, m)
+    variant.check_alternatives(m)
     variant.distance_for(ballots)
-    if variant.kind.by_places and not variant.hidden:
+    if issubclass(variant.kind, Placewise) and not variant.hidden:
         return
     work = ballot_work(variant, ballots)
     if work.max() <= MAX_WORK:
@@ -217,9 +202,11 @@ def check_size(variant: Variant, ballots: Ballots) -> None:
     if not variant.hidden:
         raise ValueError(f"{ballot} Use another distance, or break some of its ties.")
     raise ValueError(
-        f"{ballot} With unranked='hidden', a single MallowsEstimator can still be "
-        "fitted if sample_weight holds whole numbers, and with distance='kendall' it "
-        "can score any ballot. PlackettLuceEstimator has no such limit."
+        f"{ballot} With unranked='hidden', a single MallowsEstimator samples a ranking "
+        "for each voter instead, if sample_weight holds whole numbers and voters times "
+        f"alternatives are within the limit of {MAX_PLACES:,}: round the weights, or "
+        "fit a sample of the voters. With distance='kendall' it can score any ballot. "
+        "PlackettLuceEstimator has no such limits."
     )
 
 

@@ -14,23 +14,25 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._ballots import Ballots
 from skpref._memory import require_memory
 from skpref._parallel import run_task
-from skpref._sampling._chain import SamplerMixin
+from skpref._sampling._chain import Sample, SamplerMixin, draw_seeds
 from skpref._sampling._draws import Draws, summarise
 from skpref._validation import (
     all_or_nothing,
     check_execution,
     check_integer,
     check_weights,
+    listing,
 )
 from skpref.ranking._base import BayesianModel, RankingModel
 from skpref.ranking._impute import DECIMALS
 from skpref.ranking._mallows._estimator import MallowsEstimator
-from skpref.ranking._mallows._fitting import hidden_is_quick
-from skpref.ranking._mallows._variant import Variant
-from skpref.ranking._mixture._chain import MixtureChain
-from skpref.ranking._mixture._groups import GroupModel
-from skpref.ranking._mixture._people import People, read_groups
-from skpref.ranking._mixture._summary import Grouping, agreeing_chains, find_groups
+from skpref.ranking._mallows._hidden_chain import hidden_is_quick
+from skpref.ranking._mallows._model import Variant
+from skpref.ranking._mixture._chain import MixtureChain, PosteriorMaker, run_searches
+from skpref.ranking._mixture._luce import LucePosterior
+from skpref.ranking._mixture._mallows import mallows_posterior
+from skpref.ranking._mixture._posterior import People, State
+from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
 # Each group of a Mallows mixture costs about as much as this many single fits.
 _SUMS = 50
@@ -40,9 +42,10 @@ class RankingMixture(SamplerMixin, RankingModel):
     """Groups of voters, each with its own Mallows or Plackett-Luce model.
 
     The proportions of the groups have a uniform prior, and the voters' labels are
-    summed out. Each chain searches for the posterior's peaks on its own, and then
-    makes Metropolis-Hastings jumps among them and local moves. So chains agree only if
-    their searches do. Groups are matched across draws and chains afterwards.
+    summed out. Independent searches look for the posterior's peaks, one for each chain
+    and at least two, and as many again if only one of them found the best. The chains
+    then make Metropolis-Hastings jumps among the peaks, and local moves. Groups are
+    matched across draws and chains afterwards.
 
     Parameters
     ----------
@@ -53,8 +56,8 @@ class RankingMixture(SamplerMixin, RankingModel):
     n_components : int, default=2
         The number of groups, which may not exceed the number of voters.
     n_init : int, default=5
-        The number of random starts in each chain's search. The rest of the search,
-        which replaces groups and moves Mallows centres, grows in proportion.
+        The number of random starts in each search. The rest of the search, which
+        replaces groups and moves Mallows centres, grows in proportion.
     random_state : int, RandomState or Generator, default=None
         The source of randomness. None means that of `estimator`.
     n_jobs : int, default=None
@@ -158,10 +161,9 @@ class RankingMixture(SamplerMixin, RankingModel):
         -------
         self
         """
-        model = GroupModel.of(self.estimator)
         self._check_parameters()
         rows, weights = self._read_rows(X, sample_weight, y)
-        owners = read_groups(groups, weights)
+        owners = _read_groups(groups, weights)
         self._check_components(owners, weights)
         people = People.of(rows, owners, weights)
         self._describe_training(
@@ -169,17 +171,14 @@ class RankingMixture(SamplerMixin, RankingModel):
         )
 
         settled = clone(self.estimator).set_params(unranked=self.unranked_)
-        make = partial(model.posterior, settled, people, int(self.n_components))
-        _, n_warmup, n_iter, _ = self._schedule()
-        sample = self._sample(MixtureChain, make, self.n_init, n_warmup, n_iter)
-        log_likelihood = sample.draws["log_likelihood"].copy()
-        self.kept_chains_ = agreeing_chains(log_likelihood)
-        grouping = run_task(find_groups, make, sample.draws, self.kept_chains_)
-        self.posterior_ = {
-            "weights": grouping.proportions,
-            "log_likelihood": log_likelihood,
-        }
-        monitored = self._estimate(model, grouping, people.ballots, sample.seed)
+        is_mallows = isinstance(settled, MallowsEstimator)
+        posterior: Any = mallows_posterior if is_mallows else LucePosterior
+        make = partial(posterior, settled, people, int(self.n_components))
+        n_chains, n_warmup, n_iter, random_state = self._schedule()
+        seeds = draw_seeds(random_state, 2 * max(n_chains, 2))
+        searches = run_searches(make, self.n_init, seeds, self.n_jobs, self.verbose)
+        sample = self._sample(MixtureChain, make, searches, n_warmup, n_iter)
+        monitored = self._estimate(make, sample, people.ballots)
         self._report(sample, monitored, self._remedy())
         for group in self.estimators_:
             group.rhat_, group.ess_ = self.rhat_, self.ess_
@@ -202,7 +201,7 @@ class RankingMixture(SamplerMixin, RankingModel):
         ndarray of shape (n_rows, n_components)
         """
         scores = self._row_scores(X)
-        owners = read_groups(groups, np.ones(scores.shape[1]))
+        owners = _read_groups(groups, np.ones(scores.shape[1]))
         return softmax(self._joint(scores, owners), axis=1)[owners]
 
     def predict(self, X: Any, groups: ArrayLike | None = None) -> NDArray:
@@ -249,7 +248,7 @@ class RankingMixture(SamplerMixin, RankingModel):
         scores = self._row_scores(X)
         weights = check_weights(sample_weight, scores.shape[1])
         kept = weights > 0
-        owners = read_groups(groups, weights)[kept]
+        owners = _read_groups(groups, weights)[kept]
         totals = logsumexp(self._joint(scores[:, kept], owners), axis=1)
         per_row = totals[owners] / np.bincount(owners)[owners]
         return float(np.average(per_row, weights=weights[kept]))
@@ -278,6 +277,12 @@ class RankingMixture(SamplerMixin, RankingModel):
         return pd.concat(tables, names=["group"])
 
     def _check_parameters(self) -> None:
+        if not isinstance(self.estimator, MallowsEstimator | PlackettLuceEstimator):
+            raise TypeError(
+                "estimator must be a MallowsEstimator or a PlackettLuceEstimator "
+                f"instance; got {self.estimator!r}."
+            )
+        self.estimator._check_parameters()
         check_integer("n_components", self.n_components, 1)
         check_integer("n_init", self.n_init, 1)
         check_execution(self.n_jobs, self.verbose)
@@ -299,20 +304,25 @@ class RankingMixture(SamplerMixin, RankingModel):
         return n_chains, n_warmup, n_iter, state
 
     def _estimate(
-        self, model: GroupModel, grouping: Grouping, ballots: Ballots, seed: int
+        self, make: PosteriorMaker, sample: Sample, ballots: Ballots
     ) -> Draws:
         """Estimate from the chains that were kept; return all chains' to diagnose."""
-        kept, monitored = self.kept_chains_, self._draws
-        self._weight_draws = np.concatenate(grouping.proportions[kept])
+        log_likelihood = sample.draws["log_likelihood"].copy()
+        self.kept_chains_ = kept = agreeing_chains(log_likelihood)
+        parameters, weights, voters = run_task(_find_groups, make, sample.draws, kept)
+        self.posterior_ = {"weights": weights, "log_likelihood": log_likelihood}
+        monitored, seed = self._draws, sample.seed
+        self._weight_draws = np.concatenate(weights[kept])
         self.weights_ = self._weight_draws.mean(axis=0)
         self.estimators_ = []
-        for k, voters in enumerate(np.maximum(grouping.voters, 1e-300)):
-            draws = grouping.parameters[:, :, k].copy()
-            data = ballots, voters, self._names, self.unranked_, seed
-            group, own = model.fitted(draws, *data)
-            monitored |= {f"{name} of group {k}": x for name, x in own.items()}
+        for k, own in enumerate(np.maximum(voters, 1e-300)):
+            draws, group = parameters[:, :, k].copy(), clone(self.estimator)
+            group.unranked_ = self.unranked_
+            group._describe(ballots, own, self._names)
+            series = group._estimate(draws, ballots, own, seed)
+            monitored |= {f"{name} of group {k}": x for name, x in series.items()}
             if not kept.all():
-                group, _ = model.fitted(draws[kept], *data)
+                group._estimate(draws[kept], ballots, own, seed)
             self.estimators_.append(group)
         return monitored
 
@@ -394,3 +404,66 @@ class RankingMixture(SamplerMixin, RankingModel):
 
     def _consensus_draws(self) -> NDArray:
         return self.estimators_[0]._consensus_draws()
+
+
+def _read_groups(groups: Any, weights: NDArray) -> NDArray:
+    """Return the number of the person behind each row, and check their weights."""
+    if groups is None:
+        return np.arange(len(weights))
+    if isinstance(groups, list | tuple):  # numpy would make 1 and "1" one person.
+        groups = np.fromiter(groups, dtype=object)
+    if np.shape(groups) != weights.shape:
+        raise ValueError(
+            f"groups must hold one label for each of the {len(weights)} rows, such as "
+            f"the respondent's number; got shape {np.shape(groups)}."
+        )
+    try:
+        owners, labels = pd.factorize(pd.Series(groups))
+    except TypeError as error:
+        raise TypeError(
+            f"groups must hold one number or string for each row; got an {error}."
+        ) from error
+    if (owners < 0).any():
+        raise ValueError(
+            f"groups has no label in rows {listing(np.flatnonzero(owners < 0))}. Drop "
+            "those rows, or give each a label of its own."
+        )
+    greatest = np.zeros(len(labels))
+    np.maximum.at(greatest, owners, weights)
+    unequal = (weights > 0) & ~np.isclose(weights, greatest[owners], atol=0)
+    if unequal.any():
+        raise ValueError(
+            "With groups, sample_weight says how many people a respondent stands for, "
+            "so it must be the same in all their rows, or 0 to leave a row out. It "
+            f"varies for {listing(labels[np.unique(owners[unequal])])}. For an answer "
+            "that was given twice, repeat the row."
+        )
+    return owners
+
+
+def agreeing_chains(log_likelihood: NDArray) -> NDArray:
+    """Mark the chains whose mean is within two standard deviations of the best's."""
+    means = log_likelihood.mean(axis=1)
+    return means >= means.max() - 2 * log_likelihood[means.argmax()].std()
+
+
+def _find_groups(
+    make: PosteriorMaker, draws: NDArray, kept: NDArray, stop: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Match the labels of all draws, with the largest group of those `kept` first.
+
+    Returns the groups' parameters and proportions, with axes (chain, draw, group, ...),
+    and the voters of each ballot that each group can expect.
+    """
+    posterior, shape, pooled = make(stop), draws["table"].shape[:3], draws.ravel()
+    pivot = int(pooled["log_likelihood"].argmax())
+    labels = posterior.match_labels(pooled["centres"], pooled["table"], pivot)
+    labels, proportions = labels.reshape(shape), softmax(draws["table"][..., -1], -1)
+    sizes = np.take_along_axis(proportions, labels, 2)[kept].mean(axis=(0, 1))
+    index = *np.indices(shape)[:2], labels[..., np.argsort(-sizes, kind="stable")]
+    centres, tables = draws["centres"][index], draws["table"][index]
+    states = list(map(State, *(np.concatenate(x[kept]) for x in (centres, tables))))
+    some = states[:: 1 + len(states) // posterior.effort(500, 100)]
+    voters = sum(map(posterior.voters, some), np.zeros(())) / len(some)
+    parameters = posterior.to_draws(centres, tables[..., :-1])
+    return parameters, proportions[index], voters

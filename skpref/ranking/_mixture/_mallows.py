@@ -1,46 +1,72 @@
-"""A mixture of Mallows models, which has a mode for every choice of the centres."""
+"""A mixture of Mallows models, which has a mode for every choice of the centres.
+
+As for one model, Kendall distance needs only counts of pairs, and the other distances
+and hidden ranks need a product of terms. A group's parameter is the logit of its phi.
+"""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, softmax
 
 from skpref._compile import kernel
+from skpref._data._ballots import Ballots
 from skpref._sampling._density import find_mode, metric_at
 from skpref._sampling._metric import ArrayMetric, Metric
-from skpref.ranking._mallows._likelihood import log_phi_of, to_records
-from skpref.ranking._mixture._people import People
-from skpref.ranking._mixture._posterior import MixturePosterior, Mode, State, key
+from skpref.ranking._kendall import best_order, pair_counts, total_cost
+from skpref.ranking._mallows import _pair_chain, _term_moves
+from skpref.ranking._mallows._model import (
+    PRIOR_CURVATURE,
+    Variant,
+    count_reversals,
+    log_phi_of,
+    log_prior,
+    log_ratios,
+    phi_given,
+    q_exponents,
+    to_records,
+)
+from skpref.ranking._mallows._term_chain import SEARCH_WORK, TermModel, TermPosterior
+from skpref.ranking._mallows._terms import Terms, weigh_terms
+from skpref.ranking._mixture._posterior import (
+    MixturePosterior,
+    Mode,
+    People,
+    State,
+    centres_key,
+)
 
 _MAX_CLIMBING_STEPS = 50
 # Ballots' distances to recent centres are kept, up to this many numbers.
 _REMEMBERED = 2**21
 # A neighbour that will stay this far below its mode is not climbed to the top.
 _HOPELESS = 15.0
-# The neighbours of a mode that are tried for each group, on small and on large data.
-_NEIGHBOURS = 12, 4
-# About the curvature in the logit of phi that comes from the prior, and from each
-# alternative that a voter ranks.
-_PRIOR_CURVATURE, _SLOT_CURVATURE = 0.4, 0.15
+# About the curvature in the logit of phi that each alternative on a ballot adds.
+_SLOT_CURVATURE = 0.15
+# The search climbs hundreds of times, so a scan gets less work than in one model.
+_SCAN_WORK = SEARCH_WORK / 10
 
 
-@kernel
-def logit_prior(parameters: NDArray, gradient: NDArray) -> float:
-    """Return the log density of the logit of a uniform phi, and add its slope."""
-    log_phi = log_phi_of(parameters[0])
-    gradient[0] += 1 - 2 * np.exp(log_phi)
-    return 2 * log_phi - parameters[0]
+def mallows_posterior(
+    estimator: Any, people: People, n_components: int, stop: NDArray
+) -> MixturePosterior:
+    """Return the posterior that suits the estimator's distance and these ballots."""
+    variant = Variant.of(estimator.distance, estimator.unranked).on(people.ballots)
+    kind = _PairMixture if variant.has_closed_form else _TermMixture
+    return kind(estimator, people, n_components, stop)
 
 
-class MallowsPosterior(MixturePosterior):
+class _MallowsMixture(MixturePosterior):
     """Each of a state's `centres` lists the alternatives, best first."""
 
     assigns_voters, leapfrog_steps = True, (10, 4)
+    # Whether a move of a centre shifts one alternative, or else swaps two.
+    shifts: bool
 
     def __init__(
         self, estimator: Any, people: People, n_components: int, stop: NDArray
@@ -48,7 +74,10 @@ class MallowsPosterior(MixturePosterior):
         super().__init__(estimator, people, n_components, stop)
         self.proposal = "swap" if estimator.proposal == "swap" else "insert"
         self.ballots, self.lengths = people.ballots, people.ballots.lengths
-        self.known: dict[bytes, NDArray] = {}
+        size = len(self.lengths) + self.ballots.n_alternatives
+        self.recall = lru_cache(n_components + _REMEMBERED // size)(
+            lambda centre: self._measure(np.argsort(centre))
+        )
 
     def climb(self, state: State, rng: Generator) -> Mode:
         mode = self._settle(state, ArrayMetric.of(self._curvatures(state)))
@@ -58,7 +87,7 @@ class MallowsPosterior(MixturePosterior):
                 if (centres != state.centres).any():
                     metric = ArrayMetric.of(self._curvatures(state))
                     step = self._settle(State(centres, state.table), metric)
-                    if step.height > mode.height + 1e-2:
+                    if step.log_density > mode.log_density + 1e-2:
                         mode = step
                         break
             else:
@@ -72,15 +101,26 @@ class MallowsPosterior(MixturePosterior):
         """
         state, point = mode.state, mode.state.table.ravel()
         metric = metric_at(self.density(state.centres), point, self.stop)
-        n = self.effort(*_NEIGHBOURS) * len(state.centres)
-        for centres in islice(self._nearby_centres(state), n):
-            if (name := key(centres)) not in seen:
+        gains, n = self._move_gains(state), self.effort(12, 4) * len(state.centres)
+        best = np.argsort(-gains, axis=None, kind="stable")[:n]
+        for cell in best[np.isfinite(gains.flat[best])]:
+            k, i, j = np.unravel_index(cell, gains.shape)
+            centres = state.centres.copy()
+            if self.shifts:
+                centres[k] = np.insert(np.delete(centres[k], i), j, centres[k, i])
+            else:
+                centres[k, [i, j]] = centres[k, [j, i]]
+            if (name := centres_key(centres)) not in seen:
                 seen.add(name)
-                moved, floor = State(centres, state.table), mode.height - _HOPELESS
+                moved, floor = State(centres, state.table), mode.log_density - _HOPELESS
                 yield self._settle(moved, metric, floor)
 
     def log_width(self, state: State) -> float:
-        return self._log_count(state) - np.log(self._curvatures(state)).sum() / 2
+        """Count the centres that are nearly as good, as if moving each place down."""
+        later = ~np.tri(state.centres.shape[1], dtype=bool)
+        gains = np.where(later, np.minimum(self._move_gains(state), 0), -np.inf)
+        log_count = np.log1p(np.exp(gains).sum(axis=-1)).sum()
+        return log_count - np.log(self._curvatures(state)).sum() / 2
 
     def order(self, centres: NDArray, tables: NDArray) -> NDArray:
         names = [centre.tobytes() for centre in centres]
@@ -95,7 +135,7 @@ class MallowsPosterior(MixturePosterior):
 
     @staticmethod
     def to_draws(centres: NDArray, parameters: NDArray) -> NDArray:
-        return to_records(centres.argsort() + 1, expit(parameters[..., 0]))
+        return to_records(centres.argsort() + 1, parameters[..., 0])
 
     @staticmethod
     def locate(centres: NDArray, parameters: NDArray) -> NDArray:
@@ -111,38 +151,219 @@ class MallowsPosterior(MixturePosterior):
         """Yield centres that are likely to lie uphill."""
 
     @abstractmethod
-    def _nearby_centres(self, state: State) -> Iterator[NDArray]:
-        """Yield slightly different centres, the most promising first."""
-
-    @abstractmethod
-    def _log_count(self, state: State) -> float:
-        """Return the log of the effective number of centres that are nearly as good."""
+    def _move_gains(self, state: State) -> NDArray:
+        """Return the likely gain from moving group k's place i to j, or minus inf."""
 
     def _distances(self, centres: NDArray) -> NDArray:
         """Return the `_measure` of each centre, from memory if it is recent."""
-        known, size = self.known, len(self.lengths) + centres.shape[1]
-        if len(known) > len(centres) + _REMEMBERED / size:
-            known.clear()
-        names = [centre.tobytes() for centre in centres]
-        for name, centre in zip(names, centres, strict=True):
-            if name not in known:
-                known[name] = self._measure(centre.argsort())
-        return np.array([known[name] for name in names])
+        return np.array([self.recall(tuple(centre)) for centre in centres.tolist()])
 
-    def _spread(self, voters: NDArray) -> float:
+    def _logit_sd(self, voters: NDArray) -> float:
         """Return roughly the sd of the logit of phi in a group with these voters."""
         slots = (voters * self.lengths).sum()
-        return (_PRIOR_CURVATURE + _SLOT_CURVATURE * slots) ** -0.5
+        return (PRIOR_CURVATURE + _SLOT_CURVATURE * slots) ** -0.5
 
     def _settle(self, state: State, metric: Metric, floor: float = -np.inf) -> Mode:
         """Climb with the centres held still."""
         density, point = self.density(state.centres), state.table.ravel()
-        height, point = find_mode(density, point, metric, self.stop, floor)
-        return Mode(height, State(state.centres, point.reshape(-1, 2)))
+        value, point = find_mode(density, point, metric, self.stop, floor)
+        return Mode(value, State(state.centres, point.reshape(-1, 2)))
 
     def _curvatures(self, state: State) -> NDArray:
         """Return a rough diagonal of minus the Hessian."""
         sizes = self.people.counts.sum() * softmax(state.table[:, -1])
         slots = _SLOT_CURVATURE * self.lengths.mean() * sizes
         answers = len(self.people.rows) / len(self.people.counts)
-        return np.c_[_PRIOR_CURVATURE + answers * slots, 1 + sizes].ravel()
+        return np.c_[PRIOR_CURVATURE + answers * slots, 1 + sizes].ravel()
+
+
+@kernel
+def _slopes(
+    groups: Any, group: int, parameters: NDArray, voters: NDArray, stop: NDArray
+) -> NDArray:
+    """Take a central difference, which will do since slopes only guide proposals."""
+    step, rise = 1e-4, 0.0
+    above = type(groups).scores(groups, group, np.full(1, parameters[0] + step), stop)
+    below = type(groups).scores(groups, group, np.full(1, parameters[0] - step), stop)
+    for row in range(len(voters)):
+        if voters[row] > 0:
+            rise += voters[row] * (above[row] - below[row])
+    return np.full(1, rise / (2 * step))
+
+
+@kernel
+def _log_prior(groups: Any, parameters: NDArray, gradient: NDArray) -> float:
+    gradient[0] += 1 - 2 * np.exp(log_phi_of(parameters[0]))
+    return log_prior(parameters[0])
+
+
+class _PairGroups(NamedTuple):
+    """The `Model` given the pairs of each centre that each ballot reverses."""
+
+    ballots: Ballots
+    reversals: NDArray
+
+    @kernel
+    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
+        log_phi = log_phi_of(parameters[0])
+        scores = log_ratios(self.ballots, log_phi)
+        for row in range(len(scores)):
+            scores[row] += log_phi * self.reversals[group, row]
+        return scores
+
+    slopes, log_prior = _slopes, _log_prior
+
+
+class _PairMixture(_MallowsMixture):
+    """A group's centre is moved by the pairs that its voters put in each order."""
+
+    shifts = True
+
+    def _model(self, centres: NDArray) -> _PairGroups:
+        return _PairGroups(self.ballots, self._distances(centres))
+
+    def _measure(self, ranks: NDArray) -> NDArray:
+        return count_reversals(ranks, self.ballots, self.stop)
+
+    def fit_group(self, voters: NDArray, rng: Generator) -> tuple[NDArray, NDArray]:
+        counts = pair_counts(self.ballots, voters, self.stop)
+        centre = best_order(counts, rng.permutation(len(counts)), 0, rng, self.stop)
+        phi = phi_given(counts, centre, q_exponents(self.ballots, voters))
+        return centre, np.array([phi.logit])
+
+    def move_group(
+        self, state: State, k: int, voters: NDArray, tune: bool, rng: Generator
+    ) -> float:
+        counts, centre = pair_counts(self.ballots, voters, self.stop), state.centres[k]
+        mover = _pair_chain.make_mover(counts, self.proposal, self.estimator.step_size)
+        walk = q_exponents(self.ballots, voters), self._logit_sd(voters)
+        start = centre, total_cost(counts, centre), state.table[k, 0]
+        _, logits, rate = _pair_chain.advance(mover, walk, start, 1, rng, self.stop)
+        state.table[k, 0] = logits[0]
+        return rate
+
+    def _better_centres(self, state: State, rng: Generator) -> Iterator[NDArray]:
+        def improve(counts: Iterable[NDArray]) -> NDArray:
+            pairs = zip(counts, state.centres, strict=True)
+            return np.array([best_order(*pair, 0, rng, self.stop) for pair in pairs])
+
+        yield improve(self._swap_counts(state))
+        yield improve(
+            pair_counts(self.ballots, x, self.stop) for x in self.voters(state)
+        )
+
+    def _move_gains(self, state: State) -> NDArray:
+        pairs = zip(self._swap_counts(state), state.centres, strict=True)
+        margins = np.array([(x - x.T)[np.ix_(order, order)] for x, order in pairs])
+        up = np.tril(margins)[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        gains, m = up - np.triu(margins).cumsum(axis=-1), state.centres.shape[1]
+        # Going up one place is the same as the previous alternative's going down.
+        return np.where(np.eye(m) + np.eye(m, k=-1), -np.inf, gains)
+
+    def _swap_counts(self, state: State) -> list[NDArray]:
+        """Return counts whose margins are the gains from swapping two neighbours.
+
+        A group's own counts hold every voter in place, so that its centre seldom moves.
+        These allow for the voters whom the group would win and lose.
+        """
+        shares, out = self.memberships(state)[0], []
+        for share, centre, row in zip(shares, *state, strict=True):
+            log_phi, ranks = max(log_expit(row[0]), -30), centre.argsort()
+            changes = np.log1p(share * np.expm1([[log_phi], [-log_phi]]))
+            voters = self.people.voters(np.abs(changes) * self.people.counts)
+            lost, won = (pair_counts(self.ballots, own, self.stop) for own in voters)
+            out.append(np.where(ranks[:, None] < ranks, lost, won))
+        return out
+
+
+class _TermGroups(NamedTuple):
+    """The `Model` given the centres' ranks, and each ballot's least distances to them.
+
+    Ballot b has the summed terms ``links[starts[b] : starts[b + 1]]``.
+    """
+
+    terms: Terms
+    starts: NDArray
+    links: NDArray
+    fields: NDArray
+    pools: NDArray
+    centres: NDArray
+    least: NDArray
+
+    @kernel
+    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
+        terms, centre, log_phi = (
+            self.terms,
+            self.centres[group],
+            log_phi_of(parameters[0]),
+        )
+        _, log_sums, tables = weigh_terms(terms, centre, log_phi, terms.n_summed, stop)
+        scores = np.empty(len(self.fields))
+        for row in range(len(scores)):
+            total = log_phi * self.least[group, row] - tables.log_z[self.fields[row]]
+            total += tables.log_z[self.pools[row]]
+            for i in range(self.starts[row], self.starts[row + 1]):
+                total += log_sums[self.links[i]]
+            scores[row] = total
+        return scores
+
+    slopes, log_prior = _slopes, _log_prior
+
+
+class _TermMixture(_MallowsMixture):
+    """A group's centre is moved as a single model's is, given its share of voters."""
+
+    shifts = False
+
+    def __init__(
+        self, estimator: Any, people: People, n_components: int, stop: NDArray
+    ) -> None:
+        super().__init__(estimator, people, n_components, stop)
+        variant = Variant.of(estimator.distance, estimator.unranked)
+        if not variant.kind.by_pairs:  # That has terms only for hidden rankings.
+            variant = variant.on(self.ballots)
+        self.model = model = TermModel(variant, self.ballots, self.proposal)
+        summed = model.uses[:, : model.terms.n_summed]
+        self.links = summed.indptr.astype(np.int64), summed.indices.astype(np.int64)
+
+    def _model(self, centres: NDArray) -> _TermGroups:
+        model, least = self.model, self._distances(centres)
+        sizes = model.fields, model.pools
+        return _TermGroups(model.terms, *self.links, *sizes, centres.argsort(), least)
+
+    def _measure(self, ranks: NDArray) -> NDArray:
+        return self.model.least_distances(ranks, self.stop)
+
+    def fit_group(self, voters: NDArray, rng: Generator) -> tuple[NDArray, NDArray]:
+        group = TermPosterior(self.model, voters)
+        order = rng.permutation(self.ballots.n_alternatives)
+        order = order[np.argsort(-group.borda_scores(self.stop)[order], kind="stable")]
+        order = group.improve(order, 0.0, _SCAN_WORK, self.stop)
+        return order, np.array([group.mode_at(order, self.stop).phi.logit])
+
+    def move_group(
+        self, state: State, k: int, voters: NDArray, tune: bool, rng: Generator
+    ) -> float:
+        target = TermPosterior(self.model, voters).target
+        schedule = self.model.schedule(self._logit_sd(voters))
+        start = state.centres[k], state.table[k, 0]
+        moved = _term_moves.Replicas.at(*start, schedule, np.ones(1))
+        rate = _term_moves.advance(target, schedule, moved, 1, rng, self.stop)[-1]
+        state.centres[k], state.table[k, 0] = moved.orders[0], moved.logits[0]
+        return rate
+
+    def _better_centres(self, state: State, rng: Generator) -> Iterator[NDArray]:
+        groups = zip(self._groups(state), *state, strict=True)
+        orders = [g.improve(c, x[0], _SCAN_WORK, self.stop) for g, c, x in groups]
+        yield np.array(orders)
+
+    def _groups(self, state: State) -> list[TermPosterior]:
+        return [TermPosterior(self.model, own) for own in self.voters(state)]
+
+    def _move_gains(self, state: State) -> NDArray:
+        """Hold each group's voters in place."""
+        gains = []
+        for group, centre, row in zip(self._groups(state), *state, strict=True):
+            how = group.reach(_SCAN_WORK), False, False, self.stop
+            gains.append(_term_moves.scan(group.target, centre, row[0], *how)[0])
+        return np.array(gains)

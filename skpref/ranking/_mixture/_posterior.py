@@ -1,25 +1,93 @@
-"""What the search and the chain of a mixture need to know about its kind of model."""
+"""The posterior of a mixture, with the voters' labels summed out.
+
+The continuous parameters are a table with a row for each group: those of its model, and
+then the logarithm of its proportion, up to a shift. A point is that table, flattened.
+The proportions have a uniform prior. `_luce` and `_mallows` supply the groups' models.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.special import softmax
 
+from skpref._compile import kernel, simd_kernel
+from skpref._compile._elementary import exp_in_place, log_in_place
+from skpref._data._ballots import Ballots
+from skpref._data._rows import group_lists
 from skpref._sampling._density import TOLERANCE, approximate
 from skpref._sampling._metric import Laplace
-from skpref.ranking._mixture._density import MixtureDensity, Model, memberships
-from skpref.ranking._mixture._people import People
 
 # Data are small up to, and large from, these numbers of ranks in the distinct ballots,
 # times groups. That is what one evaluation of the density reads.
 _SMALL, _LARGE = 2500, 50_000
 
 
+class People(NamedTuple):
+    """Distinct ballots, and the distinct lists of them that people cast.
+
+    ``counts[p]`` people each cast the ballots ``rows[starts[p] : starts[p + 1]]``. If
+    everyone cast one ballot, that of list p is ballot p.
+    """
+
+    ballots: Ballots
+    starts: NDArray
+    rows: NDArray
+    counts: NDArray
+
+    @classmethod
+    def of(cls, ballots: Ballots, owners: NDArray, weights: NDArray) -> "People":
+        """Merge those who answered alike, given the owner and weight of each row.
+
+        The result does not depend on the order of the rows or on the owners' numbers.
+        """
+        kept = np.flatnonzero(weights)
+        distinct, rows = ballots.select(kept).distinct()
+        order = np.lexsort((rows, owners[kept]))
+        kept, rows = kept[order], rows[order]
+        firsts = np.flatnonzero(np.diff(owners[kept], prepend=-1))
+        starts = np.r_[firsts, len(kept)]
+        # From 1, since leading zeros would not change a list's hash.
+        examples, kinds = group_lists(starts, rows + 1)
+        counts = np.bincount(kinds, weights[kept[firsts]])
+        # Loops over people run faster if their ballots are read in order.
+        leading = rows[firsts[examples]]
+        order = np.lexsort((leading, distinct.lengths[leading]))
+        everyone = cls(distinct, starts, rows, counts)
+        return everyone._select(examples[order], counts[order])
+
+    def sample(self, size: float, rng: Generator) -> "People":
+        """Return at most about `size` of the lists, weighted to stand for all."""
+        chances = np.minimum(self.counts * size / self.counts.sum(), 1)
+        kept = np.flatnonzero(rng.random(len(chances)) < chances)
+        return self._select(kept, self.counts[kept] / chances[kept])
+
+    def voters(self, members: NDArray) -> NDArray:
+        """Turn numbers of people, in the last axis, into voters of each ballot."""
+        sizes, n = np.diff(self.starts), len(self.ballots.starts) - 1
+        return np.array([np.bincount(self.rows, m.repeat(sizes), n) for m in members])
+
+    def _select(self, lists: NDArray, counts: NDArray) -> "People":
+        """Keep some of the lists, and only the ballots in them, sorted by length.
+
+        Branch prediction then makes loops over the ballots twice as fast.
+        """
+        part = csr_array((np.ones(len(self.rows)), self.rows, self.starts))[lists]
+        used = np.unique(part.indices)
+        used = used[np.argsort(self.ballots.lengths[used], kind="stable")]
+        places = np.empty(len(self.ballots.lengths), np.int64)
+        places[used] = np.arange(len(used))
+        starts, rows = part.indptr.astype(np.int64), places[part.indices]
+        return People(self.ballots.select(used), starts, rows, counts)
+
+
 class State(NamedTuple):
-    """A row for each group: its discrete parameters, and its part of a point."""
+    """A row for each group: its discrete parameters, and its continuous ones."""
 
     centres: NDArray
     table: NDArray
@@ -32,8 +100,46 @@ class State(NamedTuple):
 class Mode(NamedTuple):
     """A local maximum in the continuous parameters, and the log density there."""
 
-    height: float
+    log_density: float
     state: State
+
+
+class Model(Protocol):
+    """A named tuple of what the groups' likelihoods need, whose methods are kernels."""
+
+    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
+        """Return the log-probability of each ballot."""
+
+    def slopes(
+        self, group: int, parameters: NDArray, voters: NDArray, stop: NDArray
+    ) -> NDArray:
+        """Return the gradient of the sum of the `scores`, weighted by `voters`."""
+
+    def log_prior(self, parameters: NDArray, gradient: NDArray) -> float:
+        """Return the log prior density, and add its gradient to `gradient`."""
+
+
+class MixtureDensity(NamedTuple):
+    """A `Density` of the continuous parameters, given the discrete ones in `model`."""
+
+    model: Model
+    people: People
+    n_components: int
+
+    @kernel
+    def evaluate(
+        self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return the value and the gradient at each point."""
+        values, gradients = log_priors(self, points)
+        for row in range(len(points)):
+            if stop[0]:
+                break
+            shares, value = memberships(self, points[row], want_gradients, stop)
+            values[row] += value
+            if want_gradients:
+                _add_slopes(self, points[row], shares, gradients[row], stop)
+        return values, gradients
 
 
 class MixturePosterior(ABC):
@@ -52,6 +158,7 @@ class MixturePosterior(ABC):
     ) -> None:
         self.estimator, self.people, self.n_components = estimator, people, n_components
         self.stop, self.size = stop, n_components * len(people.ballots.items)
+        self.is_small = self.size <= _SMALL
 
     def effort(self, on_small_data: int, on_large_data: int) -> int:
         """Return how often to do something, by interpolating between two counts.
@@ -61,11 +168,6 @@ class MixturePosterior(ABC):
         counts = np.log([on_small_data, on_large_data])
         log = np.interp(np.log1p(self.size), np.log([_SMALL, _LARGE]), counts)
         return round(np.exp(log))
-
-    @property
-    def is_small(self) -> bool:
-        """Whether the data are small."""
-        return self.size <= _SMALL
 
     def given(self, people: People) -> "MixturePosterior":
         """Return the posterior that other people's ballots would give."""
@@ -103,6 +205,21 @@ class MixturePosterior(ABC):
         """Return the same groups in that `order`."""
         return state.relabel(self.order(*state))
 
+    @classmethod
+    def match_labels(cls, centres: NDArray, tables: NDArray, pivot: int) -> NDArray:
+        """Return, for each of a stack of states, its groups in a common order.
+
+        They are matched to state number `pivot`, then again to the mean of the result.
+        """
+        proportions = softmax(tables[..., -1:], axis=1)
+        points = np.concatenate([cls.locate(centres, tables[..., :-1]), proportions], 2)
+        targets = points[pivot]
+        for _ in range(3):
+            affinity = np.einsum("kc,djc->dkj", targets, points)
+            labels = np.array([linear_sum_assignment(-a)[1] for a in affinity])
+            targets = np.take_along_axis(points, labels[..., None], 1).mean(axis=0)
+        return labels
+
     @abstractmethod
     def _model(self, centres: NDArray) -> Model:
         """Return the kernels' view of the groups."""
@@ -117,7 +234,7 @@ class MixturePosterior(ABC):
 
     @abstractmethod
     def log_width(self, state: State) -> float:
-        """Return roughly how much the log mass around a mode exceeds its height."""
+        """Return roughly how much the log mass around a mode exceeds its density."""
 
     @abstractmethod
     def mass_matrix(self, precision: NDArray) -> NDArray:
@@ -140,6 +257,130 @@ class MixturePosterior(ABC):
         """Map groups to points in the unit ball, near for similar models."""
 
 
-def key(centres: NDArray) -> bytes:
+def centres_key(centres: NDArray) -> bytes:
     """Return what identifies the centres, in whatever order the groups come."""
     return b"".join(sorted(centre.tobytes() for centre in centres))
+
+
+@kernel
+def log_priors(density: MixtureDensity, points: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the prior's part of `MixtureDensity.evaluate`."""
+    model, n = density.model, density.n_components
+    values, gradients = np.zeros(len(points)), np.zeros(points.shape)
+    width = points.shape[1] // n
+    for row in range(len(points)):
+        point, slopes = points[row], gradients[row]
+        for first in range(0, len(point), width):
+            own = slice(first, first + width - 1)
+            values[row] += type(model).log_prior(model, point[own], slopes[own])
+        logs = slice(width - 1, len(point), width)
+        values[row] += log_dirichlet(point[logs], 1.0, slopes[logs])
+    return values, gradients
+
+
+@kernel
+def log_dirichlet(logs: NDArray, alpha: float, gradient: NDArray) -> float:
+    """Return the Dirichlet log density of log weights, and add its gradient.
+
+    Nothing else depends on a shift of them all, so it gets a normal density of its own.
+    """
+    n, total, normaliser = len(logs), 0.0, _log_sum_exp(logs)
+    for i in range(n):
+        total += logs[i]
+    for i in range(n):
+        gradient[i] += alpha * (1 - n * np.exp(logs[i] - normaliser) - total / n)
+    return alpha * (total - n * normaliser - total * total / (2 * n))
+
+
+@kernel
+def memberships(
+    density: MixtureDensity, point: NDArray, want_shares: bool, stop: NDArray
+) -> tuple[NDArray, float]:
+    """Return each group's share of each person, if wanted, and the log-likelihood."""
+    model, n = density.model, density.n_components
+    _, starts, rows, counts = density.people
+    width = len(point) // n
+    normaliser = _log_sum_exp(point[width - 1 :: width])
+    shares = np.empty((n, len(counts)))
+    tops, totals = np.full(len(counts), -np.inf), np.zeros(len(counts))
+    for k in range(n):
+        parameters, own = point[k * width : (k + 1) * width - 1], shares[k]
+        scores = type(model).scores(model, k, parameters, stop)
+        log_proportion = point[(k + 1) * width - 1] - normaliser
+        if len(rows) > len(counts):
+            scores = _by_person(scores, starts, rows)
+        for person in range(len(counts)):
+            own[person] = scores[person] + log_proportion
+            tops[person] = max(tops[person], own[person])
+    for k in range(n):
+        own = shares[k]
+        for person in range(len(counts)):
+            own[person] -= tops[person]
+        exp_in_place(own)
+        for person in range(len(counts)):
+            totals[person] += own[person]
+    for k in range(n if want_shares else 0):
+        own = shares[k]
+        for person in range(len(counts)):
+            own[person] /= totals[person]
+    log_in_place(totals)
+    return shares, _weighted_sum(counts, tops, totals)
+
+
+@kernel
+def _by_person(scores: NDArray, starts: NDArray, rows: NDArray) -> NDArray:
+    sums = np.zeros(len(starts) - 1)
+    for person in range(len(sums)):
+        for i in range(starts[person], starts[person + 1]):
+            sums[person] += scores[np.uint64(rows[np.uint64(i)])]
+    return sums
+
+
+@simd_kernel
+def _weighted_sum(counts: NDArray, first: NDArray, second: NDArray) -> float:
+    total = 0.0
+    for i in range(len(counts)):
+        total += counts[i] * (first[i] + second[i])
+    return total
+
+
+@kernel
+def _add_slopes(
+    density: MixtureDensity,
+    point: NDArray,
+    shares: NDArray,
+    gradient: NDArray,
+    stop: NDArray,
+) -> None:
+    """Add the likelihood's gradient: each group's own, on its share of the voters."""
+    model, n = density.model, density.n_components
+    ballots, starts, rows, counts = density.people
+    width = len(point) // n
+    normaliser = _log_sum_exp(point[width - 1 :: width])
+    for k in range(n):
+        first, last = k * width, (k + 1) * width - 1
+        proportion, surplus = np.exp(point[last] - normaliser), 0.0
+        members = np.empty(len(counts))
+        for person in range(len(counts)):
+            members[person] = counts[person] * shares[k, person]
+            surplus += members[person] - counts[person] * proportion
+        voters = members
+        if len(rows) > len(counts):
+            voters = np.zeros(len(ballots.starts) - 1)
+            for person in range(len(counts)):
+                for i in range(starts[person], starts[person + 1]):
+                    voters[np.uint64(rows[np.uint64(i)])] += members[person]
+        slopes = type(model).slopes(model, k, point[first:last], voters, stop)
+        for i in range(width - 1):
+            gradient[first + i] += slopes[i]
+        gradient[last] += surplus
+
+
+@kernel
+def _log_sum_exp(logs: NDArray) -> float:
+    top, total = logs[0], 0.0
+    for i in range(len(logs)):
+        top = max(top, logs[i])
+    for i in range(len(logs)):
+        total += np.exp(logs[i] - top)
+    return top + np.log(total)

@@ -4,11 +4,12 @@ import numpy as np
 import oracles
 import pytest
 from numpy import nan
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from skpref import MallowsEstimator, goodness_of_fit
-from skpref.ranking._mallows import _fitting, _pair_chain, _tempering
 
 OTHERS = "footrule", "spearman", "hamming", "cayley"
 PHI = (np.arange(400) + 0.5) / 400
@@ -31,15 +32,23 @@ def enumerated_posterior(model, X, voters):
     return joint / joint.sum()
 
 
-def check_draws(model, X, voters, n_iter=10_000):
+def check_phi(model, chances):
+    below = model.posterior_["phi"][..., None] < PHI[::20] + 1 / 800
+    oracles.assert_chains_average(below, chances.cumsum()[::20], 0.015)
+
+
+def check_draws(model, X, voters, n_iter=6000):
     model.set_params(n_iter=n_iter, n_chains=2, random_state=0)
     model.fit(X, sample_weight=voters)
-    joint, m = enumerated_posterior(model, X, voters), X.shape[1]
-    draws = model.posterior_["central_ranking"].reshape(-1, m) - 1
-    found = [(draws == centre).all(axis=1).mean() for centre in oracles.all_rankings(m)]
-    assert_allclose(found, joint.sum(axis=1), atol=0.015)
-    below = (model.posterior_["phi"].reshape(-1, 1) < PHI[::20] + 1 / 800).mean(axis=0)
-    assert_allclose(below, joint.sum(axis=0).cumsum()[::20], atol=0.02)
+    joint, centres = (
+        enumerated_posterior(model, X, voters),
+        oracles.all_rankings(X.shape[1]),
+    )
+    visits = (model.posterior_["central_ranking"][:, :, None] == centres + 1).all(
+        axis=-1
+    )
+    oracles.assert_chains_average(visits, joint.sum(axis=1), 0.03)
+    check_phi(model, joint.sum(axis=0))
     return joint
 
 
@@ -72,45 +81,89 @@ def test_a_sharp_centre_stays_while_phi_moves(distance):
     assert model.rhat_ < 1.02
 
 
-def test_so_do_tempered_draws(monkeypatch):
-    monkeypatch.setattr(_tempering, "_SLOW", np.inf)
-    monkeypatch.setattr(_tempering, "_N_REPLICAS", 3)
-    model = MallowsEstimator(distance="cayley", unranked="last")
-    check_draws(model, X, [3, 7.5, 3, 6, 2], n_iter=6000)
+def test_draws_weigh_two_peaks_that_no_plain_chain_could_leave():
+    camps = np.array([[1, 2, 3, 4, 5], [2, 3, 4, 5, 1]])
+    model = MallowsEstimator(distance="hamming", unranked="last")
+    joint = check_draws(model, camps, [20, 20.1])
+    assert np.sort(joint.sum(axis=1))[-2:].sum() > 1 - 1e-6
 
 
 def test_tempering_crosses_between_two_camps():
     camps = [[1, 2, 3, 4, 5, 6], [4, 5, 6, 1, 2, 3]]
     noise = np.random.default_rng(0).random((60, 6))
     model = MallowsEstimator(distance="cayley", random_state=0, n_chains=2)
-    model.set_params(n_iter=6000)
+    model.set_params(n_iter=1200)
     model.fit(np.vstack([camps * 30, noise, noise[:, [3, 4, 5, 0, 1, 2]]]))
     # The data are symmetric, so each chain must share its time equally.
-    for camp in camps:
-        visits = (model.posterior_["central_ranking"] == camp).all(axis=2)
-        assert_allclose(visits.mean(axis=1), 0.45, atol=0.15)
+    for draws in model.posterior_["central_ranking"]:
+        first, second = ((draws == camp).all(axis=1) for camp in camps)
+        assert (first | second).mean() > 0.6
+        oracles.assert_chains_average((1.0 * first - second)[None], 0, 0.1)
 
 
-def test_so_do_insertions_within_windows(monkeypatch):
-    monkeypatch.setattr(_pair_chain, "_NARROWEST", 2)
-    monkeypatch.setattr(_pair_chain, "_WINDOW", 2.5)
-    check_draws(MallowsEstimator(unranked="last"), X, [1, 2.5, 1, 2, 0.7])
+def test_chains_that_rest_on_different_peaks_are_reported_plainly():
+    # With so many voters, not even the hottest replica can leave its camp.
+    camps = [[1, 2, 3, 4, 5], [2, 3, 4, 5, 1]]
+    model = MallowsEstimator(distance="hamming", n_iter=30, n_chains=16, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="R-hat is over 10 "):
+        model.set_params(n_warmup=10).fit(camps, sample_weight=[10**5] * 2)
+    assert model.rhat_ == np.inf
 
 
-def test_so_do_swaps_alone_on_enough_ballots_to_remember_centres():
+def test_long_rankings_have_the_posterior_of_a_formula():
+    # Given phi, four voters against one leave the centre Mallows, with phi cubed.
+    m, phi = 100, np.linspace(0.8, 0.999, 800)[:, None]
+    model = MallowsEstimator(n_chains=2, random_state=0)
+    model.fit([range(1, m + 1), range(m, 0, -1)], sample_weight=[4, 1])
+    j, n_pairs = np.arange(1, m + 1), m * (m - 1) / 2
+    log_z, log_z_cubed = (
+        np.log((1 - x**j) / (1 - x)).sum(axis=1) for x in (phi, phi**3)
+    )
+    chances = softmax(n_pairs * np.log(phi[:, 0]) + log_z_cubed - 5 * log_z)
+    moved = (phi**3 / (1 - phi**3) - j * phi ** (3 * j) / (1 - phi ** (3 * j))).sum(
+        axis=1
+    )
+    found = model.posterior_
+    oracles.assert_chains_average(found["phi"], chances @ phi[:, 0], 0.001)
+    oracles.assert_chains_average(found["distance"], n_pairs + 3 * chances @ moved, 20)
+
+
+def test_swaps_alone_are_exact_on_enough_ballots_to_remember_centres():
     rng = np.random.default_rng(0)
     many = np.where(rng.random((200, 5)) < 0.3, nan, rng.random((200, 5)).argsort() + 1)
-    model = MallowsEstimator(distance="footrule", proposal="swap")
+    model = MallowsEstimator(distance="footrule", unranked="unknown", proposal="swap")
     check_draws(model, many, np.full(200, 0.5), n_iter=4000)
 
 
 @pytest.mark.parametrize("distance", ["kendall", "footrule"])
-def test_so_do_draws_that_sample_the_hidden_ranks(distance, monkeypatch):
-    monkeypatch.setattr(_fitting, "MAX_WORK", 0)
-    model = MallowsEstimator(distance=distance, unranked="hidden")
-    joint = check_draws(model, X, [2, 2, 1, 3, 1])
+def test_draws_that_sample_the_hidden_ranks_are_exact(distance):
+    rng, centres = np.random.default_rng(0), oracles.all_rankings(6)
+    ballots = (rng.normal(size=(300, 6)) + 0.1 * np.arange(6)).argsort().argsort() + 1.0
+    ballots[rng.random((300, 6)).argsort() < 2] = nan
+    ballots[:230] = np.ceil(ballots[:230] / np.repeat([[2], [3]], 115, axis=0))
+    model = MallowsEstimator(distance=distance, unranked="hidden", random_state=0)
+    model.set_params(n_iter=1500, n_chains=2).fit(ballots)
     assert model.proposal_ == "swap"
-    assert model.phi_ == pytest.approx(joint.sum(axis=0) @ PHI, abs=0.01)
+
+    if distance == "kendall":
+        ahead = 1.0 * (centres[:, :, None] < centres[:, None]).reshape(720, -1)
+        apart = 15 - ahead @ ahead.T
+    else:
+        apart = np.abs(centres[:, None] - centres).sum(axis=-1)
+    agree = np.array([oracles.agrees(x, "hidden") for x in ballots], float)
+    counts = np.stack([agree @ (apart == d) for d in range(19)], axis=-1)
+    powers = PHI[240:] ** np.arange(19)[:, None]
+    laws = powers / (np.bincount(apart[0].astype(int), minlength=19) @ powers)
+    joint = softmax(sum(np.log(own @ laws) for own in counts))
+    in_place = model.posterior_["central_ranking"][..., None] == np.arange(1, 7)
+    expected = np.tensordot(joint.sum(axis=1), centres[..., None] == np.arange(6), 1)
+    oracles.assert_chains_average(in_place, expected, 0.04)
+    oracles.assert_chains_average(
+        model.posterior_["phi"], joint.sum(axis=0) @ PHI[240:], 0.003
+    )
+    given = joint[(centres + 1 == model.central_ranking_).all(axis=1)][0]
+    assert given.sum() == pytest.approx(joint.sum(axis=1).max(), rel=0.05)
+    assert model.phi_ == pytest.approx(given @ PHI[240:] / given.sum(), abs=1e-4)
 
 
 @brief

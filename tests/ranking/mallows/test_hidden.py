@@ -14,7 +14,6 @@ from skpref import (
     PlackettLuceEstimator,
     RankingMixture,
 )
-from skpref.ranking._mallows import _scoring
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 BRIEF = {"n_iter": 60, "n_warmup": 30, "n_chains": 1, "random_state": 0}
@@ -57,11 +56,14 @@ def test_triples_of_real_rankings_score_them_nearly_as_well(real_ballots):
 
 
 @pytest.mark.parametrize("phi", [0.01, 0.6, 0.95])
-def test_estimated_scores_keep_to_their_stated_error(phi, monkeypatch):
-    model = MallowsEstimator.from_parameters(range(14), phi, unranked="hidden")
+def test_estimated_scores_keep_to_their_stated_error(phi):
+    # Unseen alternatives that the centre puts last change nothing, but forbid the sum.
+    small, model = (
+        MallowsEstimator.from_parameters(range(m), phi, unranked="hidden")
+        for m in (14, 50)
+    )
     X = subsets(np.random.default_rng(0).integers(1, 40, (30, 14)), 5)
-    exact = model.score_samples(X)
-    monkeypatch.setattr(_scoring, "MAX_WORK", 0)
+    exact, X = small.score_samples(X), np.c_[X, np.full((30, 36), nan)]
     estimated = model.score_samples(X)
     assert 0 < np.sqrt(np.mean((estimated - exact) ** 2)) < 0.03
     assert model.score_samples(X[7:8]) == estimated[7]

@@ -1,8 +1,4 @@
-"""The mixture's density and draws, against the literal likelihood.
-
-Rounding differs between processors, and a seeded chain then takes another path. So
-chains are long enough for each tolerance to be about four Monte Carlo standard errors.
-"""
+"""The mixture's density and draws, against the literal likelihood."""
 
 from itertools import permutations
 
@@ -12,17 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy import nan
-from numpy.testing import assert_allclose, assert_array_less
+from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
 from skpref._data._ballots import Ballots
-from skpref.ranking._mixture._assignment import assign
 from skpref.ranking._mixture._chain import MixtureChain
-from skpref.ranking._mixture._groups import GroupModel
-from skpref.ranking._mixture._neighbours import promising_centres
-from skpref.ranking._mixture._people import People
-from skpref.ranking._mixture._posterior import State
+from skpref.ranking._mixture._luce import LucePosterior
+from skpref.ranking._mixture._mallows import mallows_posterior
+from skpref.ranking._mixture._posterior import People, State
 
 X = np.array([[1, 2, 3], [3, 2, 1], [1, 1, 2], [2, nan, 1], [2, 1, 3], [1, 3, 2]])
 STOP = np.zeros(1, bool)
@@ -55,8 +49,8 @@ def on_a_grid(model):
     return np.array(chances), np.outer(mass, mass).ravel() * (1 - a)
 
 
-def errors(model, people, counts, n_iter):
-    """Return the errors in two posterior means that do not depend on the labels."""
+def check_draws(model, people, counts, n_iter):
+    """Check two posterior means that do not depend on the labels."""
     chances, mass = on_a_grid(model)
     share, share_mass = nodes(10)
     scores = 0
@@ -71,10 +65,9 @@ def errors(model, people, counts, n_iter):
     mixture = RankingMixture(model, n_init=2, random_state=0)
     mixture.fit(X[np.hstack(people)], None, np.array(counts)[owners], groups=owners)
     found = mixture.posterior_
-    return (
-        abs(found["log_likelihood"].mean() - (odds * scores).sum()),
-        abs(found["weights"].prod(axis=-1).mean() - (odds * share * (1 - share)).sum()),
-    )
+    oracles.assert_chains_average(found["log_likelihood"], (odds * scores).sum(), 0.12)
+    balance = (odds * share * (1 - share)).sum()
+    oracles.assert_chains_average(found["weights"].prod(axis=-1), balance, 0.003)
 
 
 VOTERS = [[0], [1], [2], [3]], [4, 3, 1, 1]
@@ -93,7 +86,7 @@ each_proposal = pytest.mark.parametrize(
 
 @each_proposal
 def test_draws_match_the_integrated_posterior(model):
-    assert_array_less(errors(model, *VOTERS, 14_000), [0.1, 0.007])
+    check_draws(model, *VOTERS, 10_000)
 
 
 @each_proposal
@@ -104,7 +97,7 @@ def test_local_moves_alone_match_it_too(model, monkeypatch):
         MixtureChain, "_jump", lambda chain, n, rng: [chain.position] * n
     )
     n_iter = 5000 if isinstance(model, MallowsEstimator) else 2000
-    assert_array_less(errors(model, *VOTERS, n_iter), [0.35, 0.007])
+    check_draws(model, *VOTERS, n_iter)
 
 
 @pytest.mark.parametrize(
@@ -113,9 +106,7 @@ def test_local_moves_alone_match_it_too(model, monkeypatch):
 )
 def test_draws_match_the_integrated_posterior_of_respondents(Model, counts):
     n_iter = 6000 if Model is MallowsEstimator else 16_000
-    assert_array_less(
-        errors(Model(unranked="unknown"), RESPONDENTS, counts, n_iter), [0.1, 0.007]
-    )
+    check_draws(Model(unranked="unknown"), RESPONDENTS, counts, n_iter)
 
 
 @given(
@@ -137,7 +128,7 @@ def test_the_likelihood_is_literal_and_the_gradient_is_its_slope(seed, model, un
     centres = rng.random((3, 0 if luce else 4)).argsort()
     ballots = Ballots.from_ranks(ranks, unranked == "last")
     people = People.of(ballots, owners, weights[owners])
-    posterior = GroupModel.of(model).posterior(model, people, 3, STOP)
+    posterior = (LucePosterior if luce else mallows_posterior)(model, people, 3, STOP)
 
     def chance(x, k):
         if luce:
@@ -160,32 +151,3 @@ def test_the_likelihood_is_literal_and_the_gradient_is_its_slope(seed, model, un
     )
     gradient = density.evaluate(point, False, True, STOP)[1][0]
     assert_allclose(gradient, (above - below) / 2e-5, atol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_changes_to_the_centres_come_in_the_order_of_their_foretold_loss(seed):
-    rng = np.random.default_rng(seed)
-    centres, counts = rng.random((2, 5)).argsort(), list(rng.random((2, 5, 5)))
-    gains = rng.random((5, 5))
-    gains += gains.T
-
-    def ahead(orders):
-        return 1 * (orders.argsort()[:, :, None] < orders.argsort()[:, None, :])
-
-    found, losses = list(promising_centres(centres, counts, {(0, 1): gains})), []
-    for moved in found:
-        flips = ahead(centres) - ahead(moved)
-        losses.append((flips * counts).sum() + (flips[0] * flips[1] * gains).sum() / 2)
-    assert (np.diff(losses) > -1e-12).all()
-    changed = [(moved != centres).any(axis=1).sum() for moved in found]
-    assert changed.count(1) == 2 * (5 - 1) ** 2 < len({m.tobytes() for m in found})
-
-
-@pytest.mark.parametrize("weight", [3, 40, 500.5])
-def test_voters_are_assigned_multinomially(weight):
-    chances = np.array([0.9, 0.03, 0.07])
-    shares = np.repeat(chances[:, None], 40_000, axis=1)
-    voters = assign(shares, np.full(40_000, float(weight)), np.random.default_rng(0))
-    assert_allclose(voters.sum(axis=0), weight)
-    assert_allclose(voters.mean(axis=1), weight * chances, rtol=0.05)
-    assert_allclose(voters.var(axis=1), weight * chances * (1 - chances), rtol=0.07)

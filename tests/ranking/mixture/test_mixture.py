@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,12 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 from skpref import MallowsEstimator, PlackettLuceEstimator, RankingMixture
 from skpref.ranking._kendall import kendall_distances
-from skpref.ranking._mixture import _chain, _search
-from skpref.ranking._mixture._labels import match_labels
+from skpref.ranking._mixture import _chain, _estimator
 
 CENTRES = np.array(
     [[1, 2, 3, 4, 5, 6, 7], [7, 5, 6, 4, 1, 3, 2], [6, 7, 1, 2, 5, 4, 3]]
 )
-SIZES, STOP = [450, 300, 150], np.zeros(1, bool)
+SIZES = [450, 300, 150]
 each_model = pytest.mark.parametrize("Model", [MallowsEstimator, PlackettLuceEstimator])
 
 
@@ -59,11 +59,14 @@ def test_grid_search_finds_the_number_of_groups(Model):
 
 
 def test_switched_labels_are_matched():
-    rng = np.random.default_rng(0)
-    switched = rng.permuted(np.tile([0, 1, 2], (50, 1)), axis=1)
-    points = np.eye(3)[switched] + rng.normal(0, 0.1, (50, 3, 3))
-    labels = match_labels(points, np.full((50, 3), 1 / 3), pivot=7)
-    assert (np.take_along_axis(switched, labels, axis=1) == switched[7]).all()
+    # With so few voters the centres roam, and the chains' groups change places.
+    X = [[2, 1, 3, 4, 5], [2, 5, 4, 3, 1]]
+    X = np.repeat([*X, *np.array(X)[:, [1, 0, 2, 3, 4]]], [4, 4, 4, 4], axis=0)
+    mixture = RankingMixture(
+        MallowsEstimator(n_iter=500), n_init=1, random_state=0
+    ).fit(X)
+    last = [g.posterior_["central_ranking"][..., 4].mean() for g in mixture.estimators_]
+    assert_allclose(sorted(last), [1, 5], atol=0.1)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -74,33 +77,61 @@ def test_draws_do_not_depend_on_n_jobs(Model):
     assert_array_equal(*(fit.posterior_["weights"] for fit in fits))
 
 
-@each_model
-def test_a_dropped_chain_still_counts_against_every_group(Model, monkeypatch):
-    # Two groups for three camps: the second search is made to join the wrong two.
+def fit_with_unlucky_searches(Model, is_unlucky, monkeypatch, n_chains=3):
+    """Fit two groups to three camps, with some searches joining the wrong two."""
     X = np.repeat(CENTRES, [300, 300, 40], axis=0)
     X = np.argsort(X + np.random.default_rng(0).normal(0, 1, X.shape)).argsort()
-    search, calls = _chain.find_modes, []
+    calls, find_modes = count(), _chain.find_modes
 
-    def unlucky(posterior, n_init, rng):
-        calls.append(None)
-        if len(calls) != 2:
-            return search(posterior, n_init, rng)
+    def search(make, n_init, seed, stop):
+        if not is_unlucky(next(calls)):
+            return find_modes(make, n_init, seed, stop)
+        posterior, rng = make(stop), np.random.default_rng(seed)
         ballots = posterior.people.ballots
-        third = kendall_distances(CENTRES[2] * 1.0, ballots, 0.0, STOP) < 5
+        third = kendall_distances(CENTRES[2] * 1.0, ballots, 0.0, stop) < 5
         members = np.array([third, ~third]) * posterior.people.counts
-        return [posterior.climb(_search._fit_groups(posterior, members, rng), rng)]
+        mode = posterior.climb(_chain._fit_groups(posterior, members, rng), rng)
+        return _chain.Search(
+            mode.log_density + posterior.log_width(mode.state), mode, []
+        )
 
-    monkeypatch.setattr(_chain, "find_modes", unlucky)
-    model = Model(n_iter=200, n_warmup=40, n_chains=3)
+    monkeypatch.setattr(_chain, "find_modes", search)
+    model = Model(n_iter=500, n_warmup=40, n_chains=n_chains)
+    return RankingMixture(model, n_init=2, random_state=0).fit(X)
+
+
+@pytest.mark.filterwarnings("error")
+@each_model
+@pytest.mark.parametrize("n_chains", [1, 3])
+def test_an_unlucky_search_is_overruled_in_silence(Model, n_chains, monkeypatch):
+    mixture = fit_with_unlucky_searches(Model, lambda i: i == 0, monkeypatch, n_chains)
+    assert mixture.kept_chains_.all() and mixture.weights_[1] > 0.4
+
+
+def test_a_grouping_that_was_found_only_once_is_used_with_a_warning(monkeypatch):
+    with pytest.warns(ConvergenceWarning, match="one of 6 searches.*n_init"):
+        mixture = fit_with_unlucky_searches(
+            MallowsEstimator, lambda i: i != 0, monkeypatch
+        )
+    assert mixture.kept_chains_.all() and mixture.weights_[1] > 0.4
+
+
+@each_model
+def test_a_dropped_chain_still_counts_against_every_group(Model, monkeypatch):
+    kept = np.array([True, False, True])
+    monkeypatch.setattr(_estimator, "agreeing_chains", lambda _: kept)
+    mixture = RankingMixture(
+        Model(n_iter=20, n_warmup=10, n_chains=3), 3, n_init=1, random_state=0
+    )
     with pytest.warns(ConvergenceWarning, match="1 of the 3 chains.*n_init"):
-        mixture = RankingMixture(model, n_init=2, random_state=0).fit(X)
-    assert mixture.kept_chains_.tolist() == [True, False, True]
-    assert mixture.weights_[1] > 0.4
-    assert mixture.rhat_ > 1.3
-    assert mixture.posterior_["weights"].shape == (3, 200, 2)
+        mixture.fit(planted(Model))
+    assert mixture.posterior_["weights"].shape == (3, 20, 3)
+    assert_allclose(
+        mixture.weights_, mixture.posterior_["weights"][kept].mean(axis=(0, 1))
+    )
     for group in mixture.estimators_:
         assert (group.rhat_, group.ess_) == (mixture.rhat_, mixture.ess_)
-        assert {draws.shape[:2] for draws in group.posterior_.values()} == {(2, 200)}
+        assert {draws.shape[:2] for draws in group.posterior_.values()} == {(2, 20)}
 
 
 @each_model

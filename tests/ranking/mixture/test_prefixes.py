@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skpref import PlackettLuceEstimator
-from skpref.ranking._mixture._people import People
-from skpref.ranking._mixture._prefixes import Prefixes, ballot_scores, weighted_counts
+from skpref.ranking._mixture._luce import Prefixes, ballot_scores, weighted_counts
+from skpref.ranking._mixture._posterior import People
 from skpref.ranking._plackett_luce._likelihood import (
     ballot_sums,
     find_terms,

@@ -1,7 +1,4 @@
-"""The expected full ranking behind a ballot, under a Mallows model.
-
-Throughout, an alternative is known by its rank in the centre, from 0.
-"""
+"""What a known Mallows model says of ballots: scores, draws and completions."""
 
 from functools import partial
 from typing import NamedTuple
@@ -12,33 +9,120 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
+from skpref.ranking._generate import fill_forms
 from skpref.ranking._impute import (
     MAX_STATES,
     count_states,
+    estimate_log_probability,
     estimate_places,
     impute_each,
     lattice_places,
     levels_of,
 )
-from skpref.ranking._mallows._distances._base import Distance, Tables
-from skpref.ranking._mallows._distances._cayley import Cayley, enumerate_orders
-from skpref.ranking._mallows._distances._placewise import Placewise
-from skpref.ranking._mallows._hidden_moves import Rankings, choose_leaps, shuffle
-from skpref.ranking._mallows._importance import insert_with_weights
-from skpref.ranking._mallows._likelihood import Mallows
-from skpref.ranking._mallows._terms import MAX_WORK
+from skpref.ranking._mallows._distance import Distance, Tables
+from skpref.ranking._mallows._hidden_chain import Rankings, choose_leaps, shuffle
+from skpref.ranking._mallows._model import Mallows, Variant, count_reversals, log_ratios
+from skpref.ranking._mallows._place_distances import Placewise
+from skpref.ranking._mallows._swap_distances import (
+    Cayley,
+    enumerate_orders,
+    insert_with_weights,
+)
+from skpref.ranking._mallows._terms import MAX_WORK, TermLikelihood, ballot_work
 
-# At phi = 0 a ballot may be impossible. This stands for the limit as phi falls to 0.
+# At phi = 0 a ballot may be impossible. Its completion is the limit as phi falls to 0,
+# for which this stands.
 _LEAST_LOG_PHI = -100.0
-# A simulation by Metropolis-Hastings has this many chains, and so many sweeps make up
+# A completion by Metropolis-Hastings has this many chains, and so many sweeps make up
 # for one independent draw. Each chain first discards this share of its sweeps.
 _N_CHAINS, _SWEEPS_PER_DRAW, _BURN_IN = 16, 8, 0.25
+
+
+def log_likelihoods(
+    variant: Variant, model: Mallows, ballots: Ballots, stop: NDArray
+) -> NDArray:
+    """Score each ballot: exactly, or else by importance sampling."""
+    variant = variant.on(ballots)
+    if variant.has_closed_form:
+        reversals = count_reversals(model.centre, ballots, stop)
+        return model.log_powers(reversals) + log_ratios(ballots, model.log_phi)
+    if not variant.kind.by_pairs:
+        return TermLikelihood(variant, ballots).log_likelihoods(model, stop)
+
+    variant.check_alternatives(ballots.n_alternatives)
+    scores = log_likelihoods(variant._replace(hidden=False), model, ballots, stop)
+    if model.phi in (0, 1):  # Then it makes no difference what is hidden.
+        return scores
+    partial_rows = (ballots.lengths < len(model.centre)) & (ballots.n_blocks > 1)
+    exact = np.flatnonzero(partial_rows & (ballot_work(variant, ballots) <= MAX_WORK))
+    scores[partial_rows] = -np.inf
+    if len(exact):
+        terms = TermLikelihood(variant, ballots.select(exact))
+        scores[exact] = terms.log_likelihoods(model, stop)
+    # These are too large to sum, or their sums have underflowed.
+    rows = np.flatnonzero(np.isinf(scores))
+    if len(rows):
+        tables = variant.distance_for(ballots).tabulate(model.log_phi)
+        by_rank = ballots.select(rows).levels()[:, model.centre.argsort()]
+        for row, levels in zip(rows, by_rank.copy(), strict=True):
+            simulate = partial(insert_with_weights, levels, tables)
+            scores[row] = estimate_log_probability(simulate, levels, stop)
+    return scores
+
+
+def generate(
+    variant: Variant,
+    model: Mallows,
+    forms: Ballots,
+    picks: NDArray,
+    rng: Generator,
+    stop: NDArray,
+) -> NDArray:
+    """Fill in the forms `picks`; return a rank matrix."""
+    centre, m = model.centre, len(model.centre)
+    if not forms.last:
+        owner = np.repeat(np.arange(len(forms.lengths)), forms.lengths)
+        by_centre = np.argsort(owner * (m + 1) + centre[forms.items])
+        forms = forms._replace(items=forms.items[by_centre])
+    order = np.argsort(centre).astype(np.int16)
+    distance = variant.distance_for(forms)
+    full = np.zeros(m if variant.hidden and forms.lengths.min() < m else 0, np.int16)
+    voter = _Voter(order, centre - 1, distance, distance.tabulate(model.log_phi), full)
+    return fill_forms(voter, forms, picks, rng, stop)
+
+
+class _Voter(NamedTuple):
+    """Orders alternatives, which it takes in the centre's order.
+
+    Unless the scratch array `full` is empty, it ranks everyone there, and tells only
+    the order of those that it was asked about.
+    """
+
+    everyone: NDArray
+    ranks: NDArray
+    distance: Distance
+    tables: Tables
+    full: NDArray
+
+    @kernel
+    def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
+        distance, full = self.distance, self.full
+        n, drawn = (len(full), full) if len(full) else (len(items), places)
+        type(distance).draw(distance, n, self.tables, drawn, rng)
+        for i in range(len(items) if len(full) else 0):
+            own, ahead = full[self.ranks[items[i]]], 0
+            for j in range(len(items)):
+                ahead += full[self.ranks[items[j]]] < own
+            places[i] = ahead
 
 
 def expected_ranks(
     kind: type[Distance], model: Mallows, ballots: Ballots, stop: NDArray
 ) -> NDArray:
-    """Return each alternative's expected rank, from 1, for each ballot."""
+    """Return each alternative's expected rank, from 1, for each ballot.
+
+    In the functions that this calls, an alternative is known by its rank in the centre.
+    """
     m, log_phi = len(model.centre), max(model.log_phi, _LEAST_LOG_PHI)
     distance, ballots = kind.of(m), ballots.with_last_block()
     tables = distance.tabulate(log_phi)

@@ -16,7 +16,6 @@ from scipy.special import gammaln
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._generate import Voter
 from skpref.ranking._impute import count_states, left_out, stages
 
 # The `least` of an empty sum.
@@ -47,6 +46,8 @@ class Tables(NamedTuple):
 
 
 class _Fields(NamedTuple):
+    """Those of a `Distance`. The last two say how much its `Tables` hold."""
+
     size: int
     log_factorials: NDArray
     tabulates_last_blocks: bool = False
@@ -63,9 +64,8 @@ class Distance(_Fields):
     name: ClassVar[str]
     # The most alternatives in one ranking.
     limit: ClassVar[int] = 1000
-    # Whether it is a sum over the pairs of alternatives, or over their places.
+    # Whether it is a sum over the pairs of alternatives.
     by_pairs: ClassVar[bool] = False
-    by_places: ClassVar[bool] = False
     # Whether moving an alternative further costs more.
     is_local: ClassVar[bool] = True
 
@@ -115,10 +115,6 @@ class Distance(_Fields):
         """Return what can be taken from all ranks, and leave `hidden_sum` the same."""
         return 0
 
-    def voter(self, order: NDArray, log_phi: float) -> Voter:
-        """Return what draws rankings around the centre `order`, listed best first."""
-        return _Drawer(order, self, self.tabulate(log_phi))
-
     def pool_sizes(self, ballots: Ballots) -> NDArray:
         """Return n where a `tied_sum` is ``log_z[n]`` for every centre, or else 0."""
         return np.zeros(len(ballots.lengths), np.int64)
@@ -134,19 +130,6 @@ class Distance(_Fields):
     def hidden_work(self, ballots: Ballots) -> NDArray:
         """Return the work of each ballot's `hidden_sum`."""
         return count_states(ballots) * (self.size - ballots.lengths + 2)
-
-
-class _Drawer(NamedTuple):
-    """Takes the alternatives in the centre's order."""
-
-    everyone: NDArray
-    distance: Distance
-    tables: Tables
-
-    @kernel
-    def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
-        distance = self.distance
-        type(distance).draw(distance, len(items), self.tables, places, rng)
 
 
 @kernel
