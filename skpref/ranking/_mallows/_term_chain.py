@@ -224,12 +224,14 @@ class TermChain(Chain):
         modes.append(posterior.anneal(modes[0], rng, stop))
         self.best = max(modes, key=lambda mode: mode.log_density)
         self.schedule = posterior.model.schedule(self.best.phi.logit_sd)
-        self.powers, most_sweeps = np.ones(1), _MOST_WORK / posterior.model.sweep_work
+        self.replicas = Replicas.at(self.best.order, 0.0, self.schedule, np.ones(1))
+        most_sweeps = _MOST_WORK / posterior.model.sweep_work
         # So many ballots seldom leave two modes of nearly equal mass.
         if not pilot or most_sweeps < 1 or self._efficiency(rng, stop) >= _SLOW:
             return
         spacing = _SPACING / np.sqrt(problem.ballots.n_alternatives)
-        self.powers = np.exp(-spacing * np.arange(_N_REPLICAS))
+        powers = np.exp(-spacing * np.arange(_N_REPLICAS))
+        self.replicas = Replicas.at(self.best.order, 0.0, self.schedule, powers)
         self.schedule = self.schedule._replace(n_rounds=1, n_phi_steps=1)
         if (most_rounds := int(most_sweeps / _N_REPLICAS)) > 1:
             # So short a pilot flatters a slow chain, hence the margin.
@@ -243,7 +245,9 @@ class TermChain(Chain):
             mode = self.best
         self.order, (_, mean, sd) = mode.order, mode.phi
         self.logit = mean + OVERDISPERSION * sd * rng.standard_normal()
-        self.replicas = Replicas.at(self.order, self.logit, self.schedule, self.powers)
+        orders = np.tile(self.order, (len(self.replicas.powers), 1))
+        logits = np.full(len(orders), self.logit)
+        self.replicas = self.replicas._replace(orders=orders, logits=logits)
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         self.replicas = Replicas(*(x.copy() for x in self.replicas))
@@ -258,9 +262,8 @@ class TermChain(Chain):
 
     def _efficiency(self, rng: Generator, stop: NDArray) -> float:
         """Return the effective samples a draw that pilot runs give."""
-        series = []
+        series, pilot = [], copy.copy(self)  # It keeps what it learns of the moves.
         for _ in range(_N_PILOTS):
-            pilot = copy.copy(self)
             pilot.scatter(rng, stop)
             pilot.advance(_PILOT_WARMUP, True, rng, stop)
             centres = pilot.advance(_PILOT_LENGTH, False, rng, stop).draws["centre"]

@@ -211,7 +211,7 @@ class _PairGroups(NamedTuple):
             scores[row] += log_phi * self.reversals[group, row]
         return scores
 
-    slopes, log_prior = _slopes, _log_prior
+    slopes, log_prior = _slopes, _log_prior  # type: ignore[misc]
 
 
 class _PairMixture(_MallowsMixture):
@@ -219,7 +219,7 @@ class _PairMixture(_MallowsMixture):
 
     shifts = True
 
-    def _model(self, centres: NDArray) -> _PairGroups:
+    def _model(self, centres: NDArray) -> Any:
         return _PairGroups(self.ballots, self._distances(centres))
 
     def _measure(self, ranks: NDArray) -> NDArray:
@@ -307,7 +307,7 @@ class _TermGroups(NamedTuple):
             scores[row] = total
         return scores
 
-    slopes, log_prior = _slopes, _log_prior
+    slopes, log_prior = _slopes, _log_prior  # type: ignore[misc]
 
 
 class _TermMixture(_MallowsMixture):
@@ -326,7 +326,7 @@ class _TermMixture(_MallowsMixture):
         summed = model.uses[:, : model.terms.n_summed]
         self.links = summed.indptr.astype(np.int64), summed.indices.astype(np.int64)
 
-    def _model(self, centres: NDArray) -> _TermGroups:
+    def _model(self, centres: NDArray) -> Any:
         model, least = self.model, self._distances(centres)
         sizes = model.fields, model.pools
         return _TermGroups(model.terms, *self.links, *sizes, centres.argsort(), least)

@@ -1,5 +1,7 @@
 """The chains of the other distances and of hidden ranks, against enumeration."""
 
+from functools import cache
+
 import numpy as np
 import oracles
 import pytest
@@ -19,15 +21,22 @@ X = np.array(
 brief = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
+@cache
+def law(distance, centre):
+    return oracles.mallows_law(distance, centre, PHI)
+
+
 def enumerated_posterior(model, X, voters):
     """Return the posterior on a grid, with a row for each of `all_rankings`."""
-    logs = 0
+    logs, centres = 0, oracles.all_rankings(X.shape[1])
     for x, count in zip(X, voters, strict=True):
-        chances = [
-            oracles.mallows_chance(model.distance, x, centre, PHI, model.unranked)
-            for centre in oracles.all_rankings(X.shape[1])
-        ]
-        logs = logs + count * np.log(chances)
+        shown = ~np.isnan(x) | (model.unranked != "unknown") | np.isnan(x).all()
+        patterns, which = np.unique(
+            centres[:, shown].argsort().argsort(), axis=0, return_inverse=True
+        )
+        agree = oracles.agrees(x[shown], model.unranked)
+        chances = [law(model.distance, tuple(pattern)) @ agree for pattern in patterns]
+        logs = logs + count * np.log(chances)[which.ravel()]
     joint = np.exp(logs - logs.max())
     return joint / joint.sum()
 
