@@ -209,7 +209,7 @@ class MallowsEstimator(BayesianModel):
         variant = Variant.of(self.distance, self.unranked)
         variant.check_alternatives(m)
         super()._check_alternatives(m)
-        if self.unranked in ("last", "hidden"):
+        if self.unranked in ("last", "hidden") and not variant.has_closed_form:
             variant.kind.of(m)
 
     def _fit_bytes(self, m: int) -> float:
