@@ -40,6 +40,7 @@ _NUMBERED_NAMES = [
     re.compile(rf"(?i)[(\[]?{_NUMBER}{_BEFORE_NAME}(?P<name>\S.*)"),
     re.compile(rf"(?i)(?P<name>.*?\S){_AFTER_NAME}{_NUMBER}[)\]]?"),
 ]
+_ARROWS = "-->", "->", "=>"
 # What a scanner or a form writes in a cell that is marked, and in one that is not.
 _MARKS = dict.fromkeys(["x", "\u2713", "\u2714", "true", "yes", "y"], 1)
 _MARKS |= dict.fromkeys(["false", "no", "n", *map(str.casefold, NO_RANK)], 0)
@@ -174,9 +175,12 @@ def _without_rank(number: re.Match) -> str:
 
 def split_list(cell: str, sep: str) -> list[str]:
     """Return the names in a list, of which those between commas may be in quotes."""
-    quoted = sep == "," and '"' in cell and "\n" not in cell
-    parts = next(csv.reader([cell], skipinitialspace=True)) if quoted else None
-    return [*filter(None, map(str.strip, parts or cell.split(sep)))]
+    parts = cell.split(sep)
+    if sep == "," and '"' in cell and "\n" not in cell:
+        parts = next(csv.reader([cell], skipinitialspace=True))
+    elif sep == ">":  # The sign that begins ">10 min" is part of that name.
+        parts = re.split(r"(?<=[^\s>])\s*>|>(?![\d=])", cell)
+    return [*filter(None, map(str.strip, parts))]
 
 
 def find_list_separator(cells: list[str], tie: str) -> str:
@@ -190,8 +194,9 @@ def find_list_separator(cells: list[str], tie: str) -> str:
     if all(cell.endswith(";") for cell in cells) and any(";" in c[:-1] for c in cells):
         return ";"
     text = "\0".join(cells)
+    arrow = next((x for x in _ARROWS if text.count(x) == text.count(">")), ">")
     # The likeliest come first: a name may well hold a comma.
-    signs = [sign for sign in ";>\n,|" if sign != tie and sign in text]
+    signs = [sign for sign in (";", arrow, *"\n,|") if sign != tie and sign in text]
     if ">" in signs and not re.search(r"[^\0;,|\n ] *>", text):
         signs.remove(">")  # Each begins a name, as in ">10 min".
     if len(signs) == 1 or (not signs and tie in text):
@@ -259,13 +264,17 @@ def take_places(entries: pd.DataFrame, options: Options) -> pd.DataFrame | None:
             re.search(r"[^\w ]", x.replace(found[x]["name"], "")) for x in found
         )
         in_order = ballots.ngroups == 1 or not (ballots.diff() < 0).any()
-        agreed = signed and in_order and (ballots.max() <= ballots.size()).all()
+        no_gaps = (ballots.max() <= ballots.size()).all()
+        agreed = signed and in_order and no_gaps
         if counting.mean() > 0.5 and (agreed or len(found) > names.nunique()):
             if (bare := labels[places.isna().to_numpy()]).size:
                 raise ValueError(
                     f"Line {bare.index[0]}: {bare.iloc[0]!r} has no place beside it, "
                     "as other names do. Add one, or list it in na_values."
                 )
+            if not (signed or (no_gaps and counting.all())):  # As in "1 day", "3 days".
+                doubt = "may begin with its place. If so, set that off with a colon."
+                refuse_names(labels, found, options, doubt)
             return placed.sort_values(["row", "rank"], kind="stable")
     return None
 
@@ -364,7 +373,7 @@ def _refuse_joined_names(labels: pd.Series, rows: NDArray, options: Options) -> 
     """Refuse a cell that seems to hold a tie, or a whole ballot."""
     names, one_each = labels.unique().tolist(), np.bincount(rows).max() == 1
     known = {_fold(name): name for name in names}
-    for sign in "|=;>/\\,&+\n ":
+    for sign in "|=~;>/\\,&+\n ":
         parts = {x: sorted(split_list(_fold(x), sign)) for x in names if sign in x}
         orders, joined = Counter(map(tuple, parts.values())), []
         for name, split in (pair for pair in parts.items() if len(pair[1]) > 1):

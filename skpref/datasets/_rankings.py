@@ -13,13 +13,7 @@ from sklearn.utils import Bunch
 from skpref._data._ranks import find_codes
 from skpref._validation import MAX_VOTERS, check_option, listing, warn
 from skpref.datasets import _cells
-from skpref.datasets._cells import (
-    Options,
-    as_labels,
-    find_list_separator,
-    parse_ranks,
-    split_list,
-)
+from skpref.datasets._cells import Options, find_list_separator, parse_ranks, split_list
 from skpref.datasets._files import PathLike, blank_ranks, bundle
 from skpref.datasets._table import (
     TITLE_HINT,
@@ -99,7 +93,7 @@ def read_rankings(
         such as "Blank", "Gin & Tonic" or 99. An error lists those in doubt.
     list_separator : str, default=None
         For ``"list"``, what stands between the names. None chooses among semicolon,
-        ">", line break, comma and bar.
+        ">" or an arrow, line break, comma and bar.
     tie_separator : str, default=None
         What stands between tied names in one cell, such as ``"|"``. None means "="
         for ``"list"``, and otherwise that a cell is one name. Not for ``"ranks"``
@@ -307,7 +301,7 @@ def _from_orderings(body: pd.DataFrame, options: Options) -> _Ballots:
     """Read a column per choice."""
     cells, places = body.to_numpy(), list(map(_cells.named_place, body.columns))
     rows, columns = np.nonzero(cells.astype(bool))
-    entries = _entries(cells[rows, columns], rows, body)
+    entries = _entries(cells[rows, columns], rows, body.index[rows])
     labels, numbered = entries["label"], min(places) >= 0 and places == sorted(places)
     counting = list(map(_cells.named_place, cells[0])) == [*range(1, len(places) + 1)]
     _check_header(entries, set(body.columns), counting and not numbered, options)
@@ -332,18 +326,18 @@ def _from_lists(body: pd.DataFrame, options: Options) -> _Ballots:
     sep = options.list_separator or find_list_separator([*filter(None, cells)], tie)
     lists = column.map({cell: split_list(cell, sep) for cell in cells}.__getitem__)
     rows = np.arange(len(lists)).repeat(lists.map(len))
-    entries = _entries([*chain(*lists)], rows, body)
+    entries = _entries([*chain(*lists)], rows, body.index[rows])
     header = set(split_list(str(column.name).replace(tie, sep), sep))
     like_header = len(lists.iloc[0]) == 1 or "," in column.iloc[0]
     _check_header(entries, header, like_header and len(lists) > 2, options)
-    if sep == ">":  # Beside ">", "=" is surely a tie.
+    if sep.endswith(">"):  # Beside ">", "=" is surely a tie.
         options = options._replace(tie_separator=tie)
     return _in_order(entries, len(body), options)
 
 
-def _entries(names: Any, rows: NDArray, table: pd.DataFrame) -> pd.DataFrame:
+def _entries(names: Any, rows: NDArray, lines: pd.Index) -> pd.DataFrame:
     """Return a label, a row and a rank for each name, indexed by its line."""
-    labels = as_labels(names, table.index[rows])
+    labels = _cells.as_labels(names, lines)
     return pd.DataFrame({"label": labels, "row": rows, "rank": np.arange(len(rows))})
 
 
@@ -393,7 +387,8 @@ def _from_marks(body: pd.DataFrame, options: Options) -> _Ballots:
     marked = [_cells.parse_column(x, parse, remedy) > 0 for _, x in body.items()]
     rows, columns = np.nonzero(np.transpose(marked))
     labels, places = map(np.array, zip(*pairs, strict=True))
-    entries = _entries(labels[columns], rows, body).assign(rank=places[columns])
+    entries = _entries(labels[columns], rows, body.index[rows])
+    entries["rank"] = places[columns]
     entries = _cells.without_repeats(entries.sort_values(["row", "rank"]), options)
     return _to_matrix(entries, len(body), list(dict.fromkeys(labels.tolist())))
 
@@ -424,11 +419,8 @@ def _from_long(
             f"Line {table.index[differs][0]} gives its voter another count than an "
             "earlier line does. Repeat the same count on all of a voter's lines."
         )
-    labels, values = (
-        as_labels(names, table.index),
-        parse_ranks(places, options),
-    )
-    entries = pd.DataFrame({"label": labels, "row": rows, "rank": values})
+    entries = _entries(names, rows, table.index)
+    entries["rank"] = parse_ranks(places, options)
     if entries.duplicated(["row", "label"]).any():
         _check_tasks(table, ids, body, options)
     if options.repeated == "first":

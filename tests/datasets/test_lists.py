@@ -134,3 +134,30 @@ def test_ballots_between_spaces_are_no_alternatives_in_another_layout():
     frame = pd.DataFrame({"id": [1, 2], "q": ["olive basil ham", "ham olive basil"]})
     with pytest.raises(ValueError, match="layout='list' and list_separator=' '"):
         read_rankings(frame, "orderings", id_column="id")
+
+
+@pytest.mark.parametrize("sep", ["->", " -> ", " --> ", " => ", " >> "])
+def test_an_arrow_is_no_part_of_a_name(sep):
+    ballots = [["Ash", "Birch", "Cedar"], ["Birch", "Ash"], ["Cedar", "Ash", "Birch"]]
+    assert orders(read([sep.join(ballot) for ballot in ballots])) == ballots
+
+
+@pytest.mark.parametrize("sep", [">", " > "])
+def test_a_name_may_begin_with_the_separator(sep):
+    ballots = [["<5 min", "5-10 min", ">10 min"], [">10 min", "<5 min"]]
+    assert orders(read([sep.join(ballot) for ballot in ballots])) == ballots
+
+
+def test_indifference_is_not_read_as_a_name():
+    cells = ["A > B ~ C", "B > A", "C > A ~ B"]
+    with pytest.raises(ValueError, match="tie_separator='~'"):
+        read(cells)
+    expected = [[1, 2, 2], [2, 1, nan], [2, 2, 1]]
+    assert_array_equal(read(cells, tie_separator="~").data, expected)
+
+
+def test_amounts_are_not_taken_for_places():
+    names, cells = ["1 day", "2 days", "3 days"], ["1 day;2 days", "1 day;3 days"]
+    with pytest.raises(ValueError, match="may begin with its place.*literal_values"):
+        read(cells)
+    assert read(cells, literal_values=names).feature_names == names
