@@ -17,7 +17,7 @@ from skpref.choice._model import LEAST_TASKS
 _CONVERT = "Drop it, or convert it to numbers or to text."
 # Text that holds a number, and cells that say that an attribute does not apply.
 _NUMBER = re.compile(r"\W{0,2}\d[\d.,]*\W{0,2}")
-_NOTHING = re.compile(r"0(\.0)?|false|none\b.*", re.IGNORECASE)
+_NOTHING = re.compile(r"0(\.0)?|false|no|n/a|-+|none\b.*", re.IGNORECASE)
 # Text with so few values is fitted well as levels, even if they are amounts.
 _FEW_LEVELS = 10
 # A row of zeros in this share of the tasks is an option of its own, and no chance.
@@ -83,6 +83,12 @@ class Attribute(NamedTuple):
             empty = [bool(_NOTHING.fullmatch(str(x))) for x in self.values]
         return np.append(empty, True)[self.codes] > 0
 
+    def describes_only(self, rows: NDArray) -> bool:
+        """Tell whether these rows differ in a number that is 0 in all others."""
+        if self.is_text or not rows.any():
+            return False
+        return np.ptp(self.numbers()[rows]) > 0 and not self.numbers()[~rows].any()
+
     def counts_up(self) -> bool:
         """Tell whether the values are three or more consecutive numbers."""
         several = not self.is_text and len(self.values) > 2
@@ -104,7 +110,8 @@ class Coding(NamedTuple):
 
     `levels` holds None for numbers. An attribute that is not `active` has one feature,
     which is 0 throughout. `none` holds the cells of the option of choosing nothing,
-    with None for a blank. `constant` names a last feature, if one is added.
+    with None for a blank, and ``...`` where they vary, as "none" times a person's trait
+    does. `constant` names a last feature, if one is added.
     """
 
     names: NDArray
@@ -144,7 +151,12 @@ class Coding(NamedTuple):
         ]
         none, constant = None, None
         if is_none.any():
-            none = [[*a.used(is_none).tolist(), None][0] for a in attributes]
+            none = [
+                ...
+                if a.describes_only(is_none)
+                else [*a.used(is_none).tolist(), None][0]
+                for a in attributes
+            ]
             constant = None if _is_implied(is_none, varying, True) else NONE
         elif not grouped and any(a.is_text for a in attributes):
             constant = None if _is_implied(~is_none, varying, False) else INTERCEPT
@@ -190,9 +202,9 @@ class Coding(NamedTuple):
         require_memory(8.0 * shape[0] * shape[1], work, "Pass fewer rows at a time.")
         features, is_none = np.zeros(shape), np.full(len(rows), self.none is not None)
         distinct = {i: attributes[i].select(rows) for i in used}
-        if self.none:
-            for i, attribute in distinct.items():
-                is_none &= (attribute.codes < 0) | attribute.holds(self.none[i])
+        cells = {i: x for i, x in enumerate(self.none or ()) if x is not ...}
+        for i in cells.keys() & distinct.keys():
+            is_none &= (distinct[i].codes < 0) | distinct[i].holds(cells[i])
         for i, attribute in distinct.items():
             if (blank := (attribute.codes < 0) & ~is_none).any():
                 raise ValueError(
@@ -204,8 +216,8 @@ class Coding(NamedTuple):
                 )
             if (levels := self.levels[i]) is None:
                 features[:-1, starts[i]] = attribute.numbers()
-                if self.none:
-                    features[:-1, starts[i]][is_none] = self.none[i] or 0
+                if cells.get(i):
+                    features[:-1, starts[i]][is_none] = cells[i]
                 continue
             places = Labels(attribute.codes, attribute.values).among(levels)
             if (unknown := (places < 0) & ~is_none).any():
@@ -246,7 +258,7 @@ def _find_none(attributes: list[Attribute], tasks: Tasks) -> NDArray:
     def alike(a: Attribute, rows: NDArray) -> bool:
         cells = np.unique(a.codes[rows & (a.codes >= 0)])
         shared = np.isin(cells, a.codes[~rows]).any() and not a.is_empty()[rows].all()
-        return len(cells) < 2 and not shared
+        return (len(cells) < 2 and not shared) or a.describes_only(rows)
 
     for rows in blank | _recurring_zeros(attributes, tasks), blank:
         once = np.bincount(tasks.numbers, rows).max() == 1
@@ -259,13 +271,23 @@ def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
     """Mark the rows of zeros, unless they may be products at their lowest levels.
 
     They are not if nearly every task has one, or if an attribute such as the price is
-    0 nowhere else. A column that numbers the options, or flags one, has no say.
+    0 nowhere else. A column that numbers the options, flags one, or describes those
+    rows alone has no say.
     """
     size, described = np.bincount(tasks.numbers).max(), []
     for a in attributes:
         flags = not a.is_text and (np.bincount(tasks.numbers, a.numbers()) == 1).all()
-        if not flags and not (len(a.values) == size and a.counts_up()):
+        positions = not a.is_text and len(a.values) == size and -1 not in a.codes
+        if not flags and not (positions and (a.counts_up() or a.values.all())):
             described.append(a)
+    # A number that several options of a task have is an attribute of the products.
+    common = [
+        a.is_empty()
+        for a in described
+        if a.is_text or np.bincount(tasks.numbers, a.numbers() != 0).max() > 1
+    ]
+    if common:
+        described = [a for a in described if not a.describes_only(np.all(common, 0))]
     empty = np.array([a.is_empty() for a in described or attributes])
     rows = np.logical_and.reduce(empty)
     telling = len(empty) > 1 and (empty == rows).all(axis=1).any()

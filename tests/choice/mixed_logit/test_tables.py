@@ -243,7 +243,7 @@ def fit_market(table, y):
 
 
 @quiet
-@pytest.mark.parametrize("form", ["plain", "numbered options", "none in half"])
+@pytest.mark.parametrize("form", ["plain", "numbered", "coded", "none in half"])
 def test_a_row_of_zeros_gets_a_constant(form):
     table, y = market([0, 0, 0])
     table, is_none = table.drop(columns="brand"), table["price"] == 0
@@ -252,8 +252,8 @@ def test_a_row_of_zeros_gets_a_constant(form):
         lambda x: -log_softmax(features @ x, 1).ravel()[y].mean(), [0] * 3
     ).x
     kept = (form != "none in half") | ~is_none | y | (table["task"] < 600)
-    if form == "numbered options":
-        table["option"] = table.index % 4 + 1
+    if form in ("numbered", "coded"):
+        table["option"] = np.tile([1, 2, 3, 4 if form == "numbered" else 9], 1200)
     model = fit_market(table[kept], y[kept])
     assert model.features_[-1] == "(none)"
     _, lower, upper = worth = model.willingness_to_pay("price").loc["amount"]
@@ -276,6 +276,35 @@ def test_the_zero_of_none_is_no_level_of_a_category(columns):
     brands = model.summary(0.999)[:3]
     assert (brands["coef_lower"] < [0.5, 0, -0.5]).all()
     assert (brands["coef_upper"] > [0.5, 0, -0.5]).all()
+
+
+@quiet
+@pytest.mark.parametrize("word", ["No", "-", "n/a"])
+def test_a_word_for_nothing_is_a_zero(word):
+    table, y = market([0, 0, 0.5])
+    eco = np.where(table.pop("brand") == 3, "yes", "No")
+    model = fit_market(table.assign(eco=np.where(table["price"], eco, word)), y)
+    assert list(model.features_[2:]) == ["eco=No", "eco=yes", "(none)"]
+    price = model.summary(0.999).loc["price"]
+    assert price["coef_lower"] < -0.2 < price["coef_upper"]
+
+
+@quiet
+@pytest.mark.parametrize("blank", [0, np.nan])
+@pytest.mark.parametrize("n_values", [2, 50])
+def test_none_times_a_trait_leaves_none_its_constant(blank, n_values):
+    table, y = market([0, 0, 0])
+    table, is_none = table.drop(columns="brand"), table["price"] == 0
+    table["trait"] = is_none * (table["task"] % n_values) / n_values
+    expected = fit_market(table.assign(flag=is_none), y)
+    table[["price", "amount"]] = table[["price", "amount"]].mask(is_none, blank, axis=0)
+    model = fit_market(table, y)
+    assert list(model.features_) == ["price", "amount", "trait", "(none)"]
+    errors = expected.posterior_["coef"].std(axis=(0, 1)) * np.sqrt(2 / expected.ess_)
+    assert (np.abs(model.coef_ - expected.coef_) < 4 * errors).all()
+    utilities = np.c_[table.drop(columns="task").fillna(0), is_none] @ model.coef_
+    chances = np.exp(log_softmax(utilities.reshape(-1, 4), 1)).ravel()
+    assert_allclose(model.predict_proba(table)[:, 1], chances, atol=0.005)
 
 
 @quiet
