@@ -78,9 +78,10 @@ def unfold(
     counts = np.bincount(cells, voters[owners[single]], left.shape[1] * len(first))
     tied, ties = owners[~single], None
     if len(tied):
-        ties = LuceTies.of(
-            members[~single], left[~single], places[~single], voters[tied]
-        )
+        members, rivals = members[~single], left[~single]
+        options = np.argsort(-(members + rivals.astype(np.int8)), kind="stable")
+        spans = options.astype(np.int16), members.sum(axis=1), rivals.sum(axis=1)
+        ties = LuceTies(*spans, places[~single], voters[tied])
     available = np.ascontiguousarray(left[first].T)
     choices = Choices(counts.reshape(available.shape), available, ties)
     return Stages(situations, choices, len(voters), tied, owners[single], cells)
@@ -117,15 +118,6 @@ class LuceTies(NamedTuple):
     n_left: NDArray
     situations: NDArray
     voters: NDArray
-
-    @classmethod
-    def of(
-        cls, members: NDArray, left: NDArray, situations: NDArray, voters: NDArray
-    ) -> "LuceTies":
-        """Take masks, by (block, option), of the members and of all those left."""
-        options = np.argsort(-(members + left.astype(np.int8)), kind="stable")
-        sizes = members.sum(axis=1), left.sum(axis=1)
-        return cls(options.astype(np.int16), *sizes, situations, voters)
 
     def log_likelihoods(self, log_shares: NDArray) -> NDArray:
         """Score each block under each point's log-probabilities of the options."""

@@ -187,13 +187,11 @@ class SurveyReports(ChoiceModel):
                 "weights must be a Series or a dict that gives people their weights by "
                 f"label; got {type(weights).__name__}."
             )
-        labels, values = list(weights.keys()), [x for _, x in weights.items()]
-        if len(set(labels)) < len(labels):
+        if len(dict(weights.items())) < len(weights):
             raise ValueError("weights names a person twice. Give one weight for each.")
-        result = np.zeros(len(self.people_))
-        places = self._places(labels, "weights")
-        result[places] = check_weights(values, len(values), "weights")
-        return result
+        values = check_weights([x for _, x in weights.items()], len(weights), "weights")
+        places = self._places(weights.keys(), "weights")
+        return np.bincount(places, values, len(self.people_))
 
 
 class Tastes(NamedTuple):

@@ -187,7 +187,7 @@ def _name_another_order(names: NDArray, labels: NDArray) -> bool:
 
 def _stems(names: Any) -> list[str]:
     """Remove the beginning and the end that all the names share."""
-    stems = [str(name).casefold() for name in names]
+    stems = [str(name).strip().casefold() for name in names]
     for _ in range(2):
         letters = enumerate(zip_longest(*stems))
         start = next((i for i, column in letters if len(set(column)) > 1), 0)
@@ -222,13 +222,12 @@ def _match_rows(table: pd.DataFrame, target: Target) -> pd.DataFrame:
     index, labels = plain(table.index).tolist(), target.labels
     if table.index.is_unique and set(labels) <= set(index):
         return table.iloc[[index.index(label) for label in labels]]
-    given, wanted = ([str(x).strip().casefold() for x in xs] for xs in (index, labels))
     # The columns of an array have no names, only numbers.
     unnamed = target.form == "array" and (
         table.index.is_monotonic_increasing or set(labels).isdisjoint(index)
     )
     default = isinstance(table.index, pd.RangeIndex) and index[:2] == [0, 1]
-    if unnamed or default or given == wanted or _stems(index) == _stems(labels):
+    if unnamed or default or _stems(index) == _stems(labels):
         return table
     lacking = [label for label in labels if label not in index]
     fault = f"lacks {listing(lacking)}" if lacking else "repeats a label"
