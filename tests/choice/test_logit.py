@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from skpref._data._ballots import Ballots
 from skpref._sampling._posterior import Factor, Posterior, Prior, learn_scales
-from skpref.choice._contextual import _lattice
+from skpref.choice._contextual import _posterior as contextual
 from skpref.choice._logit import Choices, Design, Likelihood
 from skpref.choice._stages import unfold
 
@@ -52,11 +52,11 @@ def test_rankings_unfold_into_their_likelihood(memory, last, ties):
     rng, n, m = np.random.default_rng(0), 30, 5
     ranks = rng.integers(4, size=(n, m)) * 1.0 if ties else rng.random((n, m))
     ranks[rng.random((n, m)) < np.linspace(0, 1, n)[:, None] ** 3] = np.nan
-    voters, kinds = rng.random(n), rng.integers(2, size=n)
+    voters, kinds = rng.random(n), rng.integers(1 if memory else 2, size=n)
     by_kind, by_set, by_previous = rng.normal(size=(3, m + 1, m, 3))
     by_set, by_previous = memory * by_set, memory * by_previous
     data = Ballots.from_ranks(ranks, last), voters, kinds
-    stages = _lattice.unfold(*data, GO) if memory else unfold(*data)
+    stages = contextual.unfold(*data[:2], GO) if memory else unfold(*data)
     who, chosen, previous = stages.situations
     features = by_kind[kinds[who]] + by_previous[previous]
     features += np.tensordot(chosen, by_set[:m], 1)
