@@ -23,6 +23,8 @@ MEANINGS = "auto", "unknown", "last", "hidden"
 # A bullet vote names the favourite alone. These shares of them suggest an election
 # (real ones have about 2% or more), and prove one.
 _SOME_BULLETS, _MANY_BULLETS = 0.005, 0.1
+# Its rank is that of a first place, apart from this share of rows that start lower.
+_STRAYS = 0.05
 # Among fewer voters than this, an election may lack bullet votes by chance.
 _FEW_VOTERS = 300
 # The p-values at which a tally is suspect, and at which it is surely more than noise.
@@ -215,9 +217,11 @@ def find_meaning(ranks: NDArray, ballots: Ballots, voters: NDArray) -> str | Non
     appearance = _Tally(m * shown[seen] - shown.sum(), m * across, 2 * across)
     uneven, n_complete = appearance.p_value < _SURE, by_length[m:].sum()
     # A walkover among races, or a lone rating or time, is no bullet vote.
-    single = (lengths == 1) & (voters > 0)
-    best = np.fmin.reduce(ranks if voters.all() else ranks[voters > 0], axis=None)
-    bullets = voters[single] @ (ranks[single] == best).any(axis=1)
+    firsts = np.fmin.reduce(ranks, axis=1)[voters > 0]
+    best = np.quantile(
+        firsts, _STRAYS, weights=voters[voters > 0], method="inverted_cdf"
+    )
+    bullets = (voters * (lengths == 1))[voters > 0] @ (firsts <= best)
     graded = n_complete or (by_length[2:4].any() and by_length[3:].any())
     enough = n * (_SOME_BULLETS if graded else _MANY_BULLETS)
     election = bullets >= max(enough, by_length[1] / 3)
@@ -285,9 +289,8 @@ class _Tally(NamedTuple):
 
 def warn_about_gaps(ballots: Ballots, names: NDArray) -> None:
     """Name the alternatives, and groups of them, that the ballots do not place."""
-    m, items, starts = ballots.n_alternatives, ballots.items, ballots.starts
-    ranked = np.zeros(m, dtype=bool)
-    ranked[items] = True
+    m = ballots.n_alternatives
+    ranked = np.bincount(ballots.items, minlength=m) > 0
     if not ranked.all():
         where = ", somewhere below the others" if ballots.last else ""
         warn(
@@ -297,8 +300,7 @@ def warn_about_gaps(ballots: Ballots, names: NDArray) -> None:
     if ballots.last or ballots.blocks.max(initial=0) == m:
         return
     # A ballot with two blocks or more connects all that it ranks.
-    rows = np.flatnonzero(ballots.lengths)
-    ordering = ballots.select(rows[ballots.blocks[starts[rows + 1] - 1] > 1])
+    ordering = ballots.select(np.flatnonzero(ballots.n_blocks > 1))
     heads = np.repeat(ordering.items[ordering.starts[:-1]], ordering.lengths)
     links = coo_array(
         (np.ones(len(heads), dtype=bool), (heads, ordering.items)), (m, m)

@@ -117,6 +117,8 @@ def check_values(
     ranks: NDArray, voters: NDArray | None = None, name: str = "X", last: bool = False
 ) -> None:
     """Refuse marks, codes and orderings. If gaps are `last`, a high code is no harm."""
+    if voters is not None and not voters.all():
+        ranks, voters = ranks[voters > 0], voters[voters > 0]
     low, high = value_range(ranks)
     if high == 1 and low in (0, -1) and _are_marks(ranks):
         problem = (

@@ -55,6 +55,8 @@ _COPIES_OF_DRAWS = 4
 _DRAWS_IN_CONTESTS, _DRAWS_IN_BALLOTS = 0.005, 0.2
 # A fit that saw no gaps reads later ones as unknown, in up to this share of the rows.
 _FEW_GAPS = 0.1
+# Fewer rows with gaps than this cannot show that they are not lists of favourites.
+_FEW_ROWS = 30
 
 
 class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
@@ -297,7 +299,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         ballots = Ballots.from_ranks(ranks, self._last)
         saw_gaps = self.length_distribution_[1:-1].any()
         if self._unranked == "auto" and not saw_gaps:
-            _refuse_first_gaps(ranks, ballots)
+            _refuse_first_gaps(ranks, ballots, in_full)
         self._check_field(ranks.shape[1] if in_full else ballots.lengths.max())
         return ballots
 
@@ -325,7 +327,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         ballots, self.unranked_ = read_ballots(ranks, voters, self._unranked)
         if self._unranked == "auto" and self.unranked_ == "hidden":
             self.unranked_ = self._meaning_of_subsets(*ballots.merge(voters))
-        self._rank_range = value_range(ranks)
+        self._rank_range = value_range(ranks if voters.all() else ranks[voters > 0])
         return ballots, voters
 
     def _meaning_of_subsets(self, ballots: Ballots, voters: NDArray) -> str:
@@ -395,10 +397,16 @@ def _warn_about_draws(ballots: Ballots, voters: NDArray) -> None:
         )
 
 
-def _refuse_first_gaps(ranks: NDArray, ballots: Ballots) -> None:
-    """Refuse gaps that may mean last, for a model that never learned what they mean."""
-    gappy = (ballots.lengths < ballots.n_alternatives).mean() > _FEW_GAPS
-    if gappy and find_meaning(ranks, ballots, np.ones(len(ranks))) in ("last", None):
+def _refuse_first_gaps(ranks: NDArray, ballots: Ballots, in_full: bool) -> None:
+    """Refuse gaps that may mean last, for a model that never learned what they mean.
+
+    A few gaps hardly move a mean score, but a completed ballot is made of its gaps.
+    """
+    gappy = (ballots.lengths > 0) & (ballots.lengths < ballots.n_alternatives)
+    if not gappy.any() or (gappy.mean() <= _FEW_GAPS and not in_full):
+        return
+    meaning = find_meaning(ranks, ballots, 1.0 * (gappy | (not in_full)))
+    if meaning in ("last", None) or (in_full and gappy.sum() < _FEW_ROWS):
         raise ValueError(
             "X has gaps, but the model has seen none, and so does not know what they "
             "mean. Make it with unranked='last' if what a row leaves out is worse than "

@@ -185,3 +185,29 @@ def test_mallows_leads_with_the_condorcet_winner_of_each_scottish_ward(cached):
             assert model.central_ranking_[winner] == 1
             n_winners += 1
     assert n_winners >= 40
+
+
+@pytest.mark.parametrize("n_complete", [0, 500])
+@pytest.mark.parametrize("n_lists", [1, 5, 40])
+def test_favourites_are_not_completed_as_subsets_however_few(n_lists, n_complete):
+    model = PlackettLuceEstimator(**BRIEF).fit(FULL)
+    X = np.r_[keep(FULL, FULL <= 3)[:n_lists], FULL[:n_complete]]
+    with pytest.raises(ValueError, match=r"has seen none.*unranked='last'"):
+        model.impute(X)
+    assert_array_equal(model.impute(FULL[:3]), FULL[:3])
+    assert np.isfinite(model.impute(subsets(FULL, 3))).all()
+
+
+def test_a_stray_row_that_counts_from_zero_leaves_an_election_one():
+    assert meaning(np.r_[ELECTION, [range(6)]]) == "last"
+
+
+@pytest.mark.parametrize("code", [-99, 99, 0])
+def test_rows_without_weight_are_as_good_as_dropped(code):
+    coded = np.where(FULL <= 3, FULL, code)
+    model = PlackettLuceEstimator(**BRIEF)
+    expected = model.fit(FULL).weights_
+    model.fit(np.r_[FULL, coded], sample_weight=np.repeat([1, 0], len(FULL)))
+    assert_array_equal(model.weights_, expected)
+    with pytest.raises(ValueError, match="for unranked alternatives"):
+        model.score(coded)
