@@ -15,7 +15,7 @@ from skpref._validation import check_integer
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 # In inches: room for the title and the x axis, and a height that can still be saved.
 _MARGIN, _MAX_HEIGHT = 1.6, 200
-POINTS_PER_INCH = 72
+_POINTS_PER_INCH = 72
 _ROW_FILL = 0.9  # The share of a row's height that its label may take.
 
 
@@ -61,7 +61,7 @@ def label_rows(ax: Axes, heights: Iterable[float], names: Iterable) -> None:
 def named_rows(ax: Axes | None, names: Any) -> Axes:
     """Label one row per name, from the top, in type small enough not to overlap."""
     ax = axes_for(ax, len(names))
-    points_per_row = ax.bbox.height * POINTS_PER_INCH / ax.figure.dpi / len(names)
+    points_per_row = ax.bbox.height * _POINTS_PER_INCH / ax.figure.dpi / len(names)
     size = min(plt.rcParams["font.size"], _ROW_FILL * points_per_row)
     label_rows(ax, range(len(names)), names)
     ax.tick_params(axis="y", labelsize=size)
@@ -97,11 +97,11 @@ def best_players(table: pd.DataFrame, top: int | None) -> tuple[pd.DataFrame, st
     return table.iloc[:top], f"The best {top:,} of {len(table):,} players"
 
 
-def check_model(estimator: object, kind: type) -> None:
+def check_model(estimator: object, kind: type, described: str = "") -> None:
     """Refuse anything but a fitted model of this kind."""
     if not isinstance(estimator, kind):
         raise TypeError(
-            f"estimator must be a {kind.__name__}, such as the last step of a "
-            f"pipeline; got {type(estimator).__name__}."
+            f"estimator must be a {described or kind.__name__}, such as the last step "
+            f"of a pipeline; got {type(estimator).__name__}."
         )
     check_is_fitted(estimator)

@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._validation import check_option, listing
+from skpref._validation import check_option
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._model import ChoiceModel
@@ -21,9 +21,10 @@ from skpref.plotting._axes import (
     named_lines,
     named_rows,
 )
-from skpref.ranking._base import ConsensusModel
+from skpref.ranking._base import ConsensusModel, find_columns
 from skpref.ranking._mixture._estimator import RankingMixture
 
+_SINGLE = "Mallows, Plackett-Luce or contextual model, or a mixture's estimators_[k]"
 # Weights that span more than this ratio are drawn on a log scale.
 _LINEAR_RATIO = 100
 # How many of the best get a line, unless the user names them.
@@ -52,7 +53,8 @@ def plot_weights(
     -------
     Axes
     """
-    table = _single(estimator).summary(interval)
+    check_model(estimator, ConsensusModel, _SINGLE)
+    table = estimator.summary(interval)
     name = "weight" if "weight" in table else "rank"
     ax = _interval_rows(ax, table, name, _axis_label(name, interval))
     if name == "rank":
@@ -78,7 +80,8 @@ def plot_rank_probabilities(
     -------
     Axes
     """
-    probabilities = np.asarray(_single(estimator).rank_probabilities())
+    check_model(estimator, ConsensusModel, _SINGLE)
+    probabilities = np.asarray(estimator.rank_probabilities())
     order, m = estimator.central_ranking_.argsort(), len(probabilities)
     ax = named_rows(ax, estimator._labels[order])
     image = ax.imshow(
@@ -260,12 +263,7 @@ def plot_trace(
             names, places = estimator._labels.tolist(), estimator.central_ranking_
         columns = places.argsort()[:_N_SHOWN].tolist()
         if alternatives is not None:
-            if unknown := [name for name in alternatives if name not in names]:
-                raise ValueError(
-                    f"alternatives has {listing(unknown)}. "
-                    f"Choose from {listing(names)}."
-                )
-            columns = [names.index(name) for name in alternatives]
+            columns = find_columns(alternatives, names).tolist()
         series = [(names[column], draws[..., column]) for column in columns]
     ax, (n_chains, n_draws) = axes_for(ax, 12, width=8), draws.shape[:2]
     steps = np.arange(n_chains * n_draws)
@@ -299,13 +297,3 @@ def _axis_label(name: str, interval: float) -> str:
 
 def _strength_label(scale: str, interval: float) -> str:
     return _axis_label("strength" if scale == "log" else "Elo rating", interval)
-
-
-def _single(estimator: object) -> ConsensusModel:
-    if not isinstance(estimator, ConsensusModel):
-        raise TypeError(
-            "estimator must be a MallowsEstimator, PlackettLuceEstimator or "
-            "ContextualPlackettLuceEstimator; got "
-            f"{type(estimator).__name__}. For a mixture, pass one of its estimators_."
-        )
-    return estimator

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.image import AxesImage
 
 from skpref._data._columns import column_names
 from skpref._validation import check_integer
@@ -13,7 +14,6 @@ from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.plotting._axes import (
     AS_TYPED,
-    POINTS_PER_INCH,
     axes_for,
     best_players,
     check_model,
@@ -22,16 +22,16 @@ from skpref.plotting._axes import (
 )
 from skpref.ranking._checks import position_shares, read_pair
 
-# Cells show their percentage if there are at most this many players.
-_MAX_ANNOTATED = 15
-# A colour this far from an even chance is dark enough for white type.
-_DARK = 0.3
+# At most this many opponents get a tick.
+_MAX_TICKS = 15
+# A colour whose red, green and blue average less than this needs white type.
+_DARK = 0.55
 # In inches: the side of a cell, and room for the names and the colour bar.
 _CELL, _BESIDE = 0.36, 3.0
 # Extra rows of height, for the names under the columns.
 _ROWS_BELOW = 3
-# A cell must be this many times as wide as the type to hold a percentage.
-_ROOM_FOR_DIGITS, _DIGIT_POINTS = 2, 8
+# In inches: the least cell that holds a percentage.
+_ROOM_FOR_DIGITS = 0.16
 
 
 def plot_win_probabilities(
@@ -61,15 +61,11 @@ def plot_win_probabilities(
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])
     extent = 0.5, m + 0.5, m - 0.5, -0.5
     image = ax.imshow(chances, "RdBu", vmin=0, vmax=1, aspect="auto", extent=extent)
-    ax.set_xticks(range(1, m + 1, 1 + (m - 1) // _MAX_ANNOTATED))
+    ax.set_xticks(range(1, m + 1, 1 + (m - 1) // _MAX_TICKS))
     ax.set_xlabel("opponent, by rank")
-    for (row, column), chance in np.ndenumerate(chances):
-        if m <= _MAX_ANNOTATED and row != column:
-            colour = "white" if abs(chance - 0.5) > _DARK else "black"
-            style = {"ha": "center", "va": "center", "size": 7, "color": colour}
-            ax.text(column + 1, row, f"{100 * chance:.0f}", style)
     label = "chance to win, if not drawn"
     ax.figure.colorbar(image, ax=ax, label=label, aspect=max(20, m), format="{x:.0%}")
+    _write_in_cells(ax, image, 100 * chances, first_column=1)
     ax.set_title(title or ax.get_title())
     return ax
 
@@ -103,13 +99,18 @@ def plot_transfers(
     ax.set_xticks(range(m), map(str, names), rotation=90, fontsize=size, **AS_TYPED)
     ax.set(xlabel="second choice", ylabel="first choice")
     ax.figure.colorbar(image, ax=ax, label="% of the first choice's voters")
-    points = min(ax.bbox.size) * POINTS_PER_INCH / ax.figure.dpi / m
-    if points >= _ROOM_FOR_DIGITS * _DIGIT_POINTS:
-        for a, b in np.argwhere(~itself):
-            colour = "white" if shares[a, b] > shares.max() / 2 else "black"
-            text = ax.text(b, a, f"{shares[a, b]:.0f}", ha="center", va="center")
-            text.set(color=colour, fontsize=_DIGIT_POINTS)
+    _write_in_cells(ax, image, shares, first_column=0)
     return ax
+
+
+def _write_in_cells(ax: Axes, image: AxesImage, values: Any, first_column: int) -> None:
+    """Write the values off the diagonal into a square heat map, if there is room."""
+    if min(ax.bbox.size) / ax.figure.dpi >= _ROOM_FOR_DIGITS * len(values):
+        colours = image.to_rgba(np.asarray(image.get_array()))
+        dark = colours[..., :3].mean(axis=2) < _DARK
+        for a, b in np.argwhere(~np.eye(len(values), dtype=bool)):
+            text = ax.text(first_column + b, a, f"{values[a, b]:.0f}", size=7)
+            text.set(ha="center", va="center", color="w" if dark[a, b] else "k")
 
 
 def plot_comparison(

@@ -5,6 +5,7 @@ ranking, `WeightModel` a weight for each alternative, and `BayesianModel` the `f
 """
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from skpref._data._ballots import (
 from skpref._data._columns import check_same_names, column_names, label_index, plain
 from skpref._data._ranks import check_ranks, check_values, value_range
 from skpref._memory import require_memory
-from skpref._parallel import run_task
+from skpref._parallel import raise_if_stopped, run_task
 from skpref._sampling._chain import Chain, Sample, SamplerMixin, draw_seeds
 from skpref._sampling._draws import (
     Draws,
@@ -44,9 +45,9 @@ from skpref._validation import (
     check_integer,
     check_option,
     check_weights,
+    listing,
     warn,
 )
-from skpref.ranking._generate import find_field, place_shares
 
 # The draws are held this many times over, while they are gathered and summarised.
 _COPIES_OF_DRAWS = 4
@@ -57,6 +58,9 @@ _DRAWS_IN_CONTESTS, _DRAWS_IN_BALLOTS = 0.005, 0.2
 _FEW_GAPS = 0.1
 # Fewer rows with gaps than this cannot show that they are not lists of favourites.
 _FEW_ROWS = 30
+# A forecast simulates this many ranks in all, within these numbers of ballots, shared
+# evenly among at most this many posterior draws.
+_N_RANKS, _N_BALLOTS, _MAX_DRAWS = 20_000_000, (2000, 1_000_000), 2000
 
 
 class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
@@ -182,7 +186,8 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         )
         if complete:
             self._check_field(m)
-            forms, picks = complete_form(m), np.zeros(n_samples, np.int64)
+            forms = Ballots.from_ranks(np.arange(m)[None], last=False)
+            picks = np.zeros(n_samples, np.int64)
         else:
             starts, items, blocks = map(np.array, self._forms)
             forms = Ballots(starts, items, blocks, m, self._last)
@@ -222,14 +227,28 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         cedar        0.25  0.75
         """
         check_is_fitted(self)
-        field = find_field(alternatives, self._labels)
+        field = find_columns(alternatives, self._labels.tolist())
         self._check_field(len(field))
-        sizes = len(self._consensus_draws()), self.n_features_in_
-        generate = self._generate_for_all_voters
-        shares = run_task(place_shares, generate, *sizes, self._last, field)
+        shares = run_task(self._place_shares, field)
         places = pd.RangeIndex(1, len(field) + 1, name="place")
         index = label_index(self._labels[field], "alternative")
         return pd.DataFrame(shares, index, places)
+
+    def _place_shares(self, field: NDArray, stop: NDArray) -> NDArray:
+        """Return how often each of the `field` takes each place among them."""
+        m, n, n_draws = self.n_features_in_, len(field), len(self._consensus_draws())
+        # Under "last" a voter knows every alternative, in the field or not.
+        shown = np.isin(np.arange(m), field) | self._last
+        ranks = np.where(shown, np.arange(m), np.nan)
+        form = Ballots.from_ranks(ranks[None], self._last)
+        draws = np.linspace(0, n_draws - 1, min(n_draws, _MAX_DRAWS)).round()
+        picks = np.zeros(np.clip(_N_RANKS // m, *_N_BALLOTS) // len(draws), np.int64)
+        rng, counts = np.random.default_rng(0), np.zeros((n, n))
+        for draw in draws.astype(int):
+            raise_if_stopped(stop)
+            ballots = self._generate_for_all_voters(draw, form, picks, rng, stop)
+            np.add.at(counts, (ballots[:, field].argsort(axis=1), np.arange(n)), 1)
+        return counts / (len(draws) * len(picks))
 
     @abstractmethod
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
@@ -368,6 +387,34 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         self.length_distribution_ = np.bincount(forms.lengths, self._form_shares, m + 1)
 
 
+def find_columns(alternatives: Any, labels: list) -> NDArray:
+    """Return the places of `alternatives` among the `labels`; all of them for None."""
+    if alternatives is None:
+        return np.arange(len(labels))
+    if isinstance(alternatives, Mapping) or not is_list_like(alternatives):
+        raise TypeError(
+            f"alternatives must be a list of names or None; got {alternatives!r}."
+        )
+    wanted = list(alternatives)
+    if any(isinstance(label, bool | np.bool_) for label in wanted):
+        raise TypeError(
+            "alternatives must list names or column numbers, not a mask. Pass "
+            "X.columns[mask], or np.flatnonzero(mask)."
+        )
+    column = {label: i for i, label in enumerate(labels)}
+    if unknown := [label for label in wanted if label not in column]:
+        raise ValueError(
+            f"alternatives has {listing(unknown)}, which the model was not fitted on. "
+            f"Choose from {listing(labels)}. To rank a newcomer, fit with a NaN column."
+        )
+    if not wanted or len(set(wanted)) < len(wanted):
+        raise ValueError(
+            "alternatives must name at least one alternative, and none twice; got "
+            f"[{listing(wanted)}]."
+        )
+    return np.array([column[label] for label in wanted])
+
+
 def _refuse_rankings_as_y(y: Any) -> None:
     """Refuse several values a row. One label a row is ignored, as pipelines need."""
     shape: tuple[int, ...] = getattr(y, "shape", ())
@@ -412,11 +459,6 @@ def _refuse_first_gaps(ranks: NDArray, ballots: Ballots, in_full: bool) -> None:
             "mean. Make it with unranked='last' if what a row leaves out is worse than "
             "all that it ranks, or with unranked='unknown' if it took no part."
         )
-
-
-def complete_form(n_alternatives: int, last: bool = False) -> Ballots:
-    """Return the form of a full strict ranking."""
-    return Ballots.from_ranks(np.arange(n_alternatives)[None], last)
 
 
 class ConsensusModel(RankingModel):
@@ -491,7 +533,8 @@ class ConsensusModel(RankingModel):
         check_option("unranked", unranked, MEANINGS)
         model = cls(unranked=unranked)
         model.unranked_ = "unknown" if unranked == "auto" else unranked
-        model._describe(complete_form(m, model._last), np.ones(1), names)
+        full = Ballots.from_ranks(np.arange(m)[None], model._last)
+        model._describe(full, np.ones(1), names)
         return model
 
     def _table(self, values: NDArray, columns: Any) -> Any:
@@ -517,7 +560,7 @@ class WeightModel(ConsensusModel):
         self.central_ranking_ = ranks_by(self._log_weights)
 
     def _summary_columns(self, interval: float) -> dict[str, NDArray]:
-        draws = Draws(self.posterior_).pooled("weights")
+        draws = np.exp(self._log_weight_draws())
         columns = summarise("weight", draws, interval, self.weights_)
         return super()._summary_columns(interval) | columns
 

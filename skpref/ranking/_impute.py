@@ -125,7 +125,7 @@ def lattice_places(
         if step == n_states - 1:  # The ranking is complete, so turn round.
             total = -np.inf
             for previous in range(width):
-                total = _log_add(total, reach[state, previous])
+                total = np.logaddexp(total, reach[state, previous])
             for previous in range(width):
                 flow[state, previous] = np.exp(reach[state, previous] - total)
             continue
@@ -156,19 +156,12 @@ def lattice_places(
                 item = options[i]
                 to, last = state + strides[i], item if remembers else 0
                 if forward:
-                    reach[to, last] = _log_add(reach[to, last], here + logs[item])
+                    reach[to, last] = np.logaddexp(reach[to, last], here + logs[item])
                 else:
                     share = flow[to, last] * np.exp(here + logs[item] - reach[to, last])
                     flow[state, previous] += share
                     means[item] += share * place
     return means
-
-
-@kernel
-def _log_add(a: float, b: float) -> float:
-    if a == -np.inf:
-        return b
-    return max(a, b) + np.log1p(np.exp(-abs(a - b)))
 
 
 @kernel
@@ -214,7 +207,7 @@ def _simulate(
                 kind, n_shown = _DUE, n_shown + 1
                 log_due = tops[_DUE] + np.log(totals[_DUE])
                 log_later = tops[_LATER] + np.log(totals[_LATER])
-                log_weights[draw] += log_due - _log_add(log_later, log_due)
+                log_weights[draw] += log_due - np.logaddexp(log_later, log_due)
             u = rng.random() * totals[kind]
             for a in range(m):
                 if not placed[a] and kinds[a] == kind:

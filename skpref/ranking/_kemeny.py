@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
 from sklearn.utils import Bunch
 
 from skpref._data._ballots import Ballots, check_alternatives, read_ballots
@@ -26,8 +27,6 @@ _MAX_PROGRAMME = 1000
 _RESOLUTION = 1e-9
 # For each ordered pair: its margin, a copy for the annealer, and some temporaries.
 _BYTES_PER_PAIR = 17
-
-
 # Far above the solver's tolerances, and far below a unit of cost.
 _SLACK = 1e-3
 # A round adds the worst violations through each alternative, up to this many, since
@@ -227,13 +226,15 @@ class Programme:
     solutions break them. Costs are counted from the order 0, 1, 2, ..., in units such
     that two orders either tie or differ by at least 1.
 
-    `order` is the best known, `cost` its cost, and `bound` a cost that none is below.
+    `variable` numbers the pairs. `order` is the best known, `cost` its cost, and
+    `bound` a cost that none is below.
     """
 
     def __init__(self, margins: NDArray, deadline: Deadline) -> None:
         self.n, self.deadline = len(margins), deadline
         self.pairs = np.triu_indices(self.n, 1)
         self.costs = margins[self.pairs]
+        self.variable = squareform(np.arange(len(self.costs)))
         self.triples = np.empty((0, 4), np.int64)
         self.order, self.cost = np.arange(self.n), 0.0
         self.bound = float(np.minimum(self.costs, 0).sum())
@@ -281,7 +282,7 @@ class Programme:
         # Every other order swaps two that are neighbours in this one.
         ahead, behind = self.order[:-1], self.order[1:]
         signs, row = np.sign(behind - ahead), np.zeros(len(self.costs))
-        row[self._variable(*np.sort([ahead, behind], axis=0))] = signs
+        row[self.variable[ahead, behind]] = signs
         differs = LinearConstraint(row, lb=1 - (signs < 0).sum())
         while self.deadline.left:
             values, bound = self._solve_within(self.cost, [differs])
@@ -319,21 +320,13 @@ class Programme:
         values = result.x.round() if found else None
         return values, -np.inf if bound is None else bound
 
-    def _variable(self, i: Any, j: Any) -> NDArray:
-        return i * (2 * self.n - i - 3) // 2 + j - 1
-
-    def _square(self, values: NDArray) -> NDArray:
-        square = np.zeros((self.n, self.n))
-        square[self.pairs] = values
-        return square
-
     def _cut(self, values: NDArray) -> bool:
         """Add constraints that `values` break; return whether there were any.
 
         For i < j < k, the sum ``ij + jk - ik`` must lie between 0 and 1. A row of
         `triples` holds the three variables and the sign of the side that was broken.
         """
-        square, before = self._square(values), len(self.triples)
+        square, before = squareform(values), len(self.triples)
         found, rng = [self.triples], np.random.default_rng(before)
         for j in range(1, self.n - 1):
             if not self.deadline.left:
@@ -344,8 +337,8 @@ class Programme:
             worst = np.argsort(_SLACK * rng.random(len(i)) - excess[i, k])
             i, k = i[worst[:_CUTS_PER_ALTERNATIVE]], k[worst[:_CUTS_PER_ALTERNATIVE]]
             sign, k = np.where(sums[i, k] > 0, 1, -1), k + j + 1
-            ends = (i, j), (j, k), (i, k)
-            found.append(np.c_[*(self._variable(*pair) for pair in ends), sign])
+            pair = self.variable
+            found.append(np.c_[pair[i, j], pair[j, k], pair[i, k], sign])
         self.triples = np.concatenate(found)
         return len(self.triples) > before
 
@@ -359,7 +352,7 @@ class Programme:
 
     def _round(self, values: NDArray) -> NDArray:
         """Sort the alternatives by how many others `values` put ahead of them."""
-        square = self._square(values)
+        square = np.triu(squareform(values))
         ahead = np.arange(self.n) + square.sum(axis=1) - square.sum(axis=0)
         return np.argsort(ahead, kind="stable")
 

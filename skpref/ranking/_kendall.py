@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.linalg.blas import dasum
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end
@@ -33,8 +34,6 @@ _ENVELOPE = np.r_[np.exp(-np.arange(37 * _STEPS) / _STEPS), 0]
 # An alternative with a narrow window may go anywhere in this share of its moves.
 _ANYWHERE = 0.03
 _LONGEST_RUN = 8
-# So many rows of the margins are copied at a time.
-_ROWS = 1000
 
 
 def kendall_distance(reference: Any, X: Any, *, penalty: float = 0.5) -> Any:
@@ -283,10 +282,8 @@ def anneal(
     margins: NDArray, start: NDArray, effort: float, rng: Generator, stop: NDArray
 ) -> NDArray:
     """Do as `best_order`, given margins. To save memory they are scaled in place."""
-    total = sum(
-        np.abs(margins[i : i + _ROWS]).sum() for i in range(0, len(start), _ROWS)
-    )
-    typical = total / max(int(np.count_nonzero(margins)), 1)
+    # BLAS adds absolute values without the copy that numpy would make.
+    typical = dasum(margins.ravel()) / max(int(np.count_nonzero(margins)), 1)
     if typical == 0:
         return start
     m = len(start)

@@ -179,13 +179,13 @@ def test_draws_follow_the_exact_posterior(most_dense, thin, monkeypatch):
     assert_allclose([np.mean(draws), np.std(draws)], [mean, spread], atol=0.012)
 
 
-def test_the_block_metric_is_close_to_the_whole_hessian(monkeypatch):
-    monkeypatch.setattr(_metric, "MAX_DENSE", 0)
-    X, go = known(6, scale=0.2).sample(3000, random_state=0), np.zeros(1, dtype=bool)
+def test_the_block_metric_is_close_to_the_whole_hessian():
+    X, go = known(16, scale=0.2).sample(1500, random_state=0), np.zeros(1, dtype=bool)
     ballots, voters = Ballots.from_ranks(X, True).merge(np.ones(len(X)))
     rows, rng = rows_in_use(ballots), np.random.default_rng(0)
     chain = _posterior.contextual_chain(ballots, voters, rows, None, rng, go)
     mode, metric = chain.laplace
+    assert isinstance(metric, _posterior.BlockMetric)
     eye = np.eye(len(mode))
     matrix = metric.colour(eye).T
     assert_allclose(metric.pull_back(eye), matrix, atol=1e-12)

@@ -80,8 +80,8 @@ def test_simulation_keeps_to_its_stated_error(kind, unranked, monkeypatch):
 @pytest.mark.parametrize(
     "group",
     [
-        PlackettLuceEstimator(),
-        MallowsEstimator(),
+        PlackettLuceEstimator(unranked="unknown"),
+        MallowsEstimator(unranked="unknown"),
         MallowsEstimator(distance="footrule", unranked="last"),
     ],
 )
@@ -114,15 +114,19 @@ def test_a_frame_keeps_its_labels():
 def test_an_impossible_ballot_gets_the_limit_of_small_phi(distance):
     X = [[3, nan, 2, nan, 1], [nan, 2, nan, 1, nan]]
     unanimous, nearly = (
-        MallowsEstimator.from_parameters(range(5), phi, distance=distance).impute(X)
+        MallowsEstimator.from_parameters(
+            range(5), phi, distance=distance, unranked="unknown"
+        ).impute(X)
         for phi in (0, 1e-7)
     )
     assert_allclose(unanimous, nearly, atol=1e-5)
 
 
-def test_a_simulation_that_misses_its_error_warns(monkeypatch):
-    monkeypatch.setattr("skpref.ranking._impute._MAX_CELLS", 40 * 50)
-    model = MallowsEstimator.from_parameters(range(40), 0.95, unranked="hidden")
-    ballot = np.where(np.arange(40) % 4, nan, 40 - np.arange(40))
+def test_a_simulation_that_misses_its_error_warns():
+    # One tie forces a simulation, and the ballot has the weakest first.
+    model = PlackettLuceEstimator.from_parameters(
+        3.0 ** np.arange(40), unranked="unknown"
+    )
+    ballot = np.where(np.arange(40) % 4, nan, np.maximum(np.arange(40), 4))
     with pytest.warns(ConvergenceWarning, match="standard error"):
         model.impute([ballot])

@@ -18,8 +18,9 @@ from skpref.ranking._generate import fill_forms
 from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
 from skpref.ranking._plackett_luce._likelihood import (
     LuceDensity,
+    ballot_sums,
     find_terms,
-    log_likelihoods,
+    term_logs,
 )
 from skpref.ranking._plackett_luce._transfer import TransferChain
 
@@ -181,7 +182,8 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         return Draws(log_weights=draws)
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
-        return log_likelihoods(self._parameters(None), find_terms(ballots, stop), stop)
+        terms = find_terms(ballots, stop)
+        return ballot_sums(terms, term_logs(self._parameters(None), terms, stop))
 
     def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
         return expected_ranks(self._parameters(None), ballots, stop)

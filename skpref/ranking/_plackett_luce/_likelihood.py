@@ -139,7 +139,10 @@ def _union(nodes: _Nodes, a: Any, b: Any) -> Any:
 
 @kernel
 def _unranked_subtrees(ranked: NDArray, row: int, touched: NDArray) -> NDArray:
-    """Return the largest subtrees with no ranked alternative, if any is ranked."""
+    """Return the largest subtrees with no ranked alternative, if any is ranked.
+
+    So a short list among many alternatives adds a few nodes, not one for each.
+    """
     m = len(touched) // 2
     found = np.empty(2 * m, np.int64)
     count = 0
@@ -255,12 +258,6 @@ def unanchor(point: NDArray, anchor: int) -> NDArray:
 
 
 @kernel
-def log_likelihoods(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
-    """Score each of the ballots behind `terms`."""
-    return ballot_sums(terms, term_logs(log_weights, terms, stop))
-
-
-@kernel
 def term_logs(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
     """Return the logarithm of every term."""
     ones = np.ones(len(terms.children) + len(terms.ties))
@@ -305,8 +302,7 @@ def _evaluate(
         totals[a] = np.exp(logs[a])
     if in_logs:
         for node in range(m, n_nodes):
-            x, y = logs[children[node, 0]], logs[children[node, 1]]
-            logs[node] = max(x, y) + np.log1p(np.exp(-abs(x - y)))
+            logs[node] = np.logaddexp(logs[children[node, 0]], logs[children[node, 1]])
     else:
         for node in range(m, n_nodes):
             totals[node] = totals[children[node, 0]] + totals[children[node, 1]]

@@ -88,7 +88,7 @@ def _moves(
             share, had, held = step * rng.random(), theta[giver], theta[taker]
             gift = had + np.log(share)
             theta[giver] = had + np.log1p(-share)
-            theta[taker] = max(held, gift) + np.log1p(np.exp(-abs(held - gift)))
+            theta[taker] = np.logaddexp(held, gift)
             value = -np.inf
             if gift - theta[taker] < np.log(step):  # Else it could not be undone.
                 value = log_density(theta, terms, counts, True, False, stop)[0]
