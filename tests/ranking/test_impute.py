@@ -123,10 +123,7 @@ def test_an_impossible_ballot_gets_the_limit_of_small_phi(distance):
 
 
 def test_a_simulation_that_misses_its_error_warns():
-    # One tie forces a simulation, and the ballot has the weakest first.
-    model = PlackettLuceEstimator.from_parameters(
-        3.0 ** np.arange(40), unranked="unknown"
-    )
-    ballot = np.where(np.arange(40) % 4, nan, np.maximum(np.arange(40), 4))
+    model = MallowsEstimator.from_parameters(range(200), 0.95, unranked="hidden")
+    ballot = np.where(np.arange(200) % 2, nan, 200 - np.arange(200))
     with pytest.warns(ConvergenceWarning, match="standard error"):
         model.impute([ballot])
