@@ -31,6 +31,8 @@ from skpref.choice._bradley_terry._table import Contests, places_among
 _ELO = 1000.0, 400 / math.log(10)
 # Expected scores are matched among at most this many players, from across the board.
 _MAX_MATCHED = 100
+# A group's luck is averaged over these, which serve even if it dwarfs a contest's own.
+_QUANTILES = ndtri((np.arange(32) + 0.5) / 32)
 # Pairs are suggested among at most this many players.
 _MAX_PLAYERS = 3000
 # A contest's information is tabulated at this many edges.
@@ -71,7 +73,9 @@ class ReportsMixin:
         scale : {"log", "elo", "elo_score"}, default="log"
             ``"elo"`` gives ratings around 1000, on which a gap of 400 points means an
             expected score of 10 to 1, a draw counting half. With draws or margins that
-            holds as nearly as one factor allows. ``"elo_score"`` is the same.
+            holds as nearly as one factor allows. On the overall board of a model with
+            `group`, the score is that in a new group; ``"elo_score"`` differs only in
+            leaving out the luck of the group.
         at : date or number, default=None
             With `time`, the board of those who had played by then, in the light of all
             the data. None means the last date, and a later one is a forecast.
@@ -87,7 +91,7 @@ class ReportsMixin:
             and ``losses``.
         """
         index, draws, records = self._board(at, group)
-        origin, unit = self._origin_and_unit(scale)
+        origin, unit = self._origin_and_unit(scale, overall=group is None)
         strengths = summarise("strength", draws, interval)
         ranks = ranks_by(strengths["strength"])
         columns = {name: origin + unit * values for name, values in strengths.items()}
@@ -203,9 +207,8 @@ class ReportsMixin:
                 f"Pairs are chosen among 2 to {_MAX_PLAYERS:,} players, but there are "
                 f"{len(wanted):,}. Pass some as players, such as summary().index[:100]."
             )
-        noise = 2 * self._scales.get("group_scale", 0) ** 2
-        pairs = wanted[_best_pairs(draws[:, wanted], self._odds(), noise, n)]
-        names = label_index(self.players_, "player")
+        pairs = _best_pairs(draws[:, wanted], self._odds(), self._group_noise(), n)
+        names = label_index(self.players_, "player")[wanted]
         return pd.DataFrame({"first": names[pairs[:, 0]], "second": names[pairs[:, 1]]})
 
     def _strengths(self) -> Strengths:
@@ -221,12 +224,19 @@ class ReportsMixin:
     def _odds(self) -> Odds:
         return Odds.of(self._grades, self._strengths().draws)
 
-    def _origin_and_unit(self, scale: str) -> tuple[float, float]:
+    def _origin_and_unit(self, scale: str, overall: bool = True) -> tuple[float, float]:
         """Return what turns a strength into a rating on `scale`."""
         check_option("scale", scale, ["log", "elo", "elo_score"])
         if scale == "log":
             return 0.0, 1.0
-        return _ELO[0], _ELO[1] * _score_slope(self.strengths_, self._odds())
+        # A new group adds luck, which evens the scores. If results within groups always
+        # agree, as copies do, the strengths and that luck are both huge, and cancel.
+        noise = self._group_noise() if overall and scale == "elo" else 0.0
+        return _ELO[0], _ELO[1] * _score_slope(self.strengths_, self._odds(), noise)
+
+    def _group_noise(self) -> float:
+        """Return the variance that a new group adds to an edge between two players."""
+        return 2 * self._scales.get("group_scale", 0) ** 2
 
     def _win_chances(self, players: Any) -> NDArray:
         """Return the chance that one beats another if not drawn, by strength alone."""
@@ -294,13 +304,17 @@ def _needs(what: str, parameter: str) -> str:
     )
 
 
-def _score_slope(strengths: NDArray, odds: Odds) -> float:
-    """Fit ``expit(slope * edge)`` to the expected scores of a round robin."""
+def _score_slope(strengths: NDArray, odds: Odds, noise: float) -> float:
+    """Fit ``expit(slope * edge)`` to the expected scores of a round robin.
+
+    Each edge has normal luck added, whose variance is `noise`.
+    """
     some = np.sort(strengths)[:: 1 + (len(strengths) - 1) // _MAX_MATCHED]
     edges = some[:, None] - some
     if not len(edges := edges[edges > 0]):
         return 1.0
-    scores = odds.averaged().chances(edges[:, None]) @ (np.sign(odds.grades) + 1) / 2
+    lucky = edges[:, None] + (np.sqrt(noise) * _QUANTILES if noise else 0)
+    scores = odds.averaged().chances(lucky) @ (np.sign(odds.grades) + 1) / 2
     steepest = 2 * odds.sizes[-1]
 
     def excess(slope: float) -> float:
