@@ -27,9 +27,10 @@ _FAR = 5.0
 # In so few contests, one side often fails to win by chance.
 _HANDFUL = 5
 _RENUMBERING = (
-    "scikit-learn's cross_val_predict, voting, stacking, bagging and one-vs-rest "
-    "number the sorted labels from 0"
+    "scikit-learn's cross_val_predict, voting, stacking and bagging number the sorted "
+    "labels from 0"
 )
+_ONE_VS_REST = "Under one-vs-rest, leave outcomes at None."
 _RECIPE = (
     "If y is the share of a win, such as a judge's 0.7, give each contest two rows: "
     "fit(pd.concat([X, X]), [True] * len(X) + [False] * len(X), "
@@ -231,7 +232,7 @@ def _refuse_renumbered(labels: NDArray, named: dict, outcomes: Any) -> None:
         "winner is always listed first, with 0 for a draw, say so by outcomes={g: g "
         "for g in np.unique(y)}. If 0 is a loss and 1 a win, leave outcomes at None. "
         f"Mind that {_RENUMBERING}; there, pass outcomes=dict(enumerate(np.unique(y))) "
-        "for margins, or otherwise map those numbers."
+        f"for margins, or otherwise map those numbers. {_ONE_VS_REST}"
     )
 
 
@@ -246,7 +247,8 @@ def _refuse_unmapped(unmapped: list, labels: NDArray, outcomes: Mapping) -> None
         numbered = dict(enumerate(outcomes[label] for label in in_order(outcomes)))
         advice += (
             f" Mind that {_RENUMBERING}. If y had just the labels "
-            f"{listing(in_order(outcomes))}, pass outcomes={numbered!r} there."
+            f"{listing(in_order(outcomes))}, pass outcomes={numbered!r} there. "
+            + _ONE_VS_REST
         )
     raise ValueError(
         f"y has the labels {listing(unmapped)}, which outcomes does not map. {advice}"
