@@ -75,14 +75,16 @@ def blocks(
 
 def find_column(key: Any, names: NDArray, parameter: str) -> int:
     """Return the place of the column that `parameter` gives by label or position."""
-    if isinstance(key, Hashable) and not isinstance(key, bool):
+    if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
         places = [place for place, name in enumerate(names) if name == key]
         if len(places) == 1:
             return places[0]
-        if not places and isinstance(key, Integral) and 0 <= int(key) < len(names):
-            return int(key)
+        positions = range(-len(names), len(names))
+        if not places and isinstance(key, Integral) and int(key) in positions:
+            return int(key) % len(names)
+    given = f"a whole {type(key).__name__}" if getattr(key, "ndim", 0) else repr(key)
     raise ValueError(
-        f"{parameter} must name one column of X, by label or position; got {key!r}, "
+        f"{parameter} must name one column of X, by label or position; got {given}, "
         f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
         "set_output(transform='pandas')."
     )

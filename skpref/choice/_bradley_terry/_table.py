@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import date
 from itertools import combinations
-from numbers import Integral, Number, Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ from skpref._data._units import pull_in_strays
 from skpref._sampling._drift import periods_of
 from skpref._validation import check_weights, listing, warn
 from skpref.choice._bradley_terry._outcomes import by_winner, read_outcomes
+from skpref.choice._model import find_column
 
 # The numbers of a player who was not seen in `fit`, and of an empty place in a team.
 STRANGER, ABSENT = -1, -2
@@ -216,7 +217,7 @@ def places_among(names: Iterable, known: NDArray) -> NDArray:
 def _find_layout(estimator: Any, names: NDArray) -> dict[str, list[int]]:
     """Find the columns that the estimator's parameters name, and place the rest."""
     layout = {
-        role: [] if key is None else [_position(role, key, names)]
+        role: [] if key is None else [find_column(key, names, role)]
         for role, key in [("time", estimator.time), ("group", estimator.group)]
     }
     layout["covariates"] = _positions("covariates", estimator.covariates, names)
@@ -250,20 +251,7 @@ def _find_layout(estimator: Any, names: NDArray) -> dict[str, list[int]]:
 
 def _positions(role: str, keys: Any, names: NDArray) -> list[int]:
     keys = [] if keys is None else [keys] if np.ndim(keys) == 0 else keys
-    return [_position(role, key, names) for key in keys]
-
-
-def _position(role: str, key: Any, names: NDArray) -> int:
-    if not isinstance(key, bool | np.bool_) and np.ndim(key) == 0:
-        if key in list(names):
-            return list(names).index(key)
-        if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
-            return int(key) % len(names)
-    given = repr(key) if np.ndim(key) == 0 else f"a whole {type(key).__name__}"
-    raise ValueError(
-        f"{role} must give the label or position of a column of X, but has {given}. "
-        f"The columns are {listing(names)}."
-    )
+    return [find_column(key, names, role) for key in keys]
 
 
 def _read_names(columns: list, names: NDArray, layout: dict) -> dict[int, Labels]:

@@ -73,7 +73,7 @@ def test_polars_keeps_large_ids_and_dates():
         (X.assign(when="01/02/2024"), {}, "'01/02/2024'.*format="),
         (X.assign(when=DAYS.where(DAYS.index > 0)), {}, "lacks a time in rows 0"),
         (X.assign(when=np.inf), {}, "finite numbers"),
-        (X, {"time": "date"}, "time must give the label.*'when', 'a', 'b'"),
+        (X, {"time": "date"}, "time must name one column.*'when', 'a', 'b'"),
         (X, {"time": DAYS}, "a whole Series"),
         (X, {"group": "when"}, "'when' more than once"),
         (X, {"group": "a"}, "two columns of players besides"),
