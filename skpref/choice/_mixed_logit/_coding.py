@@ -194,7 +194,7 @@ class Coding(NamedTuple):
 
     def code(self, attributes: list[Attribute]) -> Options:
         """Return the features of the distinct rows."""
-        used = np.flatnonzero(self.active)
+        used = np.flatnonzero(self.active).tolist()
         rows, kinds = group_rows(*(attributes[i].codes for i in used))
         starts = np.cumsum([0, *self.widths])
         shape = len(rows) + 1, starts[-1] + (self.constant is not None)
