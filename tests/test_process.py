@@ -63,24 +63,35 @@ ENDLESS = {
 
 @pytest.mark.skipif(os.name != "posix", reason="sends itself a POSIX signal")
 def test_ctrl_c_ends_each_call_and_its_workers():
-    # Each job would run for far longer than the subprocess is given.
+    # Each job would run for far longer than the subprocess is given, so a worker that
+    # ran on would never be joined. The signal waits until one is well under way.
     code = f"""
 import os, signal, threading, time, numpy as np
 from skpref import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rng = np.random.default_rng(0)
+
+def others():
+    mine = threading.main_thread(), threading.current_thread()
+    return [thread for thread in threading.enumerate() if thread not in mine]
+
+def interrupt():
+    sightings = 0
+    while sightings < 50:
+        time.sleep(0.01)
+        sightings += bool(others())
+    os.kill(os.getpid(), signal.SIGINT)
+
 for name, work in {ENDLESS!r}.items():
     call, jobs, size = eval("lambda: " + work), 1, 0
     call()  # Compiles.
     for jobs, size in (1, 200), (2, 200):
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Thread(target=interrupt).start()
         try:
             call()
         except KeyboardInterrupt:
-            used = time.process_time()
-            while threading.active_count() > 1:
-                time.sleep(0.01)
-            # Workers that ran on would take ten times as long.
-            print(name, jobs, *["ran on"] * (time.process_time() - used > 4))
+            for thread in others():
+                thread.join()
+            print(name, jobs)
 """
     assert run(code).splitlines() == [f"{name} {n}" for name in ENDLESS for n in (1, 2)]
