@@ -1,20 +1,24 @@
 """Kernels: functions that numba compiles when they are first called."""
 
 import functools
+import math
 import os
 from collections.abc import Callable
-from types import MethodType, ModuleType
+from types import MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import typeof_impl
 
-from skpref._compile import _interpreted
 from skpref._compile._cache import Source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # The versions of numba on which the tests have passed with the fast compilation.
 TESTED_NUMBA = "0.61.2", "0.68.1"
+# Where Python's `math` raises, compiled code gives infinity or NaN, as NumPy does.
+_IEEE_NAMES = "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "cosh", "sinh"
+_IEEE_MATH = SimpleNamespace(**vars(math) | {n: getattr(np, n) for n in _IEEE_NAMES})
 
 
 def kernel(function: Function) -> Function:
@@ -34,9 +38,7 @@ def simd_kernel(function: Function) -> Function:
 
 @functools.cache
 def backend() -> ModuleType:
-    """Return the module that runs kernels in this process, importing no other."""
-    if cast(Any, numba.config).DISABLE_JIT:
-        return _interpreted
+    """Return the module that compiles kernels in this process, importing no other."""
     plain = os.environ.get("SKPREF_PLAIN_NUMBA", "0") not in ("", "0")
     if plain or numba.__version__ not in TESTED_NUMBA:
         from skpref._compile import _plain
@@ -73,6 +75,9 @@ class Kernel:
 
     @functools.cached_property
     def _entry(self) -> Any:
+        if cast(Any, numba.config).DISABLE_JIT:  # Run as Python, for a debugger.
+            function = self.kernel_source.function({"math": _IEEE_MATH})
+            return np.errstate(all="ignore")(function)
         return backend().entry(self.kernel_source)
 
     @functools.cached_property

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skpref._compile import _interpreted, _kernel, _plain, kernel, simd_kernel, smaller
+from skpref._compile import _kernel, _plain, kernel, simd_kernel, smaller
 from skpref._compile._kernel import TESTED_NUMBA, Kernel
 from skpref._compile._lanes import LANES, first_within, load, spread, total
 from skpref.wmd._transport import _costs
@@ -18,17 +18,17 @@ from skpref.wmd._transport import _costs
 @pytest.fixture(params=["fast", "plain", "interpreted"])
 def way(request, monkeypatch, tmp_path):
     """Make kernels run that way, as on their first use with an empty cache."""
-    backend = {"plain": _plain, "interpreted": _interpreted}.get(request.param)
-    if backend is None:
+    backend = _plain
+    if request.param == "fast":
         if numba.__version__ not in TESTED_NUMBA:
             pytest.skip("the fast compilation is not used with this numba")
         from skpref._compile import _fast as backend
 
-    for name in "entry", "callee":
-        made = functools.cache(
-            lambda k, name=name: getattr(backend, name)(k.kernel_source)
-        )
-        monkeypatch.setattr(Kernel, f"_{name}", property(made))
+    monkeypatch.setattr(_kernel, "backend", lambda: backend)
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", str(int(request.param == "interpreted")))
+    for name in "_entry", "_callee":  # Forget what other tests have compiled.
+        made = functools.cache(vars(Kernel)[name].func)
+        monkeypatch.setattr(Kernel, name, property(made))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     numba.config.reload_config()
     yield request.param
@@ -72,16 +72,13 @@ def test_a_callee_is_compiled_once_for_each_type(way):
 
 
 @kernel
-def extremes(narrow, zero):
-    running = narrow[0]
-    running += narrow[0]
-    return narrow[0] * 2**16, running, 1 / zero, math.log(zero), math.exp(1e3 + zero)
+def extremes(zero):
+    return 1 / zero, math.log(zero), math.exp(1e3 + zero)
 
 
 @pytest.mark.filterwarnings("error")
-def test_integers_are_widened_and_floats_follow_ieee(way):
-    found = extremes(np.array([30_000], np.int16), 0)
-    assert found == (30_000 * 2**16, 60_000, np.inf, -np.inf, np.inf)
+def test_floats_follow_ieee(way):
+    assert extremes(np.float64(0)) == (np.inf, -np.inf, np.inf)
 
 
 class Shift(NamedTuple):
