@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile._kernel import fused_kernel, kernel
-from skpref._compile._lanes import greater, spread
+from skpref._compile._lanes import greater, splat
 
 # log(2) in two parts, of which the first has exact products with any exponent.
 _LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10
@@ -71,10 +71,10 @@ def exp_lanes(x: Any) -> Any:
 
     Lanes have no operations on bits, so this squares the exponential of a fraction.
     """
-    x = greater(x, spread(_NEGLIGIBLE)) * spread(0.5**_SQUARINGS)
-    result = spread(_EXP[12])
+    x = greater(x, splat(_NEGLIGIBLE)) * splat(0.5**_SQUARINGS)
+    result = splat(_EXP[12])
     for n in range(11, -1, -1):
-        result = result * x + spread(_EXP[n])
+        result = result * x + splat(_EXP[n])
     for _ in range(_SQUARINGS):
         result = result * result
     return result

@@ -116,7 +116,7 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def spread(_: Any, number: Any) -> Any:
+def splat(_: Any, number: Any) -> Any:
     @_operation(_Lanes(number), number)
     def emit(context: Any, builder: Any, value: Any) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, LANES), None)

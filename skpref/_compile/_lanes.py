@@ -46,7 +46,7 @@ def _places(at: Any) -> NDArray:
     return np.arange(int(at), int(at) + LANES)
 
 
-def spread(number: Any) -> Any:
+def splat(number: Any) -> Any:
     """Put one number in every lane."""
     return np.full(LANES, number).view(_Lanes)
 

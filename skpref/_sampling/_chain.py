@@ -50,7 +50,7 @@ class Chain(ABC):
     proposal: str
 
     @abstractmethod
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         """Move to a random start."""
 
     @abstractmethod
@@ -63,7 +63,7 @@ def run_chain(
 ) -> Run:
     """Run a copy of a chain, from a start of its own."""
     chain, rng = copy.copy(built), np.random.default_rng(seed)
-    chain.scatter(rng, stop)
+    chain.initialise(rng, stop)
     for done in range(0, n_warmup, _WARMUP_PIECE):
         raise_if_stopped(stop)
         chain.advance(min(n_warmup - done, _WARMUP_PIECE), True, rng, stop)

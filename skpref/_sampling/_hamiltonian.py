@@ -86,7 +86,7 @@ class _CompiledWhitened(NamedTuple):
     def evaluate(
         self, z: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
     ) -> tuple[NDArray, NDArray]:
-        density, point = self.density, _colour(self.root, self.centre, z)
+        density, point = self.density, _unwhiten(self.root, self.centre, z)
         values, slopes = type(density).evaluate(density, point, want_values, True, stop)
         return values, _pull_back(self.root, slopes)
 
@@ -96,7 +96,7 @@ class _CompiledWhitened(NamedTuple):
 
 
 @simd_kernel
-def _colour(root: NDArray, centre: NDArray, z: NDArray) -> NDArray:
+def _unwhiten(root: NDArray, centre: NDArray, z: NDArray) -> NDArray:
     point = np.empty(z.shape)
     for i in range(len(root)):
         if root.ndim == 1:

@@ -1,7 +1,7 @@
 """Multiplying, solving and drawing with a precision matrix P, in its cheapest form.
 
-A metric is known by its colouring matrix C, a square root of the covariance:
-``C @ C.T`` is the inverse of P, so C turns standard normal vectors into draws. It
+A metric is known by C, a square root of the covariance: ``C @ C.T`` is the inverse of
+P, so C turns standard normal ("white") vectors into draws. The metric
 preconditions the search for the mode, and is the mass matrix of Hamiltonian moves. All
 methods take one vector, or a matrix with a vector in each row.
 """
@@ -29,7 +29,7 @@ class Metric(ABC):
     """A positive definite precision matrix, or an approximation to one."""
 
     @abstractmethod
-    def colour(self, z: NDArray) -> NDArray:
+    def unwhiten(self, z: NDArray) -> NDArray:
         """Multiply by C."""
 
     @abstractmethod
@@ -38,7 +38,7 @@ class Metric(ABC):
 
     @abstractmethod
     def whiten(self, deviations: NDArray) -> NDArray:
-        """Undo `colour`."""
+        """Undo `unwhiten`."""
 
     @abstractmethod
     def variances(self) -> NDArray:
@@ -46,7 +46,7 @@ class Metric(ABC):
 
     def solve(self, gradients: NDArray) -> NDArray:
         """Multiply by the covariance."""
-        return self.colour(self.pull_back(gradients))
+        return self.unwhiten(self.pull_back(gradients))
 
     def widest(self, contrasts: slice | None = None) -> float:
         """Return how many times wider than the metric says some directions are.
@@ -79,7 +79,7 @@ class ArrayMetric(Metric):
             roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
             return ArrayMetric(axes / roots, (axes * roots).T)
 
-    def colour(self, z: NDArray) -> NDArray:
+    def unwhiten(self, z: NDArray) -> NDArray:
         """Multiply by C."""
         return _times(self.root, z)
 
@@ -88,7 +88,7 @@ class ArrayMetric(Metric):
         return _times(self.root.T, gradients)
 
     def whiten(self, deviations: NDArray) -> NDArray:
-        """Undo `colour`."""
+        """Undo `unwhiten`."""
         return _times(self.inverse, deviations)
 
     def variances(self) -> NDArray:
@@ -139,7 +139,7 @@ class JacobiMetric(ArrayMetric):
         if contrasts is not None:
             noise = self.whiten(noise)
             noise[:, contrasts] -= noise[:, contrasts].mean(axis=1, keepdims=True)
-            noise = self.colour(noise)
+            noise = self.unwhiten(noise)
         solved = np.array(
             [cg(whitened, x, rtol=_TOLERANCE, maxiter=_MAX_CG_STEPS)[0] for x in noise]
         )
@@ -167,7 +167,7 @@ class Laplace(NamedTuple):
 
     def to_points(self, z: NDArray) -> NDArray:
         """Map standard normal rows to draws."""
-        return self.mode + self.metric.colour(z)
+        return self.mode + self.metric.unwhiten(z)
 
     def to_standard(self, points: NDArray) -> NDArray:
         """Undo `to_points`."""

@@ -44,7 +44,7 @@ class _NonCentred(NamedTuple):
     """The joint density of z and, last, the log of the scale over ``factor.scale``.
 
     `density` is the posterior given that scale, under which the parameters are
-    ``axes.colour(y)`` for y about standard normal around `centre`. The axes are turned
+    ``axes.unwhiten(y)`` for y about standard normal around `centre`. The axes are turned
     so that the factor's precision is diagonal in y too: it supplies the `shares` of the
     whole.
     """
@@ -78,7 +78,7 @@ class _NonCentred(NamedTuple):
         """Return the value and the gradient at each row of `points`."""
         (y, spreads), tightening = self._undo(points), np.exp(-2 * points[:, -1:])
         values, slopes = self.density.evaluate(
-            self.axes.colour(y), want_values, want_gradients, stop
+            self.axes.unwhiten(y), want_values, want_gradients, stop
         )
         shrunk, logs = self.factor.where, points[:, -1] + math.log(self.factor.scale)
         n, pulls = shrunk.stop - shrunk.start, self.shares * y
@@ -115,7 +115,7 @@ class _NonCentred(NamedTuple):
     def to_parameters(self, points: NDArray) -> NDArray:
         """Return rows of the model's parameters, each followed by the scale."""
         scales = self.factor.scale * np.exp(points[:, -1:])
-        return np.hstack([self.axes.colour(self._undo(points)[0]), scales])
+        return np.hstack([self.axes.unwhiten(self._undo(points)[0]), scales])
 
     def rescaled(self, point: NDArray, rng: Generator, stop: NDArray) -> NDArray:
         """Multiply the shrunk parameters and their scale by one factor, maybe 1.

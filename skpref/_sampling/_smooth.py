@@ -123,7 +123,7 @@ class SmoothChain(Chain):
         self.laplace, self.point, self.proposal = laplace, laplace.mode, proposal
         self.integrator, self.period, self.tries = Integrator(), 1, 1
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         """Move to an overdispersed draw from the approximation."""
         z = rng.standard_normal(len(self.point))
         self.point = self.laplace.to_points(OVERDISPERSION * z)

@@ -77,7 +77,7 @@ class SparseMetric(Metric):
         columns = np.arange(matrix.shape[0]).repeat(np.diff(pattern.starts))
         return cls(pattern, np.asarray(matrix[pattern.rows, columns]).ravel())
 
-    def colour(self, z: NDArray) -> NDArray:
+    def unwhiten(self, z: NDArray) -> NDArray:
         """Multiply by C."""
         return self._substitute(_backward, z)
 
@@ -86,7 +86,7 @@ class SparseMetric(Metric):
         return self._substitute(_forward, gradients)
 
     def whiten(self, deviations: NDArray) -> NDArray:
-        """Undo `colour`."""
+        """Undo `unwhiten`."""
         return deviations @ self.pattern.lower(self.factor)
 
     def variances(self) -> NDArray:
@@ -185,12 +185,12 @@ class Precision:
 
         def whitened(z: NDArray) -> NDArray:
             raise_if_stopped(stop)
-            return metric.pull_back(self.times(metric.colour(z)))
+            return metric.pull_back(self.times(metric.unwhiten(z)))
 
         operator = LinearOperator((self.size, self.size), whitened, dtype=float)
         target = metric.pull_back(target)
         z, _ = cg(operator, target, rtol=tolerance, maxiter=_MAX_STEPS)
-        return metric.colour(z)
+        return metric.unwhiten(z)
 
     def covariance_root(self) -> NDArray:
         """Return a dense square root of the covariance."""

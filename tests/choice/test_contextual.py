@@ -187,7 +187,7 @@ def test_the_block_metric_is_close_to_the_whole_hessian():
     mode, metric = chain.laplace
     assert isinstance(metric, _posterior.BlockMetric)
     eye = np.eye(len(mode))
-    matrix = metric.colour(eye).T
+    matrix = metric.unwhiten(eye).T
     assert_allclose(metric.pull_back(eye), matrix, atol=1e-12)
     assert_allclose(metric.whiten(matrix.T), eye, atol=1e-9)
     precision = chain.target._replace(large_metric=None).curvature(mode, go)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skpref._compile import _kernel, _plain, kernel, simd_kernel, smaller
 from skpref._compile._kernel import TESTED_NUMBA, Kernel
-from skpref._compile._lanes import LANES, first_within, load, spread, total
+from skpref._compile._lanes import LANES, first_within, load, splat, total
 from skpref.wmd._transport import _costs
 
 
@@ -115,9 +115,9 @@ def test_a_record_brings_its_method_and_an_error_does_not_repeat_the_call(way):
 
 @kernel
 def sum_and_find(x, limit):
-    sums = zeros = spread(0.0)
+    sums = zeros = splat(0.0)
     sums += load(x, 1)
-    return total(sums), total(zeros), first_within(sums, spread(limit))
+    return total(sums), total(zeros), first_within(sums, splat(limit))
 
 
 def test_lanes_are_values(way):

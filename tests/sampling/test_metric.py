@@ -48,7 +48,7 @@ def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, stored_sparse):
     precision = 100 * (factor.T @ factor + eye)
     given = precision if bandwidth else precision.diagonal()
     metric = as_metric(sparse.csr_array(precision) if stored_sparse else given)
-    covariance, root = np.linalg.inv(precision), metric.colour(eye).T
+    covariance, root = np.linalg.inv(precision), metric.unwhiten(eye).T
     assert_allclose(root @ root.T, covariance, atol=1e-7)
     assert_allclose(metric.pull_back(eye), root, atol=1e-12)
     assert_allclose(metric.whiten(root.T), eye, atol=1e-12)

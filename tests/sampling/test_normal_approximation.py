@@ -30,7 +30,7 @@ def test_a_sparse_factor_solves_draws_and_inverts(seed, size, density):
     metric, inverse = SparseMetric.of(matrix), np.linalg.inv(matrix.toarray())
     z, pattern = rng.normal(size=(3, size)), metric.pattern
     assert_allclose(metric.solve(z), z @ inverse, atol=1e-10)
-    assert_allclose(metric.whiten(metric.colour(z)), z, atol=1e-10)
+    assert_allclose(metric.whiten(metric.unwhiten(z)), z, atol=1e-10)
     assert_allclose(metric.variances(), inverse.diagonal())
     gram = pattern.lower(pattern.gram(rows, np.ones(2 * size)))
     assert_allclose(gram.toarray(), np.tril(matrix.toarray()), atol=1e-10)

@@ -112,7 +112,7 @@ def test_divergences_are_counted_rejected_and_reported():
 
     assert fit(shaped(LogGamma(np.full(3, 50.0)), "hmc"))[0] == 0
     chain = SmoothChain(Cliff(), shaped(LogGamma(), "hmc").laplace, "hmc")
-    chain.scatter = lambda rng, stop: None
+    chain.initialise = lambda rng, stop: None
     with pytest.warns(ConvergenceWarning, match="of 300 Hamiltonian paths diverged"):
         n_divergences, draws = fit(chain)
     assert 30 < n_divergences < 100

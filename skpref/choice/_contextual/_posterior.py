@@ -330,7 +330,7 @@ class BlockMetric(Metric):
         pulled = _by_column(self.blocks.mT, curved)
         self.correction = root @ (np.linalg.qr(self.whitened.T).Q.T - root.T @ pulled)
 
-    def colour(self, z: NDArray) -> NDArray:
+    def unwhiten(self, z: NDArray) -> NDArray:
         """Multiply by C."""
         m, along = len(self.blocks), z @ self.correction.T
         tables = _by_column(self.blocks, z).reshape(*z.shape[:-1], -1, m)
@@ -345,7 +345,7 @@ class BlockMetric(Metric):
         return _by_column(self.blocks.mT, gradients) + along @ self.correction
 
     def whiten(self, deviations: NDArray) -> NDArray:
-        """Undo `colour`, by the Woodbury identity."""
+        """Undo `unwhiten`, by the Woodbury identity."""
         z = _by_column(self.inverses, deviations)
         core = np.eye(len(self.whitened)) + self.correction @ self.whitened.T
         return z - np.linalg.solve(core, self.correction @ z.T).T @ self.whitened

@@ -18,7 +18,7 @@ from scipy.sparse import block_diag, csr_array
 
 from skpref._compile import kernel
 from skpref._compile._elementary import exp_in_place, log_in_place
-from skpref._compile._lanes import LANES, convert, greater, load, spread, store, total
+from skpref._compile._lanes import LANES, convert, greater, load, splat, store, total
 from skpref._data._rows import group_rows
 from skpref._parallel import raise_if_stopped
 from skpref._validation import check_option
@@ -213,13 +213,13 @@ def _fill(
     """Fill in `log_sums`, and put the gradient in `table`, unless out of range."""
     starts, columns, entries, sets, tags, offered, _ = products
     n_parts, width = len(starts) - 1, table.shape[1]
-    factors, largest = np.empty(n_parts * width), spread(0.0)
+    factors, largest = np.empty(n_parts * width), splat(0.0)
     for k in range(0, width, LANES):
         for part in range(n_parts):
-            utility = spread(0.0)
+            utility = splat(0.0)
             for i in range(starts[part], starts[part + 1]):
                 entry, row = entries[np.uint64(i)], columns[np.uint64(i)]
-                utility += spread(entry) * load(table, row * width + k)
+                utility += splat(entry) * load(table, row * width + k)
             store(factors, part * width + k, utility)
             largest = greater(largest, utility * utility)
     if total(largest) > _LARGEST_PART**2:
@@ -248,14 +248,14 @@ def _pull_back(
         for s in range(len(sets)):
             left, right = sets[s] * width + k, tags[s] * width + k
             rates = convert(load(offered, s * width + k), np.float64)
-            rates = rates * spread(totals[s] / sums[s])
+            rates = rates * splat(totals[s] / sums[s])
             choices = rates * load(factors, left) * load(factors, right)
             store(expected, left, load(expected, left) + choices)
             store(expected, right, load(expected, right) + choices)
         for row in range(len(table)):
-            store(table, row * width + k, spread(0.0))
+            store(table, row * width + k, splat(0.0))
         for part in range(len(starts) - 1):
             slope = load(expected, part * width + k)
             for i in range(starts[part], starts[part + 1]):
                 entry, at = entries[np.uint64(i)], columns[np.uint64(i)] * width + k
-                store(table, at, load(table, at) + spread(entry) * slope)
+                store(table, at, load(table, at) + splat(entry) * slope)

@@ -168,7 +168,7 @@ class HierarchyChain(Chain):
         self.steps = np.full(n, _LONGEST_STEP / 2)
         self.integrators = {MeanAndScales: Integrator(), Root: Integrator()}
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         """Start near the fit without differences, with random standard deviations."""
         n, size = self.shape
         z = OVERDISPERSION * rng.standard_normal(len(self.pooled.mode))
@@ -324,7 +324,7 @@ class MeanAndScales(Conditional):
         self.metric = ArrayMetric.of(curvature)
 
     def moved(self, step: NDArray) -> Population:
-        (mean, _, scales, root, inverse), step = self.start, self.metric.colour(step)
+        (mean, _, scales, root, inverse), step = self.start, self.metric.unwhiten(step)
         mean, scales = mean + step[: len(mean)], scales + step[len(mean) :]
         return Population(mean, self.scaled * scales, scales, root, inverse)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from skpref._compile import kernel
 from skpref._compile._elementary import exp_lanes
-from skpref._compile._lanes import LANES, convert, greater, load, root, spread, store
+from skpref._compile._lanes import LANES, convert, greater, load, root, splat, store
 from skpref._data._rows import group_rows
 from skpref._memory import require_memory
 from skpref.choice._mixed_logit._coding import Options
@@ -155,18 +155,18 @@ def _evaluate(panel: Panel, points: NDArray, want_values: bool) -> tuple:
             for k in range(size):
                 coefs[k, lane] = points[people[block, lane], k]
         for k in range(size):
-            store(slopes, k * LANES, spread(0.0))
+            store(slopes, k * LANES, splat(0.0))
         for slot in range(slots[block], slots[block + 1]):
             first, width = rivals[slot], rivals[slot + 1] - rivals[slot]
-            peak = spread(0.0)  # The utility of the chosen option.
+            peak = splat(0.0)  # The utility of the chosen option.
             for j in range(width):
-                utility, at = spread(0.0), (first + j) * size * LANES
+                utility, at = splat(0.0), (first + j) * size * LANES
                 for k in range(0, size * LANES, LANES):
                     x = convert(load(differences, at + k), np.float64)
                     utility += x * load(coefs, k)
                 store(odds, j * LANES, utility)
                 peak = greater(peak, utility)
-            total = exp_lanes(spread(0.0) - peak)
+            total = exp_lanes(splat(0.0) - peak)
             for j in range(width):
                 real = convert(load(offered, (first + j) * LANES), np.float64)
                 rival = real * exp_lanes(load(odds, j * LANES) - peak)
@@ -210,15 +210,15 @@ def factorise(matrices: NDArray, common: NDArray) -> NDArray:
             row = (block * size + i) * size * LANES
             for j in range(i + 1):
                 other = (block * size + j) * size * LANES
-                entry = load(matrices, row + j * LANES) + spread(common[i, j])
+                entry = load(matrices, row + j * LANES) + splat(common[i, j])
                 rest = entry
                 for k in range(0, j * LANES, LANES):
                     rest = rest - load(factors, row + k) * load(factors, other + k)
                 if j < i:
                     rest = rest * load(factors, other + j * LANES)
                 else:
-                    least = spread(_LEAST_PIVOT) * greater(entry, spread(common[i, i]))
-                    rest = spread(1.0) / root(greater(rest, least))
+                    least = splat(_LEAST_PIVOT) * greater(entry, splat(common[i, i]))
+                    rest = splat(1.0) / root(greater(rest, least))
                 store(factors, row + j * LANES, rest)
     return factors
 

@@ -95,9 +95,9 @@ class HiddenChain(Chain):
         kind = PairChain if variant.kind.by_pairs else partial(TermChain, pilot=False)
         self.shown = kind(problem.as_shown(), rng, stop)
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         shown = copy.copy(self.shown)
-        shown.scatter(rng, stop)
+        shown.initialise(rng, stop)
         self.order = shown.order.copy()
         # The wider the spacing, the nearer to 1 is the phi of the full rankings.
         self.logit = float(shown.logit + rng.uniform(0, 1.5) * np.log(self.spacing))

@@ -56,7 +56,7 @@ class PairChain(Chain):
         self.mover = make_mover(self.counts, self.proposal, step_size)
         self.exponents = q_exponents(ballots, voters)
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
         shuffled = rng.permutation(len(self.counts))
         self.order = best_order(self.counts, shuffled, _START_EFFORT, rng, stop)

@@ -238,7 +238,7 @@ class TermChain(Chain):
             n_rounds = int(np.ceil(3 * _SLOW / self._efficiency(rng, stop)))
             self.schedule = self.schedule._replace(n_rounds=min(n_rounds, most_rounds))
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
         mode = self.posterior.anneal(self.best, rng, stop)
         if mode.log_density < self.best.log_density - _NEGLIGIBLE - len(mode.order):
@@ -264,7 +264,7 @@ class TermChain(Chain):
         """Return the effective samples a draw that pilot runs give."""
         series, pilot = [], copy.copy(self)  # It keeps what it learns of the moves.
         for _ in range(_N_PILOTS):
-            pilot.scatter(rng, stop)
+            pilot.initialise(rng, stop)
             pilot.advance(_PILOT_WARMUP, True, rng, stop)
             centres = pilot.advance(_PILOT_LENGTH, False, rng, stop).draws["centre"]
             displacements = abs(centres - 1 - self.best.order.argsort()).sum(axis=1)

@@ -365,7 +365,7 @@ class MixtureChain(Chain):
         self.jumps = _Jumps(posterior, searches, n_warmup + n_iter)
         self.start_chances = softmax([search.log_mass for search in searches])
 
-    def scatter(self, rng: Generator, stop: NDArray) -> None:
+    def initialise(self, rng: Generator, stop: NDArray) -> None:
         self.posterior = posterior = self.make(stop)
         self.proposals = self.jumps.proposals(posterior, 100 * self.n_jumps, rng)
         pick = rng.choice(len(self.start_chances), p=self.start_chances)

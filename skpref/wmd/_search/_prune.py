@@ -23,7 +23,7 @@ from skpref._compile._lanes import (
     lesser,
     load,
     lowest,
-    spread,
+    splat,
     store,
     total,
 )
@@ -200,7 +200,7 @@ def _nearest_words(
     width, nearest = table.shape[1], np.empty(len(vocabulary))
     same_words = np.full(len(vocabulary), -1, np.int32)
     for row in range(len(vocabulary)):
-        least = spread(HIGHEST)
+        least = splat(HIGHEST)
         for j in range(0, width, LANES):
             least = lesser(least, load(table, row * width + j))
         nearest[row] = lowest(least)
@@ -251,9 +251,9 @@ def _query_side_bound(
     `demand` holds the query's masses, padded with zeros.
     """
     width = table.shape[1]
-    costs = spread(0.0)
+    costs = splat(0.0)
     for j in range(0, width, LANES):
-        least = spread(HIGHEST)
+        least = splat(HIGHEST)
         for s in range(start, end):
             least = lesser(least, load(table, rows[np.uint64(s)] * width + j))
         costs += convert(least, np.float64) * load(demand, j)
@@ -314,7 +314,7 @@ def _reduction_bound(
     for j in range(width):
         absent[j] = 0 if demand[j] > 0 else HIGHEST
     for i in range(n):
-        least, offset = spread(HIGHEST), offsets[i]
+        least, offset = splat(HIGHEST), offsets[i]
         for j in range(0, width, LANES):
             floors = load(table, offset + j)
             least = lesser(least, greater(floors, load(absent, j)))
@@ -322,7 +322,7 @@ def _reduction_bound(
         by_row[i] = lowest(least)
     rows_first = columns_first = 0.0
     for i in range(n):
-        least, offset, shift = spread(HIGHEST), offsets[i], spread(by_row[i])
+        least, offset, shift = splat(HIGHEST), offsets[i], splat(by_row[i])
         for j in range(0, width, LANES):
             floors = load(table, offset + j)
             store(least_reduced, j, lesser(load(least_reduced, j), floors - shift))

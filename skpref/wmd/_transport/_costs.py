@@ -19,7 +19,7 @@ from skpref._compile._lanes import (
     greater,
     load,
     root,
-    spread,
+    splat,
     store,
     transpose,
 )
@@ -182,13 +182,13 @@ def _fill_strip(
         c = np.uint64(rows[min(top + 2, n - 1)])
         d = np.uint64(rows[min(top + 3, n - 1)])
         for j in range(0, size, LANES):
-            w = x = y = z = spread(np.int32(0))
+            w = x = y = z = splat(np.int32(0))
             for t in range(n_pairs):
                 panel = load(panels, j * n_pairs + t * LANES)
-                w = add_pair_products(w, panel, spread(pairs[a, t]))
-                x = add_pair_products(x, panel, spread(pairs[b, t]))
-                y = add_pair_products(y, panel, spread(pairs[c, t]))
-                z = add_pair_products(z, panel, spread(pairs[d, t]))
+                w = add_pair_products(w, panel, splat(pairs[a, t]))
+                x = add_pair_products(x, panel, splat(pairs[b, t]))
+                y = add_pair_products(y, panel, splat(pairs[c, t]))
+                z = add_pair_products(z, panel, splat(pairs[d, t]))
             store(dots, j, w)
             store(dots, j + size, x)
             store(dots, j + 2 * size, y)
@@ -209,11 +209,11 @@ def _floors(dots: Any, length: float, lengths: Any, deflation: float) -> Any:
     ``a*a + b*b - 2*a*b * cosine``. Deflating the squares by the relative error of the
     16-bit cosine makes that a lower bound.
     """
-    squares = spread(np.float32(length * length)) + lengths * lengths
-    products = spread(np.float32(2 * length / (_FULL * _FULL))) * lengths
-    square = spread(np.float32(deflation)) * squares
+    squares = splat(np.float32(length * length)) + lengths * lengths
+    products = splat(np.float32(2 * length / (_FULL * _FULL))) * lengths
+    square = splat(np.float32(deflation)) * squares
     square = square - products * convert(dots, np.float32)
-    return convert(root(greater(square, spread(np.float32(0)))), np.uint16)
+    return convert(root(greater(square, splat(np.float32(0)))), np.uint16)
 
 
 def floor_rows(left: Codes, right: Codes, step: float) -> NDArray:
@@ -269,4 +269,4 @@ def _fill_transposed(table: NDArray, starts: NDArray, out: NDArray) -> None:
     for top in range(0, n, _STRIP):
         for j in range(0, width, LANES):
             for i in range(top, min(top + _STRIP, n), LANES):
-                transpose(table, load(starts, j) + spread(i), out, i * width + j)
+                transpose(table, load(starts, j) + splat(i), out, i * width + j)

@@ -23,7 +23,7 @@ from skpref._compile._lanes import (
     lesser,
     load,
     lowest,
-    spread,
+    splat,
     store,
 )
 from skpref.wmd._transport._costs import HIGHEST, exact_costs
@@ -58,10 +58,10 @@ def lower_costs(floors: NDArray, rows: NDArray, step: float, points: Points) -> 
     n, m, width = len(rows), len(points.columns), floors.shape[1]
     table, places = np.empty((n, width)), np.empty(m, np.int64)
     for i in range(n):
-        least = spread(HIGHEST)
+        least = splat(HIGHEST)
         for j in range(0, width, LANES):
             steps = load(floors, rows[i] * width + j)
-            store(table, i * width + j, convert(steps, np.float64) * spread(step))
+            store(table, i * width + j, convert(steps, np.float64) * splat(step))
             least = lesser(least, steps)
         for j in range(m, width):
             table[i, j] = np.inf
@@ -235,7 +235,7 @@ def _cancel_shared(
     """
     total, width = 0, table.shape[1]
     for i in range(len(supply)):
-        least = spread(np.inf)
+        least = splat(np.inf)
         for j in range(0, width, LANES):
             least = lesser(least, load(table, rows[i] * width + j))
         if lowest(least) == 0:
@@ -278,7 +278,7 @@ def _warm_start(
     for i in range(n):
         for j in range(0, width, LANES):
             at = i * width + j
-            store(reduced, at, load(reduced, at) - spread(u[i]) - load(v, j))
+            store(reduced, at, load(reduced, at) - splat(u[i]) - load(v, j))
     return bound * typical
 
 
@@ -320,7 +320,7 @@ def _tighten(
     points: Points,
 ) -> None:
     """Compute, and mark, the costs whose `reduced` cost is at most `margin`."""
-    m, width, limits = len(points.columns), table.shape[1], spread(np.float32(margin))
+    m, width, limits = len(points.columns), table.shape[1], splat(np.float32(margin))
     places = np.empty(m, np.int64)
     for i in range(len(rows)):
         row, count = rows[i], 0

@@ -22,7 +22,7 @@ from skpref._compile._lanes import (
     load,
     lowest,
     padded,
-    spread,
+    splat,
     store,
 )
 
@@ -132,12 +132,12 @@ def scale_costs(
 
     An arc's reduced cost is its cost, less its row's potential, plus its column's.
     """
-    width, least = table.shape[1], spread(np.float32(0))
+    width, least = table.shape[1], splat(np.float32(0))
     for i in range(len(rows)):
-        shift, start = spread(potential[width + i]), rows[i] * width
+        shift, start = splat(potential[width + i]), rows[i] * width
         for j in range(0, width, LANES):
             exact = load(table, start + j) + load(potential, j) - shift
-            rounded = convert(lesser(exact * spread(scale), spread(cap)), np.float32)
+            rounded = convert(lesser(exact * splat(scale), splat(cap)), np.float32)
             store(out, i * width + j, rounded)
             least = lesser(least, rounded)
     return lowest(least)
@@ -159,7 +159,7 @@ def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int
     width = costs.shape[1]
     for j in range(0, width, LANES):
         sums = load(costs, i * width + j) + load(offsets, j)
-        lane = first_within(sums, spread(least))
+        lane = first_within(sums, splat(least))
         if lane < LANES:
             return j + lane
     return 0
@@ -284,15 +284,15 @@ def _move_subtree(
     That lasts `moved` from `first` on. It is rotated to begin just after `cut`, and put
     after `target`, which is at the new time `start`.
     """
-    begin, middle = spread(np.int32(first)), spread(np.int32(cut + 1))
-    end, place = spread(np.int32(first + moved)), spread(np.int32(target))
-    early = spread(np.int32(start - cut + moved - 2))
-    late, length = spread(np.int32(start - cut)), spread(np.int32(moved))
-    stay, zero = spread(np.int32(0)), spread(np.float32(0))
+    begin, middle = splat(np.int32(first)), splat(np.int32(cut + 1))
+    end, place = splat(np.int32(first + moved)), splat(np.int32(target))
+    early = splat(np.int32(start - cut + moved - 2))
+    late, length = splat(np.int32(start - cut)), splat(np.int32(moved))
+    stay, zero = splat(np.int32(0)), splat(np.float32(0))
     for at in range(0, len(times), LANES):
         old = load(times, at)
         others = if_less(place, old, length, stay)
         step = if_less(old, end, if_less(old, middle, early, late), others - length)
         store(times, at, old + if_less(old, begin, others, step))
-        change = if_less(old, end, spread(np.float32(shift)), zero)
+        change = if_less(old, end, splat(np.float32(shift)), zero)
         store(potential, at, load(potential, at) + if_less(old, begin, zero, change))

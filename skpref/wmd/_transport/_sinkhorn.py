@@ -22,7 +22,7 @@ from skpref._compile._lanes import (
     lowest,
     padded,
     root,
-    spread,
+    splat,
     store,
     total,
 )
@@ -67,12 +67,12 @@ def _make_feasible(
     column_minima = np.full(width, -_ABSENT, np.float32)
     value = size = 0.0
     for i in range(n):
-        least = spread(-_ABSENT)
+        least = splat(-_ABSENT)
         for j in range(0, width, LANES):
             least = lesser(least, load(cost, i * width + j) - load(v, j))
         u[i] = lowest(least)
     for i in range(n):
-        shift = spread(u[i])
+        shift = splat(u[i])
         for j in range(0, width, LANES):
             store(
                 column_minima,
@@ -93,10 +93,10 @@ def _make_feasible(
 def _mean_reduced_cost(cost: NDArray, demand: NDArray, u: NDArray, v: NDArray) -> float:
     """Return the typical reduced cost, judged from every eighth row."""
     width = len(demand)
-    weighted = mass = spread(0.0)
+    weighted = mass = splat(0.0)
     for i in range(0, len(u), 8):
         for j in range(0, width, LANES):
-            reduced = load(cost, i * width + j) - spread(u[i]) - load(v, j)
+            reduced = load(cost, i * width + j) - splat(u[i]) - load(v, j)
             weighted += load(demand, j) * convert(reduced, np.float64)
             mass += load(demand, j)
     return max(total(weighted) / total(mass), 0.0)
@@ -114,13 +114,13 @@ def _sinkhorn(
 ) -> None:
     """Move the column potentials `v` by four Sinkhorn steps."""
     n, width = cost.shape
-    rate, one = spread(np.float32(1 / (16 * temperature))), spread(_ONE)
+    rate, one = splat(np.float32(1 / (16 * temperature))), splat(_ONE)
     for i in range(n):
-        shift = spread(u[i])
+        shift = splat(u[i])
         for j in range(0, width, LANES):
             # (1 - x/16)**16 stands in for exp(-x); clipping avoids subnormals.
             x = one - (load(cost, i * width + j) - shift - load(v, j)) * rate
-            x = lesser(greater(x, spread(np.float32(0.25))), one)
+            x = lesser(greater(x, splat(np.float32(0.25))), one)
             x = (x * x) * (x * x)
             store(gibbs, i * width + j, (x * x) * (x * x))
     # The masses, scalings and weighted sums of the rows, and from `edge` on of the
@@ -137,15 +137,15 @@ def _sinkhorn(
         for top in range(0, n, LANES):
             bottom = min(top + LANES, n)
             for i in range(top, bottom):
-                flow = spread(_ZERO)
+                flow = splat(_ZERO)
                 for j in range(0, width, LANES):
                     flow += load(gibbs, i * width + j) * load(scaling, edge + j)
                 sums[np.uint64(i)] = total(flow)
             _rescale(scaling, masses, sums, top, bottom, step > 0)
             for j in range(0, width, LANES):
-                flow = load(sums, edge + j) if top else spread(_ZERO)
+                flow = load(sums, edge + j) if top else splat(_ZERO)
                 for i in range(top, bottom):
-                    flow += load(gibbs, i * width + j) * spread(scaling[np.uint64(i)])
+                    flow += load(gibbs, i * width + j) * splat(scaling[np.uint64(i)])
                 store(sums, edge + j, flow)
         _rescale(scaling, masses, sums, edge, edge + width, step > 0)
     for j in range(width):
@@ -168,5 +168,5 @@ def _rescale(
         if overrelax:
             wanted = wanted * root(wanted / load(scaling, i))
         # In this range, products of scalings fit in single precision.
-        wanted = greater(wanted, spread(np.float32(1e-9)))
-        store(scaling, i, lesser(wanted, spread(np.float32(1e6))))
+        wanted = greater(wanted, splat(np.float32(1e-9)))
+        store(scaling, i, lesser(wanted, splat(np.float32(1e6))))

@@ -73,7 +73,7 @@ def test_a_conditionals_gradient_is_that_of_its_value(kind):
     people = Measurements(rng.normal(size=(7, 4)), rng.uniform(1, 3, (7, 4)))
     prior = _chain.Hyperprior(np.eye(4) + 0.2, 1.5)
     chain = _chain.HierarchyChain(people, (7, 3), prior, 1, GO)
-    chain.scatter(rng, GO)
+    chain.initialise(rng, GO)
     chain.advance(2, False, rng, GO)
     part = kind(chain)
 
