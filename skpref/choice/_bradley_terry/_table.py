@@ -388,14 +388,16 @@ def _is_id(values: NDArray, tally: Tally) -> bool:
     if is_count or len(levels) == 1 or not levels.sum():
         return False
     # Regress who won on the value. Ids may differ in their results without a trend, so
-    # the error variance is at least that of the levels around the line.
+    # the error variance is at least that of the levels around the line, if they are
+    # enough to show it.
     signs, counts = np.sign(tally.grades), tally.counts.sum(axis=0)
     signs = signs - np.average(signs, weights=counts)
     means = np.bincount(places, tally.counts @ signs) / sizes
     levels = levels - np.average(levels, weights=sizes)
     explained = (sizes * levels @ means) ** 2 / (sizes @ levels**2)
-    between = (sizes @ means**2 - explained) / max(len(levels) - 2, 1)
-    variance = max(np.average(signs**2, weights=counts), between)
+    variance = np.average(signs**2, weights=counts)
+    if len(levels) > _FEW_VALUES:
+        variance = max(variance, (sizes @ means**2 - explained) / (len(levels) - 2))
     return explained <= _CLEAR_TREND**2 * variance
 
 

@@ -305,6 +305,14 @@ def test_elo_gives_the_score_in_a_new_group_even_with_copies(n_groups):
     assert_allclose(copied.summary(scale="elo_score")["strength"], within)
 
 
+def test_a_handicap_of_three_sizes_is_no_id_though_its_effect_bends():
+    rng = np.random.default_rng(2)
+    X, _ = steady_league(rng)
+    X[:, 2] = rng.integers(1, 4, len(X))
+    y = rng.logistic(STEADY[X[:, :2]] @ [1, -1] + np.array([0, 0, 2, 2.5])[X[:, 2]]) > 0
+    assert fit(X, y).coef_[0] > 0
+
+
 def test_a_real_drift_as_fast_keeps_all_its_contests():
     rng, days = np.random.default_rng(0), np.arange(3000) // 60
     truth, pairs = rng.normal(size=(50, 20)), np.argsort(rng.random((3000, 20)))[:, :2]
