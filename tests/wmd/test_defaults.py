@@ -4,6 +4,8 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist
@@ -172,6 +174,24 @@ def test_vectors_are_learned_from_y_unless_they_are_given(kind):
     arrays = [np.array([vectors[word] for word in doc]) for doc in docs]
     given = kind(normalize=False).fit(arrays, labels)
     assert_array_equal(given.vectors_, np.concatenate(arrays))
+
+
+TINY = st.lists(st.sampled_from(["a", "no", "7", "👍", "card", "cards"]), min_size=1)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(TINY, st.integers(0, 2)), min_size=1, max_size=6))
+def test_on_any_tiny_corpus_only_equal_bags_are_at_distance_zero(rows):
+    texts, labels = [" ".join(words) for words, _ in rows], [row[1] for row in rows]
+    bags = [{w: words.count(w) / len(words) for w in words} for words, _ in rows]
+    for model in WMDKNeighborsClassifier(), WMDKNeighborsRegressor():
+        assert np.isfinite(model.fit(texts, labels).predict(texts)).all()
+        distances, others = model.kneighbors(texts, len(texts))
+        equal = [
+            [bags[j] == bag for j in near]
+            for bag, near in zip(bags, others, strict=True)
+        ]
+        assert_array_equal(distances < 1e-9, equal)
 
 
 def test_one_example_a_class_and_a_start_from_one_document():

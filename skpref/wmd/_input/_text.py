@@ -46,7 +46,8 @@ _ENGLISH = ENGLISH_STOP_WORDS.union(string.ascii_letters, string.digits, "_")
 
 def is_sign(word: str) -> bool:
     """Tell a letter, number, emoji or negation, for which no other word can stand."""
-    return len(word) == 1 or word in _NEGATIONS or not any(map(str.isalpha, word))
+    has_letters = any(map(str.isalpha, word))
+    return len(word) == 1 or not has_letters or word.lower() in _NEGATIONS
 
 
 def emoji_in(text: str) -> list[str]:

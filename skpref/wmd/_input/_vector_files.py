@@ -5,6 +5,7 @@ import functools
 import glob
 import hashlib
 import os
+import pickle
 import re
 import threading
 import time
@@ -132,11 +133,11 @@ def _read(path: Path) -> Any:
     from gensim.models.fasttext import load_facebook_vectors
 
     name = str(path)
-    if _named_pickle(path):
-        model = utils.SaveLoad.load(name)
-        return getattr(model, "wv", model)
     with utils.open(name, "rb") as stream:
         first = stream.readline().removeprefix(codecs.BOM_UTF8)
+        if _named_pickle(path) and first.startswith(pickle.PROTO):
+            model = utils.SaveLoad.load(name)
+            return getattr(model, "wv", model)
         if first.startswith(_FASTTEXT_MAGIC):
             return load_facebook_vectors(name)
         if not (header := re.fullmatch(rb"\s*(\d+)\s+(\d+)\s*", first)):

@@ -48,7 +48,9 @@ def test_fasttext_gives_vectors_to_unseen_words(tmp_path):
         assert_allclose(read(form, ["cat", "cats"]), model.wv[["cat", "cats"]], 1e-5)
 
 
-@pytest.mark.parametrize("name", ["v.bin", "v.txt", "v", "v.gz", "v.bin.bz2"])
+@pytest.mark.parametrize(
+    "name", ["v.bin", "v.txt", "v", "v.model", "v.gz", "v.bin.bz2"]
+)
 @pytest.mark.parametrize("binary", [True, False])
 def test_word2vec_files(tmp_path, name, binary):
     keyed().save_word2vec_format(str(tmp_path / name), binary=binary)
