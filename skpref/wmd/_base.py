@@ -119,7 +119,7 @@ class DocumentEstimator(StoredEstimator):
 
     def _keep(self, lexicon: Lexicon) -> None:
         for field, item in lexicon._asdict().items():
-            vars(self).pop(_ATTRIBUTES[field], None)
+            self.__dict__.pop(_ATTRIBUTES[field], None)
             if item is not None:
                 setattr(self, _ATTRIBUTES[field], item)
 

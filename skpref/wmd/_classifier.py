@@ -200,10 +200,8 @@ default="prefetch_and_prune"
         self._labels, self._learned = Labels.of(values, y), None
         if self.weights == "learned":
             optional = isinstance(self.supervised, str)
-            request = self._k_request(self.k)
-            trial = Trial(
-                self._reader, self.supervised_, optional, request, self.n_jobs
-            )
+            search = self.algorithm, self.k, self.m, self.n_jobs
+            trial = Trial(self._reader, self.supervised_, optional, *search)
             codes, unit = self._labels.codes, self._fitted_index().longest_word
             self._learned = tuple(LearnedVote.learn(reading, codes, trial, unit))
         return self

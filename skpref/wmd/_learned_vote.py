@@ -182,7 +182,9 @@ class Trial(NamedTuple):
     reader: Reader
     supervised: bool
     optional: bool  # As in `Targets`.
-    request: Request
+    algorithm: str
+    k: int
+    m: int | None
     n_jobs: int | None
 
     def run(
@@ -195,10 +197,10 @@ class Trial(NamedTuple):
         lexicon = reader.learn(part, targets)
         known = reader.read_reference(part, lexicon)
         new = reader.read(counts.select(held), lexicon)
-        index, request = Index.build(*known.usable()), self.request
-        if request.m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
-            request = request._replace(m=_CANDIDATES * request.k)
-        request = request._replace(k=min(request.k, index.n_rows))
+        index, m = Index.build(*known.usable()), self.m
+        if m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
+            m = _CANDIDATES * self.k
+        request = Request(self.algorithm, min(self.k, index.n_rows), m)
         queries, rows = new.usable()
         found, _ = search(queries, index, request, self.n_jobs, reader.verbose)
         distances, places = found.tables(request.k)

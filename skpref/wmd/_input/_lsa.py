@@ -76,7 +76,7 @@ def _project_in_blocks(rows: csr_array) -> tuple[NDArray, NDArray]:
     axes = np.ascontiguousarray(axes[real].T / strengths[real])
     starts = range(0, rows.shape[0], _MAX_ANALYSED)
     blocks = (rows[start : start + _MAX_ANALYSED] for start in starts)
-    return sum(block.T @ (block @ axes) for block in blocks), strengths
+    return np.asarray(sum(part.T @ (part @ axes) for part in blocks)), strengths
 
 
 def _most_alike(vectors: NDArray) -> NDArray:

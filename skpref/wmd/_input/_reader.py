@@ -146,7 +146,6 @@ class Reader(NamedTuple):
         check_flag("normalize", self.normalize)
         check_option("mass", self.mass, ("count", "norm"))
         check_flag("use_idf", self.use_idf)
-        check_memory(self.memory)
         analyzer = self.analyzer(self.stop_words)
         X = as_collection(documents, argument.name)
         if holds_token_vectors(X):
@@ -161,6 +160,7 @@ class Reader(NamedTuple):
         self, counts: Counts, targets: Targets | None = None, may_be_empty: bool = False
     ) -> Lexicon:
         """Find or learn the vectors of the reference documents' words."""
+        check_memory(self.memory)
         counts = self._named(counts, counts.labels)
         if not counts.words and not may_be_empty:
             raise ValueError(
@@ -277,6 +277,7 @@ class Reader(NamedTuple):
         if targets is None or not (table is None or table.any()):
             return None
         words = counts.words if table is None else None
+        found: Any
         if table is None:
             found, table = np.ones(len(frequency), bool), np.empty((len(frequency), 0))
         elif not (found := table.any(axis=1)).all():

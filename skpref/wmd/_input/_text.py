@@ -139,7 +139,7 @@ def _segments(word: str) -> list[str]:
 
     That is how search engines read such text, and it needs no dictionary.
     """
-    parts = []
+    parts: list[str] = []
     for place, stretch in enumerate(re.split(f"([{_UNSPACED}]+)", word)):
         characters = re.findall(f".[{_characters('Mn', 'Mc')}]*", stretch)
         if place % 2 and len(characters) > 2:
