@@ -1,9 +1,9 @@
 """Multiplying, solving and drawing with a precision matrix P, in its cheapest form.
 
 A metric is known by C, a square root of the covariance: ``C @ C.T`` is the inverse of
-P, so C turns standard normal ("white") vectors into draws. The metric
-preconditions the search for the mode, and is the mass matrix of Hamiltonian moves. All
-methods take one vector, or a matrix with a vector in each row.
+P, so C turns standard normal ("white") vectors into draws. The metric preconditions the
+search for the mode, and is the mass matrix of Hamiltonian moves. All methods
+take one vector, or a matrix with a vector in each row.
 """
 
 from abc import ABC, abstractmethod

@@ -44,9 +44,9 @@ class _NonCentred(NamedTuple):
     """The joint density of z and, last, the log of the scale over ``factor.scale``.
 
     `density` is the posterior given that scale, under which the parameters are
-    ``axes.unwhiten(y)`` for y about standard normal around `centre`. The axes are turned
-    so that the factor's precision is diagonal in y too: it supplies the `shares` of the
-    whole.
+    ``axes.unwhiten(y)`` for y about standard normal around `centre`. The axes are
+    turned so that the factor's precision is diagonal in y too: it supplies the `shares`
+    of the whole.
     """
 
     density: Density
