@@ -1,4 +1,4 @@
-"""Upgrades of stored document models."""
+"""Upgrades of stored models. No other code knows which release made a model."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import numpy as np
 
 from skpref._stored import upgrade
 from skpref._validation import warn
+from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
+from skpref.choice._ranker._estimator import PlackettLuceRanker
+from skpref.ranking._base import RankingModel
+from skpref.ranking._mallows._estimator import MallowsEstimator
+from skpref.ranking._mixture._estimator import RankingMixture, agreeing_chains
 from skpref.wmd._base import DocumentEstimator
 from skpref.wmd._classifier import WMDKNeighborsClassifier
 from skpref.wmd._indexed import IndexedEstimator
@@ -18,6 +23,56 @@ from skpref.wmd._input._sentence_models import (
     without_prompt,
 )
 from skpref.wmd._search._index import Index
+
+
+@upgrade("0.2", RankingMixture)
+def _name_the_kept_chains(model: Any) -> None:
+    model.kept_chains_ = agreeing_chains(model.posterior_["log_likelihood"])
+
+
+@upgrade("0.4", RankingModel)
+def _name_the_meaning_of_gaps(model: Any) -> None:
+    state = vars(model)
+    distance, meaning = state.pop("_fitted_as", ("kendall", "unknown"))
+    model.unranked_ = "last" if state.pop("_last") else meaning
+    if isinstance(model, MallowsEstimator):
+        model._fitted_distance = distance
+    elif isinstance(model, RankingMixture):
+        model.unranked_ = model.estimators_[0].unranked_
+
+
+@upgrade("0.3", BradleyTerryClassifier)
+def _add_margins_time_and_groups(model: Any) -> None:
+    n, kinds = len(model.players_), vars(model).pop("_kinds")
+    model._grades = np.array([1.0, -1.0, 0.0])[: kinds.max() + 1]
+    model._shares = (np.arange(kinds.max() + 1)[:, None] == kinds) * model._shares
+    model._record_keys = np.vstack([np.arange(n), np.zeros((2, n), int)])
+    model._layout, model._dated = ([0], [1], None, None), False
+    model._scales = {"prior_scale": model.prior_scale_}
+    model._history, model._cells, model._corrections = None, None, np.empty(0)
+    model.inference_, model.groups_ = "mcmc", np.empty(0, object)
+    model.drift_scale_, model.drift_time_, model.group_scale_ = 0.0, np.inf, 0.0
+
+
+@upgrade("0.4", BradleyTerryClassifier)
+def _list_the_columns_of_each_role(model: Any) -> None:
+    first, second, *context = model._layout
+    time, group = ([] if place is None else [place] for place in context)
+    taken = first + second + time + group
+    rest = [place for place in range(model.n_features_in_) if place not in taken]
+    roles = "first", "second", "time", "group", "covariates"
+    model._layout = dict(zip(roles, [first, second, time, group, rest], strict=True))
+
+
+@upgrade("0.3", PlackettLuceRanker)
+def _record_the_prior_scale(model: Any) -> None:
+    model.prior_scale_ = float(model.prior_scale)
+
+
+@upgrade("0.4", PlackettLuceRanker)
+def _record_what_unranked_meant(model: Any) -> None:
+    _, _, last = model._target
+    model.unranked_ = "last" if last else "unknown"
 
 
 @upgrade("0.2", DocumentEstimator)
