@@ -22,7 +22,8 @@ def package(request, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     folder = tmp_path / "skpref"
-    shutil.copytree(Path(skpref.__file__).parent / "_compile", folder / "_compile")
+    compiler = Path(skpref.__file__).parent / "_compile"
+    shutil.copytree(compiler, folder / "_compile", ignore=lambda *_: ["__pycache__"])
     (folder / "__init__.py").touch()
     (folder / "callee.py").write_text(KERNEL.format("", "g", "x + 1"))
     imports = "from skpref.callee import g"

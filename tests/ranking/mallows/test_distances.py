@@ -96,7 +96,7 @@ def test_samples_in_a_large_field_have_the_mean_distance(distance):
 
 @each_distance
 def test_forecasts_are_the_enumerated_places(distance, monkeypatch):
-    monkeypatch.setattr("skpref.ranking._generate._N_RANKS", 400_000)
+    monkeypatch.setattr("skpref.ranking._base._N_RANKS", 400_000)
     centre, field = [2, 4, 1, 3], [3, 0, 1]
     law = oracles.mallows_law(distance, centre, 0.6)
     places = oracles.all_rankings(4)[:, field].argsort().argsort()

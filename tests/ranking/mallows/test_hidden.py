@@ -106,7 +106,7 @@ def test_hidden_is_unknown_for_plackett_luce_and_refused_by_the_contextual_model
 def test_unknown_warns_of_a_field_much_larger_than_it_saw(
     mixture, triples, monkeypatch
 ):
-    monkeypatch.setattr("skpref.ranking._generate._N_RANKS", 1)
+    monkeypatch.setattr("skpref.ranking._base._N_RANKS", 1)
     model = MallowsEstimator(unranked="unknown", **BRIEF)
     model = RankingMixture(model, n_init=1) if mixture else model
     model.fit(triples[:100])
