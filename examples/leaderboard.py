@@ -22,6 +22,8 @@ parser.add_argument(
     help="the results that mean a draw (default: %(default)s)",
 )
 parser.add_argument("--advantage", action="store_true", help="as of a home side")
+parser.add_argument("--group", nargs="+", help="columns such as the prompt")
+parser.add_argument("--judge", help="the column that says who voted")
 parser.add_argument("--plot", metavar="IMAGE", help="save the leaderboard and chances")
 args = parser.parse_args()
 
@@ -34,20 +36,32 @@ columns = args.columns or list(table.columns[:3])
 if len(set(columns) & set(table.columns)) < 3:
     parser.error(f"--columns must name three of the columns {list(table.columns)}")
 first, second, result = columns
-X, y = table[[first, second]], table[result]
+context = (args.group or []) + ([args.judge] if args.judge else [])
+if not set(context) <= set(table.columns):
+    parser.error(f"--group and --judge must be among {list(table.columns)}")
+X, y = table[[first, second, *context]], table[result]
 
 outcomes = {first: "first", second: "second"} | dict.fromkeys(args.draws, "draw")
 model = BradleyTerryClassifier(
-    outcomes=outcomes, advantage=args.advantage, random_state=0
+    outcomes=outcomes,
+    advantage=args.advantage,
+    group=args.group,
+    judge=args.judge,
+    random_state=0,
 ).fit(X, y)
 board = model.summary(scale="elo")
 print(f"{len(X):,} contests among {len(board):,} players")
-print(f"R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}", end="; ")
+if model.inference_ == "mcmc":
+    print(f"R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}", end="; ")
 print(f"advantage {model.advantage_:.2f}, nu {model.draw_:.2f}\n")
 print(board.round().astype(int).to_string(max_rows=60))
+if args.judge:
+    judges = model.judge_summary()[["votes", "reliability", "bias", "draw_habit"]]
+    print(f"\nThe least reliable judges:\n{judges.head().round(2)}")
 
 best, runner_up = board.index[:2]
-chances = model.predict_proba(pd.DataFrame({first: [best], second: [runner_up]}))[0]
+duel = pd.DataFrame({first: [best], second: [runner_up]} | dict.fromkeys(context))
+chances = model.predict_proba(duel)[0]  # In new groups, and before a new judge.
 print(f"\n{best} ({first}) against {runner_up} ({second}):")
 for label, chance in zip(model.classes_, chances, strict=True):
     print(f"  {label:16}{chance:.0%}")

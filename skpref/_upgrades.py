@@ -64,6 +64,14 @@ def _list_the_columns_of_each_role(model: Any) -> None:
     model._layout = dict(zip(roles, [first, second, time, group, rest], strict=True))
 
 
+@upgrade("0.4", BradleyTerryClassifier)
+def _add_judges_and_crossed_groups(model: Any) -> None:
+    model._layout["judge"], model._judges = [], None
+    model.judges_ = np.empty(0, object)
+    model._groups = [] if model._cells is None else [model.groups_]
+    model._cells = {} if model._cells is None else {"group_scale": model._cells}
+
+
 @upgrade("0.3", PlackettLuceRanker)
 def _record_the_prior_scale(model: Any) -> None:
     model.prior_scale_ = float(model.prior_scale)

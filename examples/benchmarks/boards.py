@@ -1,4 +1,4 @@
-"""Check leaderboards with groups and time: coverage, growth, and suggested pairs."""
+"""Check leaderboards with groups, judges and time: coverage, fans, growth, pairs."""
 
 import argparse
 import time
@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from measure import in_new_process
 from scipy.stats import kendalltau
+from sklearn.model_selection import GroupKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from skpref import BradleyTerryClassifier
 
 N_DAYS = 1000
+VERDICTS = {"left": "first", "right": "second", "tie": "draw"}
 
 
 def meet(n_players, n, rng):
@@ -42,14 +44,32 @@ def over_time(rng, n_players, n):
     return np.c_[first, second, days], won, truth - truth.mean(axis=1, keepdims=True)
 
 
+def by_judges(rng, n_players, n_judges, size):
+    """Return votes among 13 prompts, grades, the strengths, and the judges' traits."""
+    truth, judges = rng.standard_normal(n_players), np.arange(n_judges).repeat(size)
+    traits = rng.standard_normal((3, n_judges)) * [[0.4], [0.5], [1]]
+    traits += [[1], [0], [0]] - traits.mean(axis=1, keepdims=True)
+    (first, second), prompts = (
+        meet(n_players, len(judges), rng),
+        rng.integers(13, size=len(judges)),
+    )
+    strengths = truth + 0.5 * rng.standard_normal((13, n_players))
+    tastes = 0.3 * rng.standard_normal((n_judges, n_players))
+    edges = strengths[prompts, first] - strengths[prompts, second]
+    edges += tastes[judges, first] - tastes[judges, second]
+    reliability, bias, habit = traits[:, judges]
+    edges = reliability * edges + bias
+    logs = np.c_[-edges / 2, habit, edges / 2]
+    y = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1) - 1
+    return np.c_[first, second, prompts, judges], y, truth - truth.mean(), traits
+
+
 def fit(X, y, **parameters):
     return BradleyTerryClassifier(random_state=0, **parameters).fit(X, y)
 
 
-def inside(table, truth):
-    return np.mean(
-        (table["strength_lower"] < truth) & (truth < table["strength_upper"])
-    )
+def inside(table, truth, name="strength"):
+    return np.mean((table[f"{name}_lower"] < truth) & (truth < table[f"{name}_upper"]))
 
 
 def shares_inside(X, y, truth):
@@ -82,29 +102,88 @@ def coverage(args):
         print(f"  {name:36}", *(f"{x:.3f} +- {error:.3f}  " for x, error in cells))
 
 
+def traits(args):
+    print("\nTruth inside 90% intervals: strength, reliability, bias and draw habit")
+    n_leagues = max(int(20 * args.scale), 2)
+    for n_judges, size in (30, 200), (600, 10):
+        rng, shares = np.random.default_rng(0), []
+        for _ in range(n_leagues):
+            X, y, truth, own = by_judges(rng, 20, n_judges, size)
+            model = fit(X, y, outcomes="margin", group=2, judge=3)
+            table = model.judge_summary().sort_index()
+            named = zip(own, ["reliability", "bias", "draw_habit"], strict=True)
+            board = inside(model.summary().sort_index(), truth)
+            shares.append([board, *(inside(table, *x) for x in named)])
+        print(f"  {n_judges} judges of {size} votes", np.mean(shares, axis=0).round(3))
+
+
+def fit_llmfao(table, **roles):
+    X = table.drop(columns="winner")
+    return fit(X, table["winner"], outcomes=VERDICTS, covariates=[], **roles)
+
+
+GROUPED = {"group": "prompt"}
+JUDGED = GROUPED | {"judge": "worker"}
+
+
 def halves(args):
     if not args.llmfao:
         return
-    table, rng = pd.read_csv(args.llmfao), np.random.default_rng(0)
-    outcomes = {"left": "first", "right": "second", "tie": "draw"}
-    prompts, agreed = table["prompt"].unique(), {None: [], "prompt": []}
-    for _ in range(20):
-        half = table["prompt"].isin(rng.permutation(prompts)[: len(prompts) // 2])
-        for group, shares in agreed.items():
-            columns = ["left", "right", group][: 2 + bool(group)]
+    table, n_splits = pd.read_csv(args.llmfao), max(int(20 * args.scale), 1)
+    print(f"\nllmfao: two halves agree within 90% intervals, in {n_splits} splits")
+    cases = [("prompt", x) for x in ({}, GROUPED, JUDGED)]
+    cases += [("worker", x) for x in ({"judge": "worker"}, JUDGED)]
+    for column, roles in cases:
+        rng, names, shares = np.random.default_rng(0), table[column].unique(), []
+        for _ in range(n_splits):
+            half = table[column].isin(rng.permutation(names)[: len(names) // 2])
             one, other = (
-                fit(x[columns], x["winner"], outcomes=outcomes, group=group).summary()
-                for x in (table[half], table[~half])
+                fit_llmfao(table[x], **roles).summary() for x in (half, ~half)
             )
             widths = (x["strength_upper"] - x["strength_lower"] for x in (one, other))
             slack = np.sqrt(sum(x**2 for x in widths)) / 2
             gaps = (slack - abs(one["strength"] - other["strength"])).dropna()
             shares.append(np.mean(gaps > 0))
-    print(
-        "\nllmfao: two halves of the prompts agree within 90% intervals, in 20 splits"
-    )
-    for group, shares in agreed.items():
-        print(f"  group={group!r:10}{np.mean(shares):.3f}")
+        print(f"  by {column}, {roles!s:42}{np.mean(shares):.3f}")
+
+
+def held_out(args):
+    if not args.llmfao:
+        return
+    table = pd.read_csv(args.llmfao)
+    X, y, folds = table.drop(columns="winner"), table["winner"], GroupKFold(5)
+    print("\nllmfao: log loss, with whole comparisons held out in five folds")
+    for roles in {}, GROUPED, JUDGED:
+        start = time.process_time()
+        model = fit_llmfao(table, **roles)
+        seconds = time.process_time() - start
+        scores = cross_val_score(
+            model, X, y, groups=X["comparison"], cv=folds, scoring="neg_log_loss"
+        )
+        print(f"  {roles!s:42}{-scores.mean():.3f}; one fit takes {seconds:.1f} s")
+
+
+def fans(args):
+    if not args.llmfao:
+        return
+    table, rng = pd.read_csv(args.llmfao), np.random.default_rng(0)
+    print("\nllmfao: places gained by models ranked 20, 30, 40 and 50, through one fan")
+    for roles in GROUPED, JUDGED:
+        board = fit_llmfao(table, **roles).summary()
+        for size in 10, 20, 60, 300:
+            gains = []
+            for place in 20, 30, 40, 50:
+                idol, left = board.index[place - 1], rng.random(size) < 0.5
+                others = rng.choice(board.index.drop(idol), size)
+                votes = table.sample(size, random_state=rng).assign(
+                    left=np.where(left, idol, others),
+                    right=np.where(left, others, idol),
+                    winner=np.where(left, "left", "right"),
+                    worker=-1,
+                )
+                after = fit_llmfao(pd.concat([table, votes]), **roles).summary()
+                gains.append(place - int(after.loc[idol, "rank"]))
+            print(f"  {roles!s:42}{size:4} wins{np.mean(gains):6.1f}", gains)
 
 
 def large(kind, n):
@@ -112,18 +191,22 @@ def large(kind, n):
     rng = np.random.default_rng(0)
     with threadpool_limits(1):
         fit(*over_time(rng, 20, 2000)[:2], time=2)  # Compiling is not timed.
+        roles = {kind: 2}
         if kind == "time":
             X, y, truth = over_time(rng, n // 200, n)
-        else:
+        elif kind == "group":
             X, y, truth = in_groups(rng, 50, n // 10, 10)
+        else:
+            X, y, truth, _ = by_judges(rng, 50, n // 10, 10)
+            roles = {"outcomes": "margin", "group": 2, "judge": 3}
         start = time.process_time()
-        table = fit(X, y, **{kind: 2}).summary().sort_index()
+        table = fit(X, y, **roles).summary().sort_index()
     return time.process_time() - start, inside(table, np.atleast_2d(truth)[-1])
 
 
 def growth(args):
-    print("\nGrowth: a player for each 200 contests in time, or 50 in groups of 10")
-    for kind in "time", "group":
+    print("\nGrowth: a player for each 200 contests in time, else 50 and 10 votes each")
+    for kind in "time", "group", "judge":
         for n in int(100_000 * args.scale), int(1_000_000 * args.scale):
             (seconds, share), peak = in_new_process(large, kind, n)
             print(f"  {kind:6}{n:10,} contests{seconds:7.1f} s{peak:7.0f} MB", end="")
@@ -192,10 +275,12 @@ def covariates(args):
 
 
 if __name__ == "__main__":
-    works = coverage, halves, growth, pairs, covariates
+    works = coverage, traits, halves, held_out, fans, growth, pairs, covariates
     sections = {work.__name__: work for work in works}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--llmfao", metavar="CSV", help="from dustalov/llmfao")
+    parser.add_argument(
+        "--llmfao", metavar="CSV", help="crowd votes of dustalov/llmfao"
+    )
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--scale", type=float, default=1.0, help="of the simulations")
     args = parser.parse_args()

@@ -235,10 +235,14 @@ class _Slope(NamedTuple):
 
 
 def fit_approximation(
-    model: LatentModel, prior: Hyperprior, logs: NDArray, stop: NDArray
+    model: LatentModel,
+    prior: Hyperprior,
+    logs: NDArray,
+    stop: NDArray,
+    fit: Propagation | None = None,
 ) -> Approximation:
-    """Fit `model`, and its prior from the start `logs`."""
-    fit = Propagation(model, prior.root(logs))
+    """Fit `model`, and its prior from the start `logs`, going on from any `fit`."""
+    fit = fit or Propagation(model, prior.root(logs))
     if not len(logs):
         fit.settle(prior.root(logs), stop)
         none = np.empty((len(fit.mean), 0))

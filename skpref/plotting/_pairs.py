@@ -32,6 +32,8 @@ _CELL, _BESIDE = 0.36, 3.0
 _ROWS_BELOW = 3
 # In inches: the least cell that holds a percentage.
 _ROOM_FOR_DIGITS = 0.16
+# Colours reach at least this far from an even chance, lest they magnify mere noise.
+_LEAST_REACH = 0.05
 
 
 def plot_win_probabilities(
@@ -40,7 +42,8 @@ def plot_win_probabilities(
     """Draw the probability that each row's player beats each column's as a heat map.
 
     It is averaged over the posterior, for a contest that is not drawn, with no
-    advantage and with all covariates at 0: at the last date, and in a new group.
+    advantage and with all covariates at 0: at the last date, and in a new group, for a
+    typical judge. The colours span the chances that are drawn, evenly around a half.
 
     Parameters
     ----------
@@ -60,7 +63,9 @@ def plot_win_probabilities(
     chances, m = estimator._win_chances(table.index), len(table)
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])
     extent = 0.5, m + 0.5, m - 0.5, -0.5
-    image = ax.imshow(chances, "RdBu", vmin=0, vmax=1, aspect="auto", extent=extent)
+    reach = max(abs(chances - 0.5).max(), _LEAST_REACH)
+    limits = {"vmin": 0.5 - reach, "vmax": 0.5 + reach}
+    image = ax.imshow(chances, "RdBu", aspect="auto", extent=extent, **limits)
     ax.set_xticks(range(1, m + 1, 1 + (m - 1) // _MAX_TICKS))
     ax.set_xlabel("opponent, by rank")
     label = "chance to win, if not drawn"

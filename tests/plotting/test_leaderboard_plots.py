@@ -50,6 +50,13 @@ def test_the_heat_map_shows_the_chance_of_the_row(model):
     assert_allclose([chances[0, 2], chances[2, 1]], expected)
 
 
+def test_the_colours_span_the_chances_evenly(model):
+    image = plot_win_probabilities(model).images[0]
+    assert_allclose(
+        image.get_clim(), [image.get_array().min(), image.get_array().max()]
+    )
+
+
 def test_a_players_chains_can_be_traced(model):
     line = plot_trace(model, alternatives=[WORST]).lines[0]
     draws = model.posterior_["strengths"][..., list(model.players_).index(WORST)]

@@ -1,4 +1,4 @@
-"""The Bradley-Terry model, with draws, margins, covariates, teams, time and groups."""
+"""The Bradley-Terry model, with draws, margins, covariates, teams, time and judges."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -32,7 +32,7 @@ from skpref.choice._bradley_terry._model import Structure
 from skpref.choice._bradley_terry._outcomes import by_winner, check_outcomes
 from skpref.choice._bradley_terry._reports import ReportsMixin
 from skpref.choice._bradley_terry._table import (
-    Coding,
+    TASTE,
     Tally,
     read_contests,
     read_training,
@@ -50,7 +50,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     a loss and a draw have the odds ``exp(e / 2) : exp(-e / 2) : nu``, and a signed
     margin g has ``nu[|g|] * exp(g * e / 2)``. The strengths s have a normal prior, so
     they are finite even for an unbeaten player. They may drift in `time`, and differ by
-    `group`.
+    `group` and by `judge`.
 
     Parameters
     ----------
@@ -75,16 +75,23 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     drift : "auto", float or pair, default="auto"
         With `time`, the drift's standard deviation, or that and its time to revert (in
         days, for dates). Either may be ``"auto"``, to be learned.
-    group : str or int, default=None
-        A column such as the prompt, judge or surface. Each player has a strength in
-        each group, normal around the overall one with a learned scale.
+    group : str, int or list, default=None
+        A column such as the prompt or surface, or a list of columns, which are crossed.
+        Each player has a strength in each group, normal around the overall one with a
+        learned scale for each column.
+    judge : str or int, default=None
+        A column that says who voted. Each judge has a reliability that multiplies e, a
+        bias to one side, a habit of draws, and tastes for single players; see
+        `judge_summary`. The board is a typical judge's. A missing or new judge is one
+        more from the population. This takes the normal approximation.
     covariates : list, default=None
         The columns of numbers that favour the first side. Any others without a role are
         then ignored. None means all such columns, and refuses those that look like ids.
     inference : {"auto", "mcmc", "laplace"}, default="auto"
         Metropolis-Hastings, or a normal approximation that expectation propagation
         moves from the mode to the mean. ``"auto"`` takes the former if the problem is
-        small, or has no teams, margins, time or groups, unless the chain then fails.
+        small, or has no teams, margins, time or groups, unless it has judges or the
+        chain fails.
     warm_start : bool, default=False
         Whether a refit starts its search for the scales from those of the last fit. X
         must still hold all the contests.
@@ -121,16 +128,20 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         The drift's standard deviation, and the time in which it reverts by a factor e
         (in days, for dates). They are 0 and infinite without `time`.
     groups_ : ndarray of shape (n_groups,)
-        The groups, sorted.
-    group_scale_ : float
-        The standard deviation of a player's strength between groups, or 0.
+        The groups, sorted. If `group` is a list, a list of those in each column.
+    group_scale_ : float or ndarray
+        The standard deviation of a player's strength between groups, or 0. If `group`
+        is a list, one for each column.
+    judges_ : ndarray of shape (n_judges,)
+        The judges, sorted.
     classes_ : ndarray of shape (n_classes,)
         The labels in y, sorted, with those from `outcomes` for their mirror images.
     posterior_ : dict of ndarray
         Draws, with axes (chain, draw, ...), of ``"strengths"`` and of whichever vary
         among ``"advantage"``, ``"coef"``, ``"draw"``, ``"margins"`` (nu, from the
         second narrowest), ``"extra_player"``, ``"newcomer"``, ``"absence"``,
-        ``"prior_scale"``, ``"drift_scale"``, ``"drift_time"`` and ``"group_scale"``.
+        ``"prior_scale"``, ``"drift_scale"``, ``"drift_time"``, ``"taste_scale"`` and
+        ``"group_scale"`` (for several columns, ``"group_scale_0"`` and so on).
     inference_ : str
         ``"mcmc"`` or ``"laplace"``. The latter runs no chain, so `proposal_` is None,
         and `acceptance_rate_`, `rhat_` and `ess_` are NaN.
@@ -184,6 +195,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         time: Any = None,
         drift: Any = "auto",
         group: Any = None,
+        judge: Any = None,
         covariates: Any = None,
         inference: str = "auto",
         warm_start: bool = False,
@@ -201,6 +213,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self.time = time
         self.drift = drift
         self.group = group
+        self.judge = judge
         self.covariates = covariates
         self.inference = inference
         self.warm_start = warm_start
@@ -224,8 +237,8 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         ----------
         X : array-like of shape (n_contests, n_columns)
             The names of the two sides, which may be any hashable values, and any
-            columns of `time` and `group`. All others are numbers that favour the first
-            side.
+            columns of `time`, `group` and `judge`. All others are numbers that favour
+            the first side.
         y : array-like of shape (n_contests,)
             The outcomes; see `outcomes`.
         sample_weight : array-like of shape (n_contests,), default=None
@@ -239,22 +252,28 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         check_flag("advantage", self.advantage)
         check_flag("warm_start", self.warm_start)
         check_option("inference", self.inference, ["auto", "mcmc", "laplace"])
+        if self.inference == "mcmc" and self.judge is not None:
+            raise ValueError(
+                "There is no chain for a model with judge. Use inference='auto' or, "
+                "for the judges' tastes alone, name their column as a group."
+            )
         scale = read_prior_scale(self.prior_scale)
         self._check_sampler_parameters()
         self._require_target(y)
         data = read_training(self, X, y, sample_weight)
         coding, (labels, self._shares), tally, periods, names = data
-        self._layout, self.players_, self.groups_, self._dated = coding
+        self._layout, self.players_, self._groups, self._dated = coding
         self.classes_, self._grades = as_classes(labels), tally.grades
         fixed = read_drift(self.drift, self.time is not None, self._dated)
         fixed |= {} if scale is None else {"prior_scale": scale}
         model, means = self._structure(tally, periods, names)
-        self._record_keys, self._records = model.tally.records()
+        n_columns = len(self._layout["group"])
+        self._record_keys, self._records = model.tally.records(n_columns)
         if not self._infer(model, self._starting_scales(model, fixed), means):
             warn(
                 "The normal approximation, which also learns scales, did not settle. "
-                "Set prior_scale or drift or, if the problem is small, use "
-                "inference='mcmc'.",
+                "Set prior_scale or drift or, if the problem is small and has no "
+                "judge, use inference='mcmc'.",
                 ConvergenceWarning,
             )
 
@@ -265,7 +284,15 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self.prior_scale_ = scales["prior_scale"]
         self.drift_scale_ = scales.get("drift_scale", 0.0)
         self.drift_time_ = scales.get("drift_time", np.inf)
-        self.group_scale_ = scales.get("group_scale", 0.0)
+        none = np.empty(0, object)
+        self.judges_ = none if self.judge is None else self._groups[-1]
+        if isinstance(self.group, list):
+            self.groups_: Any = self._groups[:n_columns]
+            own = [scales[name] for name in model.groupings][:n_columns]
+            self.group_scale_: Any = np.array(own)
+        else:
+            self.groups_ = self._groups[0] if n_columns else none
+            self.group_scale_ = scales.get("group_scale", 0.0)
         return self
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -365,19 +392,20 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         factors = unit_factors(x, totals, names)
         ones = np.ones((int(self.advantage), len(totals)))
         x = np.vstack([x * factors[:, None], ones])
-        tally = tally._replace(contests=tally.contests._replace(covariates=x)).fold()
+        tally = tally._replace(contests=tally.contests._replace(covariates=x))
+        if self.judge is None:  # A judge's bias tells a contest from its mirror image.
+            tally = tally.fold()
         effects = {
             "coef": Block((names,), factors) if len(names) else None,
             "advantage": Block() if self.advantage else None,
         }
-        n_groups = len(self.groups_)
-        model = Structure(tally, len(self.players_), n_groups, periods, effects)
-        if n_groups == 1 or (n_groups and model.cell_weights.max() <= 1):
-            fault = "No player has two contests in the same group"
+        groupings = self._coding().groupings
+        model = Structure(tally, len(self.players_), groupings, periods, effects)
+        if any(n == 1 for name, n in groupings.items() if name != TASTE):
             warn(
-                f"{fault if n_groups > 1 else 'All contests are in one group'}, so "
-                "group_scale_ comes from its prior, and with it the spread of the "
-                "strengths. Leave group at None, or name another column."
+                "All contests are in one group, so group_scale_ comes from its prior, "
+                "and with it the spread of the strengths. Leave group at None, or name "
+                "another column."
             )
         return model, means
 
@@ -399,11 +427,12 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     ) -> bool:
         """Store the posterior, and tell whether any approximation settled."""
         auto, n_draws = self.inference == "auto", self.n_chains * self.n_iter
-        approximation = None
+        fitted = approximation = None
         if self.inference == "mcmc" or (auto and _inference.suits_a_chain(model)):
             _inference.check_chain_size(model, n_draws)
             if not model.is_static:
-                model, approximation = run_task(_inference.approximate, model, scales)
+                fitted = run_task(_inference.approximate, model, scales)
+                model, scales, approximation, _ = fitted
             arguments = model, scales, approximation, self._sample
             strengths, sample = _inference.by_chain(*arguments)
             self._store(model, strengths, means)
@@ -413,23 +442,24 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
                 self.inference_ = "mcmc"
                 self._conclude(sample, self.posterior_)
                 return approximation is None or approximation.settled
-        if approximation is None:
-            model, approximation = run_task(_inference.approximate, model, scales)
+        fitted = fitted or run_task(_inference.approximate, model, scales)
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        request = model, scales, approximation, (self.n_chains, self.n_iter), rng
-        self._store(model, run_task(_inference.by_approximation, *request), means)
+        request = fitted, (self.n_chains, self.n_iter), rng
+        strengths = run_task(_inference.by_approximation, *request)
+        self._store(fitted.model, strengths, means)
         self.inference_ = "laplace"
         self._report_no_chain()
-        return approximation.settled
+        return fitted.approximation.settled
 
     def _store(self, model: Structure, strengths: Strengths, means: NDArray) -> None:
         """Keep `strengths` as plain arrays, with the covariates' `means` restored."""
-        draws, self._scales, history, cells = strengths
+        draws, self._scales, history, cells, judges = strengths
         self._corrections = np.empty(0)
         if history is not None:
             self._corrections = run_task(_inference.corrections, model, strengths)
         self._history = None if history is None else history.store()
-        self._cells = None if cells is None else cells._asdict()
+        self._cells = {name: x._asdict() for name, x in cells.items()}
+        self._judges = None if judges is None else judges._asdict()
         if self.advantage and len(means):
             draws["advantage"] -= draws["coef"] @ means
         chains = self.n_chains, -1
@@ -440,8 +470,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     def _chances(self, X: Any) -> NDArray:
         """Return the probability of each grade, with a draw's last even if it is 0."""
         check_is_fitted(self)
-        coding = Coding(self._layout, self.players_, self.groups_, self._dated)
-        contests = read_contests(self, X, coding)
+        contests = read_contests(self, X, self._coding())
         uneven = np.flatnonzero(contests.surplus())
         if len(uneven) and "extra_player" not in self.posterior_:
             warn(

@@ -14,13 +14,15 @@ from scipy.special import ndtri
 
 from skpref._sampling._drift import History
 from skpref._sampling._sparse import Covariance, balanced_normals
+from skpref.choice._bradley_terry._judges import Judges
 from skpref.choice._bradley_terry._model import Structure
 from skpref.choice._bradley_terry._outcomes import Odds
 from skpref.choice._bradley_terry._table import ABSENT, STRANGER, Contests
 from skpref.choice._model import blocks
 
-# Multiples of this, modulo 1, are spread evenly along every run of draws.
-_GOLDEN = (5**0.5 - 1) / 2
+# Multiples of these, modulo 1, are spread evenly along every run of draws. The first is
+# for the noise in an edge, and the others for a judge's traits.
+_STRIDES = np.array([(5**0.5 - 1) / 2, 2**0.5, 3**0.5, 7**0.5])
 
 
 class Cells(NamedTuple):
@@ -28,7 +30,8 @@ class Cells(NamedTuple):
 
     `variances`, and `covariances` with the player's overall strength, leave out a shift
     of all who played in the group, of whom there are `sizes`. No contest shows it.
-    `overall_variances` has an entry for each player.
+    `overall_variances` has an entry for each player. `share` is that of all
+    appearances which had a cell, and so a deviation.
     """
 
     keys: NDArray
@@ -37,40 +40,53 @@ class Cells(NamedTuple):
     variances: NDArray
     covariances: NDArray
     overall_variances: NDArray
+    share: float = 1.0
 
     @classmethod
-    def of(cls, model: Structure, mean: NDArray, covariance: Covariance) -> "Cells":
-        """Summarise the posterior of all parameters."""
-        blocks, line = model.blocks, model.timeline
-        players, groups = np.divmod(model.cells, model.n_groups)
+    def of(
+        cls, model: Structure, name: str, mean: NDArray, covariance: Covariance
+    ) -> "Cells":
+        """Summarise the posterior of all parameters, for the grouping `name`."""
+        blocks, line, (keys, weights, sizes) = (
+            model.blocks,
+            model.timeline,
+            model.cells[name],
+        )
+        played = (model.tally.contests.lineups != ABSENT).sum(axis=(0, 1))
         each = sparse.eye_array(blocks.size, format="csr")
-        cells, overall = each[blocks["cells"]], each[blocks["levels"]]
+        cells, overall = each[blocks[name]], each[blocks["levels"]]
         if line is not None:
             overall += each[line.last_knots]
         return cls(
-            model.cells,
-            np.bincount(groups),
-            mean[blocks["cells"]].copy(),
+            keys,
+            sizes,
+            mean[blocks[name]].copy(),
             covariance.covariances(cells, cells),
-            covariance.covariances(cells, overall[players]),
+            covariance.covariances(cells, overall[keys // len(sizes)]),
             covariance.covariances(overall, overall),
+            float(weights.sum() / (played @ model.tally.totals)),
         )
 
     def find(self, players: NDArray, groups: NDArray) -> NDArray:
         """Return each pair's cell, or -1 if the player has not played in the group."""
         keys = players * len(self.sizes) + groups
-        places = self.keys.searchsorted(keys) % len(self.keys)
-        known = (self.keys[places] == keys) & (players >= 0) & (groups >= 0)
+        places = self.keys.searchsorted(keys)
+        known = (places < len(self.keys)) & (players >= 0) & (groups >= 0)
+        known[known] = self.keys[places[known]] == keys[known]
         return np.where(known, places, -1)
 
 
 class Strengths(NamedTuple):
-    """The pooled `draws` by name, all `scales`, and moments for times and groups."""
+    """The pooled `draws` by name, all `scales`, and moments for the rest.
+
+    `cells` has an entry for each grouping, by the name of its scale.
+    """
 
     draws: dict[str, NDArray]
     scales: dict[str, float]
     history: History | None
-    cells: Cells | None
+    cells: dict[str, Cells]
+    judges: Judges | None = None
 
     @classmethod
     def of(
@@ -88,7 +104,7 @@ class Strengths(NamedTuple):
         """
         layout, line, n = model.blocks, model.timeline, model.n_players
         named, first = {}, draws.shape[1] - layout.size
-        for name, block in list(layout.blocks.items())[2:]:
+        for name, block in list(layout.blocks.items())[1 + len(model.cells) :]:
             part = draws[:, first + layout[name].start : first + layout[name].stop]
             named[name] = part.reshape(len(draws), *block.shape) * block.unit
         strengths = rests = named.pop("levels")
@@ -105,13 +121,13 @@ class Strengths(NamedTuple):
             odds, named["draw"] = odds[:, :-1], odds[:, -1]
         if odds.shape[1]:
             named["margins"] = odds
-        history = cells = None
+        history, cells = None, {}
         if line is not None and covariance is not None:
             rests -= shifts[:, None]
             ends = rests, -float(shifts.mean()), scales["drift_time"]
             history = History.of(line, layout, mean, covariance, *ends)
-        if model.n_groups and covariance is not None:
-            cells = Cells.of(model, mean, covariance)
+        if covariance is not None:
+            cells = {x: Cells.of(model, x, mean, covariance) for x in model.cells}
         return cls({"strengths": strengths} | named, scales, history, cells)
 
     @property
@@ -120,64 +136,66 @@ class Strengths(NamedTuple):
         return np.c_[self.draws["newcomer"], self.draws["absence"]]
 
     def believe(
-        self, players: NDArray, times: NDArray, n_past: NDArray, groups: NDArray | None
+        self, players: NDArray, times: NDArray, n_past: NDArray, groups: dict
     ) -> tuple[NDArray, NDArray, NDArray]:
-        """Describe players at `times`, after `n_past` periods, in `groups` or overall.
+        """Describe players at `times`, after `n_past` periods, in some `groups`.
 
-        Returns a row of draws for each, the variance of further normal noise, and
-        whether they share their group's shift. A group of -1 is a new one. An absent
-        player has the strength 0, and a stranger the prior's mean but not its variance.
+        Those are given by the name of their grouping, and -1 is a new one. Returns a
+        row of draws for each player, the variance of further normal noise, and for each
+        grouping whether they share their group's shift. An absent player has the
+        strength 0, and a stranger the prior's mean but not its variance.
         """
         known = players >= 0
         draws = self.draws["strengths"].T[players.clip(0)] * known[:, None]
-        variances, in_group = np.zeros(len(players)), np.zeros(len(players), bool)
+        variances = np.zeros(len(players))
+        in_groups = np.zeros((len(groups), len(players)), bool)
         if self.history is not None:
             self._move(self.history, players, times, n_past, draws, variances)
-        if self.cells is not None and groups is not None:
-            cells = self.cells.find(players, groups)
-            in_group = cells >= 0
-            variances[~in_group & (players != ABSENT)] += (
-                self.scales["group_scale"] ** 2
-            )
-            # A deviation is regressed on the overall strength; the rest is independent.
-            cells, own, noise = cells[in_group], draws[in_group], variances[in_group]
+        if not groups:
+            return draws, variances, in_groups
+        # A deviation is regressed on the overall strength; the rest is independent.
+        slopes, means, rests = np.zeros((3, len(players)))
+        for (name, numbers), inside in zip(groups.items(), in_groups, strict=True):
+            cells = self.cells[name]
+            places = cells.find(players, numbers)
+            inside[:] = places >= 0
+            rests[~inside & (players != ABSENT)] += cells.share * self.scales[name] ** 2
             # In a large group the two nearly cancel, so moments serve, and not draws.
-            overall = self.cells.overall_variances[players[in_group]]
+            places, overall = places[inside], cells.overall_variances[players[inside]]
             if self.history is not None:
-                where = players[in_group], times[in_group], n_past[in_group]
+                where = players[inside], times[inside], n_past[inside]
                 _, overall, unexplained = self.history.past(*where, self.effects)
                 overall += self.scales["drift_scale"] ** 2 * unexplained
-            covariances = self.cells.covariances[cells]
-            slopes = covariances / (overall + np.finfo(float).tiny)
-            own += slopes[:, None] * (own - own.mean(axis=1, keepdims=True))
-            draws[in_group] = own + self.cells.means[cells, None]
-            rest = (self.cells.variances[cells] - slopes * covariances).clip(0)
-            rest *= _uncentring(self.cells.sizes[groups[in_group]])
-            variances[in_group] = noise * (1 + slopes) ** 2 + rest
-        return draws, variances, in_group
+            slope = cells.covariances[places] / (overall + np.finfo(float).tiny)
+            rest = (cells.variances[places] - slope * cells.covariances[places]).clip(0)
+            rests[inside] += rest * _uncentring(cells.sizes[numbers[inside]])
+            slopes[inside] += slope
+            means[inside] += cells.means[places]
+        draws += slopes[:, None] * (draws - draws.mean(axis=1, keepdims=True))
+        draws += means[:, None]
+        return draws, variances * (1 + slopes) ** 2 + rests, in_groups
 
-    def shift_variances(self, groups: NDArray) -> NDArray:
-        """Return the variance of the shift of all who played in each group."""
-        if self.cells is None:
-            return np.zeros(len(groups))
-        return self.scales["group_scale"] ** 2 / self.cells.sizes[groups]
+    def shift_variances(self, groups: dict) -> list[NDArray]:
+        """Return, by grouping, the variance of the shift of all in each group."""
+        return [self.scales[k] ** 2 / self.cells[k].sizes[x] for k, x in groups.items()]
 
-    def board(self, time: float | None, group: int | None) -> NDArray:
-        """Return draws of all strengths, a row each. None is the end, or overall."""
+    def board(self, time: float | None, groups: dict[str, int]) -> NDArray:
+        """Return draws of all strengths, a row each, in `groups`. None is the end."""
         draws, history = self.draws["strengths"], self.history
-        if time is None and group is None:
+        if time is None and not groups:
             return draws
         n, times, n_past = draws.shape[1], np.zeros(1), np.zeros(1, np.int64)
         if history is not None:
             times[0] = history.timeline.ends[-1] if time is None else time
             n_past = history.timeline.n_begun(times)
-        groups = None if group is None else np.full(n, group)
-        where = np.arange(n), times.repeat(n), n_past.repeat(n), groups
-        rows, variances, in_group = self.believe(*where)
-        z = balanced_normals(len(draws), n + 1, np.random.default_rng(0))
-        noise = z[:, 1:] * np.sqrt(variances)
-        if groups is not None:
-            noise += z[:, :1] * np.sqrt(self.shift_variances(groups)) * in_group
+        columns = {name: np.full(n, group) for name, group in groups.items()}
+        where = np.arange(n), times.repeat(n), n_past.repeat(n), columns
+        rows, variances, in_groups = self.believe(*where)
+        k = max(len(groups), 1)
+        z = balanced_normals(len(draws), k + n, np.random.default_rng(0))
+        noise = z[:, k:] * np.sqrt(variances)
+        if groups:
+            noise += z[:, :k] @ (np.sqrt(self.shift_variances(columns)) * in_groups)
         out = rows.T + noise
         return out - out.mean(axis=1, keepdims=True) + out.mean()
 
@@ -212,7 +230,7 @@ class Strengths(NamedTuple):
 
 def _uncentring(n: NDArray | int) -> NDArray:
     """Return what makes up the variance that n independent values lose when centred."""
-    return n / np.maximum(n - 1, 1)
+    return 1 + (n > 1) / np.maximum(n - 1, 1)
 
 
 def forecast(
@@ -221,13 +239,21 @@ def forecast(
     """Return probabilities by (contest, grade). The times are not periods here."""
     n_draws = len(strengths.draws["strengths"])
     # Fixed quantiles, taken with both signs, stand for whatever is normal noise.
-    errors = ndtri((0.5 + _GOLDEN * np.arange(n_draws)) % 1)
+    errors = ndtri((0.5 + _STRIDES[:, None] * np.arange(n_draws)) % 1)
     out = np.empty((len(contests.times), len(odds.grades)))
     for rows in blocks(len(out), n_draws):
         edges, variances, terms = edges_of(strengths, contests.select(rows))
         edges += (terms @ corrections)[:, None]
-        if variances.any():
-            shifts = np.sqrt(variances) * errors
+        if strengths.judges is not None:
+            judges = contests.groups[-1, rows]
+            means, spreads = (x[:, judges, None] for x in strengths.judges[:2])
+            out[rows] = 0
+            for z in errors, -errors:
+                own, bias, habits = means + np.sqrt(spreads) * z[1:, None]
+                seen = (1 + own) * (edges + np.sqrt(variances) * z[0]) + bias
+                out[rows] += odds.chances(seen, habits) / 2
+        elif variances.any():
+            shifts = np.sqrt(variances) * errors[0]
             out[rows] = odds.chances(edges + shifts) + odds.chances(edges - shifts)
             out[rows] /= 2
         else:
@@ -242,20 +268,25 @@ def edges_of(strengths: Strengths, contests: Contests) -> tuple[NDArray, ...]:
     strength, the differences in standing, and those again as far as they have gone
     stale. They are 0 for a date within the training data.
     """
-    (lineups, covariates, times, groups), draws = contests, strengths.draws
+    (lineups, covariates, times, columns), draws = contests, strengths.draws
+    groups = dict(zip(strengths.cells, columns, strict=True))
     line = None if strengths.history is None else strengths.history.timeline
     n_past, (n_draws, n) = np.zeros(len(times), np.int64), draws["strengths"].shape
     if line is not None:
         # Within the training data, a contest is not yet part of the players' record.
         n_past = line.ends.searchsorted(times) + (times == line.ends[-1])
     edges, standing = np.zeros((len(times), n_draws)), np.zeros((2, len(times)))
-    variances, members = np.zeros((2, len(times)))
-    for add, side in zip((np.add, np.subtract), lineups, strict=True):
+    variances, members = np.zeros(len(times)), np.zeros(columns.shape)
+    for add, side, other in zip(
+        (np.add, np.subtract), lineups, lineups[::-1], strict=True
+    ):
         for players in side:
             rows, noise, in_group = strengths.believe(players, times, n_past, groups)
             add(edges, rows, out=edges)
             add(members, in_group, out=members)
-            variances += noise
+            # Copies of a player share their noise, which adds up or cancels.
+            copies = (side == players).sum(axis=0) - (other == players).sum(axis=0)
+            variances += noise * np.where(players >= 0, copies, 1)
             if line is not None:
                 own = line.standing(players, times, n_past) * (players != ABSENT)
                 add(standing, own, out=standing)
@@ -270,7 +301,8 @@ def edges_of(strengths: Strengths, contests: Contests) -> tuple[NDArray, ...]:
     edges += draws.get("advantage", 0)
     if "coef" in draws:
         edges += covariates.T.dot(draws["coef"].T)
-    variances = (variances + members**2 * strengths.shift_variances(groups))[:, None]
+    shifts = sum(members**2 * strengths.shift_variances(groups)) if groups else 0
+    variances = (variances + shifts).clip(0)[:, None]
     # A stranger's level is a draw from the prior, less the mean of n others.
     first, second = (lineups == STRANGER).sum(axis=1)
     if (unknown := first + second + (first - second) ** 2 / n).any():

@@ -1,5 +1,10 @@
 """From a `Structure` to its posterior: by a chain, or by the normal approximation.
 
+Groups of a few contests show their scale badly. If results in them always agree, as
+copies do, or merely suit a flatter link, the scale and all strengths grow together
+without limit. So a huge scale is a sign to count copies once and, if that is not the
+cause, to hold the scale at a modest value. Groups of one contest have none to learn.
+
 With time, two things follow that the model itself does not know.
 
 Results of one day may be no separate trials, as when a row is entered twice or the rows
@@ -13,7 +18,7 @@ followed are regressed on the forecasts of those "replays".
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -38,9 +43,10 @@ from skpref._sampling._propagation import (
 )
 from skpref._sampling._sparse import Covariance, SparseMetric
 from skpref.choice._bradley_terry._forecast import Strengths, edges_of
+from skpref.choice._bradley_terry._judges import Judges, Panel
 from skpref.choice._bradley_terry._model import Structure
 from skpref.choice._bradley_terry._outcomes import Odds, by_winner
-from skpref.choice._bradley_terry._table import ABSENT, STRANGER, Tally
+from skpref.choice._bradley_terry._table import ABSENT, STRANGER, TASTE, Tally
 
 # A chain takes seconds up to this many parameters, and (contest, grade) pairs.
 _QUICK_SIZE, _QUICK_CELLS = 250, 20_000
@@ -50,6 +56,16 @@ _MAX_DRAWN = 2**27
 _MAX_STRENGTHS, _LEAST_DRAWS = 2**24, 200
 # With at most this many contests, a cell is tiny, and a player hardly shows the scale.
 _TINY_CELL, _SELDOM = 8, 3
+
+# Judges and board take at most this many turns, before and after each of at most this
+# many searches for the scales. A turn fits the board to this mean square of a step.
+_FIRST_TURNS, _MAX_TURNS, _MAX_SEARCHES, _ROUGHLY = 8, 30, 5, 1e-4
+
+# A grouping's scale is huge from this many log-odds. Its repeated results are copies if
+# this share are unanimous. It is thin if a usual cell has at most this many contests.
+_HUGE_SCALE, _UNANIMOUS, _THIN = 1.5, 0.85, 4
+# With this share of the contests alone in their groups, the scale is as good as none.
+_ALONE, _NO_SCALE = 0.9, 1e-3
 
 # A drift is form on the day if it moves a player by the first of these log-odds from
 # one appearance to the next, or by the second and reverts in this share of the span.
@@ -80,8 +96,9 @@ class Scales(NamedTuple):
     @classmethod
     def of(cls, model: Structure, fixed: dict, earlier: dict) -> "Scales":
         """Start from `earlier` values, or else from ones that suit the grades."""
-        guesses = dict.fromkeys(["drift_scale", "group_scale"], model.unit / 2)
+        guesses = dict.fromkeys(["drift_scale", *model.cells], model.unit / 2)
         guesses["prior_scale"] = model.unit
+        fixed = fixed | dict.fromkeys(_lone_groupings(model), _NO_SCALE)
         starts = {
             name: float((guesses | earlier).get(name, math.exp(mean)))
             for name, (mean, _) in model.hyperpriors().items()
@@ -94,8 +111,20 @@ class Scales(NamedTuple):
         return self.fixed | dict(zip(self.starts, np.exp(logs).tolist(), strict=True))
 
 
+def _lone_groupings(model: Structure) -> Iterator[str]:
+    """Yield the groupings in which hardly a contest shares its luck with another."""
+    totals, one = model.tally.totals, 1 + 1e-9
+    for name, groups in zip(model.cells, model.tally.contests.groups, strict=True):
+        if name != TASTE:
+            alone = totals @ (np.bincount(groups, totals)[groups] <= one) / totals.sum()
+            if alone >= _ALONE or model.cells[name].weights.max() <= one:
+                yield name
+
+
 def suits_a_chain(model: Structure) -> bool:
     """Tell whether ``inference="auto"`` means Metropolis-Hastings."""
+    if TASTE in model.cells:
+        return False
     cells = np.prod(model.tally.counts.shape)
     return model.is_duel or (model.blocks.size <= _QUICK_SIZE and cells <= _QUICK_CELLS)
 
@@ -110,16 +139,57 @@ def check_chain_size(model: Structure, n_draws: int) -> None:
         )
 
 
-def approximate(
-    model: Structure, scales: Scales, stop: NDArray
-) -> tuple[Structure, Approximation]:
-    """Return the model, with dependent results discounted, and its approximation."""
-    approximation = _learn(model, scales, stop)
-    if (tally := _without_form_on_the_day(model, scales, approximation)) is not None:
-        sizes = model.n_players, model.n_groups
-        model = Structure(tally, *sizes, model.periods, model.effects)
-        approximation = _learn(model, Scales.of(model, scales.fixed, {}), stop)
-    return model, approximation
+class Fitted(NamedTuple):
+    """The `model` and the `scales` that `approximation` is of, and any `judges`."""
+
+    model: Structure
+    scales: Scales
+    approximation: Approximation
+    judges: Judges | None
+
+
+def approximate(model: Structure, scales: Scales, stop: NDArray) -> Fitted:
+    """Approximate the posterior, with dependent results discounted."""
+    out = _learn(model, scales, stop)
+    if (tally := _without_form_on_the_day(*out[:3])) is not None:
+        out = _learn_again(out, tally, {}, stop)
+    for name, groups in zip(model.cells, model.tally.contests.groups, strict=True):
+        if _is_huge(out, name) and (tally := _without_copies(out.model.tally, groups)):
+            out = _learn_again(out, tally, {}, stop)
+        if _is_huge(out, name) and _is_thin(model, name):
+            out = _learn_again(out, out.model.tally, {name: model.unit}, stop)
+    return out
+
+
+def _is_huge(fitted: Fitted, name: str) -> bool:
+    scale = fitted.scales.at(fitted.approximation.logs)[name]
+    return scale > _HUGE_SCALE * fitted.model.unit
+
+
+def _is_thin(model: Structure, name: str) -> bool:
+    """Tell whether most appearances are in cells with few distinct contests."""
+    cells = model.signs[:, model.blocks[name]].indices
+    return bool(np.median(np.bincount(cells)[cells]) <= _THIN)
+
+
+def _without_copies(tally: Tally, groups: NDArray) -> Tally | None:
+    """Count a pair's results in a group as one, if such results seldom differ."""
+    (contests, counts, grades), totals = tally, tally.totals
+    swap = contests.lineups[0, 0] > contests.lineups[1, 0]
+    lineups = np.where(swap, contests.lineups[::-1], contests.lineups)
+    _, runs = group_rows(*lineups.reshape(-1, len(totals)), groups)
+    moments = totals, counts @ grades * np.where(swap, -1, 1), counts @ grades**2
+    sizes, sums, squares = (np.bincount(runs, x) for x in moments)
+    unanimous = np.isclose(sums**2, sizes * squares)[sizes > 1]
+    if not len(unanimous) or unanimous.mean() < _UNANIMOUS:
+        return None
+    return tally._replace(counts=(counts / sizes.clip(1)[runs, None]).tocsr())
+
+
+def _learn_again(last: Fitted, tally: Tally, fixed: dict, stop: NDArray) -> Fitted:
+    old = last.model
+    model = Structure(tally, old.n_players, old.groupings, old.periods, old.effects)
+    return _learn(model, Scales.of(model, last.scales.fixed | fixed, {}), stop)
 
 
 def _without_form_on_the_day(
@@ -172,26 +242,48 @@ def _seldom_play(model: Structure) -> bool:
     return model.is_static and np.median(played) <= _SELDOM
 
 
-def _learn(model: Structure, scales: Scales, stop: NDArray) -> Approximation:
+def _learn(model: Structure, scales: Scales, stop: NDArray) -> Fitted:
     """Approximate the posterior, at the scales that the data make most probable."""
     names, priors = list(scales.starts), model.hyperpriors()
     means, deviations = np.reshape([priors[name] for name in names], (-1, 2)).T
-    hidden = "prior_scale" if _seldom_play(model) else "group_scale"
-    refitted = [names.index(hidden)] if hidden in names else []
+    hidden = {"prior_scale"} if _seldom_play(model) else model.cells.keys() - {TASTE}
+    refitted = [i for i, name in enumerate(names) if name in hidden]
     prior = Hyperprior(lambda x: model.root(scales.at(x)), means, deviations, refitted)
     logs = np.log(list(scales.starts.values()))
-    return fit_approximation(model.latent_model(), prior, logs, stop)
+    latent = model.latent_model()
+    if TASTE not in model.cells:
+        return Fitted(model, scales, fit_approximation(latent, prior, logs, stop), None)
+
+    panel = Panel(model)
+    latent = latent._replace(match=panel.match)
+    fit = Propagation(latent, prior.root(logs))
+
+    def take_turns(values: dict[str, float], limit: int, tastes: bool) -> int:
+        for turn in range(limit):
+            fit.settle(model.root(values), stop, _ROUGHLY * model.blocks.size)
+            moves = panel.update_traits(), tastes and panel.update_tastes(fit)
+            if not any(moves):
+                return turn
+        return limit
+
+    # Traits come first, or a random clicker would seem to have many contrary tastes.
+    take_turns(scales.at(logs) | {TASTE: _NO_SCALE}, _FIRST_TURNS, False)
+    take_turns(scales.at(logs), _FIRST_TURNS, True)
+    for _ in range(_MAX_SEARCHES):
+        out = fit_approximation(latent, prior, logs, stop, fit)
+        logs = out.logs
+        if (n_turns := take_turns(scales.at(logs), _MAX_TURNS, True)) <= 1:
+            break
+    fit.settle(prior.root(logs), stop)
+    out = out._replace(settled=out.settled and n_turns < _MAX_TURNS)
+    return Fitted(model, scales, out, panel.judges())
 
 
 def by_approximation(
-    model: Structure,
-    scales: Scales,
-    approximation: Approximation,
-    shape: tuple[int, int],
-    rng: Generator,
-    stop: NDArray,
+    fitted: Fitted, shape: tuple[int, int], rng: Generator, stop: NDArray
 ) -> Strengths:
     """Draw as many as chains of this `shape` would, or fewer if memory forbids."""
+    model, scales, approximation, judges = fitted
     (n_chains, n_iter), n, best = shape, model.n_players, scales.at(approximation.logs)
     affordable = max(_MAX_STRENGTHS // n, _LEAST_DRAWS)
     n_draws = n_chains * min(n_iter, math.ceil(affordable / n_chains))
@@ -206,7 +298,7 @@ def by_approximation(
         draws += (np.expm1(errors) - errors) * slopes / approximation.root
     out = Strengths.of(model, approximation.fit.mean, covariance, draws, best, rng)
     out.draws.update(zip(scales.starts, np.exp(logs.T), strict=True))
-    return out
+    return out._replace(judges=judges)
 
 
 def by_chain(
@@ -226,8 +318,8 @@ def by_chain(
     # The chain samples a scale only with a dense or a diagonal metric.
     in_blocks = size > _metric.MAX_DENSE and not model.is_static
     if in_blocks and line is None:
-        in_blocks = bool(np.median(model.cell_weights) > _TINY_CELL)
-    order = [] if in_blocks else ["group_scale", "drift_scale", "prior_scale"]
+        in_blocks = any(np.median(x.weights) > _TINY_CELL for x in model.cells.values())
+    order = [] if in_blocks else [*model.cells, "drift_scale", "prior_scale"]
     sampled = next((name for name in order if name in scales.starts), None)
     factors = {
         name: Factor(where[name], best[name], "sample" if name == sampled else None)
@@ -280,7 +372,8 @@ def corrections(model: Structure, strengths: Strengths, stop: NDArray) -> NDArra
     odds = Odds.of(model.tally.grades, strengths.draws).averaged()
     sizes = _EFFECT_DEVIATION * np.sqrt((strengths.effects**2).mean(axis=0))
     deviations = np.r_[_SLOPE_DEVIATION, sizes, sizes]
-    replays = [_replay(model, strengths.scales, *x, stop) for x in _windows(model)]
+    windows = _windows(model) if strengths.judges is None else []
+    replays = [_replay(model, strengths.scales, *x, stop) for x in windows]
     if not replays:
         return np.zeros(len(deviations))
     edges, terms, results = (np.concatenate(x) for x in zip(*replays, strict=True))
@@ -329,13 +422,12 @@ def _replay(
     ahead = np.flatnonzero((contests.times >= first) & (contests.times < end))
     ahead = ahead[:: 1 + len(ahead) // _MAX_SCORED]
     players = _renumbering(contests.lineups[..., past], model.n_players)
-    groups = _renumbering(contests.groups[past], max(model.n_groups, 1))
     lineups = np.where(contests.lineups == ABSENT, ABSENT, players[contests.lineups])
-    contests = contests._replace(lineups=lineups, groups=groups[contests.groups])
+    contests = contests._replace(lineups=lineups)
     earlier = Structure(
         Tally(contests.select(past), counts[past], grades),
         players.max() + 1,
-        groups.max() + 1 if model.n_groups else 0,
+        model.groupings,
         (line.starts[:first], line.ends[:first]),
         {"coef": Block((range(len(contests.covariates)),))},
     )

@@ -1,7 +1,8 @@
 """The model: its parameters, their prior, and the likelihood in the two forms needed.
 
 A player's strength in a contest is a lasting level, plus a drift at that time, plus a
-deviation in that group (a "cell"), plus the effects of being new or long absent.
+deviation in each group (a "cell"), plus the effects of being new or long absent. The
+judges are the last grouping, and their cells are their tastes for single players.
 
 A chain sees a contest as a choice between its grades. Expectation propagation sees it
 as a normal site: its likelihood times its cavity is integrated by Gauss-Hermite
@@ -11,8 +12,7 @@ large numbers.
 """
 
 import math
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from skpref._sampling._drift import Timeline
 from skpref._sampling._posterior import Block, Blocks
 from skpref._sampling._propagation import LatentModel, Sites
 from skpref.choice._bradley_terry._outcomes import shape_members
-from skpref.choice._bradley_terry._table import Tally
+from skpref.choice._bradley_terry._table import TASTE, Tally
 from skpref.choice._logit import Choices, Design, Likelihood
 from skpref.choice._model import EFFECT_SCALE, SAFE_EXPONENT
 
@@ -34,6 +34,9 @@ from skpref.choice._model import EFFECT_SCALE, SAFE_EXPONENT
 _LARGE_CELL = 1 / 32
 # The cavities of a group with at most this many cells and contests are found jointly.
 _TINY_CELLS, _TINY_CONTESTS = 16, 64
+# A judge has a taste for a player from this many votes; fewer cannot tell it from luck.
+# The scale of tastes has this prior median.
+_LEAST_VOTES, _USUAL_TASTE = 3, 0.25
 _NODES, _WEIGHTS = hermegauss(7)
 # The weights of a rule for integrands that include their normal factor.
 _LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
@@ -43,27 +46,46 @@ _CLOSE, _MAX_STEPS = 0.05, 60
 _FLAT = 1e-10
 
 
+class Grouping(NamedTuple):
+    """The cells of one column, by the key ``player * len(sizes) + group``.
+
+    `weights` counts each cell's contests. All cells of a group can shift unseen, and
+    `sizes` counts them. It is infinite for a judge, who lacks some players' cells.
+    """
+
+    keys: NDArray
+    weights: NDArray
+    sizes: NDArray
+
+    @property
+    def groups(self) -> NDArray:
+        """Each cell's group."""
+        return self.keys % len(self.sizes)
+
+
 class Structure:
     """The edges ``[signs, dense.T] @ x`` of a `tally`, whose times are periods.
 
     `effects` are the blocks of its covariates. `periods` holds their first and last
-    times, or is None for strengths that stand still.
+    times, or is None for strengths that stand still. `groupings` has the number of
+    groups in each column, by the name of its scale. `widening` is added to the prior
+    variances of the tastes.
     """
 
     def __init__(
         self,
         tally: Tally,
         n_players: int,
-        n_groups: int,
+        groupings: dict[str, int],
         periods: tuple[NDArray, NDArray] | None,
         effects: dict[str, Block | None],
     ) -> None:
-        self.tally, self.n_players, self.n_groups = tally, n_players, n_groups
+        self.tally, self.n_players, self.groupings = tally, n_players, groupings
         self.periods, self.effects = periods, effects
         contests, totals = tally.contests, tally.totals
         rows, players, signs = contests.appearances()
         columns, dense, width = [], [], 0
-        self.timeline, self.cells = None, np.empty(0, np.int64)
+        self.timeline, self.cells, self.widening = None, {}, np.zeros(1)
         if periods is not None:
             when = contests.times[rows]
             line, knots = Timeline.of(*periods, players, when, totals[rows])
@@ -71,16 +93,24 @@ class Structure:
             dense += [np.bincount(rows, signs * x[knots]) for x in before]
             self.timeline, width = line, len(line.keys)
             columns.append(knots)
-        if n_groups:
-            keys = players * n_groups + contests.groups[rows]
-            cells, self.cells = pd.factorize(keys, sort=True)
-            self.cell_weights = np.bincount(cells, totals[rows])
+        n_knots = width
+        for (name, n), groups in zip(groupings.items(), contests.groups, strict=True):
+            cells, keys = pd.factorize(players * n + groups[rows].clip(0), sort=True)
+            weights = np.bincount(cells, totals[rows] * (groups[rows] >= 0))
+            sizes = np.bincount(keys % n, minlength=n).clip(1)
+            if name == TASTE:
+                kept, sizes = weights >= _LEAST_VOTES, np.full(n, np.inf)
+                keys, weights = keys[kept], weights[kept]
+                present = kept[cells] & (groups[rows] >= 0)
+                cells = np.where(present, kept.cumsum()[cells] - 1, -1 - width)
+            self.cells[name] = Grouping(keys, weights, sizes)
             columns.append(width + cells)
+            width += len(keys)
         if (surplus := contests.surplus()).any():
             dense.append(surplus)
         self.blocks = Blocks(
-            drift=Block((range(width),)),
-            cells=Block((self.cells,)),
+            drift=Block((range(n_knots),)),
+            **{name: Block((cells.keys,)) for name, cells in self.cells.items()},
             levels=Block((range(n_players),)),
             newcomer=None if periods is None else Block(),
             absence=None if periods is None else Block(),
@@ -89,17 +119,19 @@ class Structure:
             shapes=Block((shape_members(tally.grades),)),
         )
         columns.append(self.blocks["levels"].start + players)
+        places = np.transpose(columns).ravel()
         starts = np.r_[0, np.bincount(rows).cumsum()] * len(columns)
-        entries = signs.repeat(len(columns)), np.transpose(columns).ravel(), starts
+        entries = signs.repeat(len(columns)) * (places >= 0), places.clip(0), starts
         shape = len(totals), self.blocks["levels"].stop
         self.signs = sparse.csr_array(entries, shape)
         self.signs.sum_duplicates()
+        self.signs.eliminate_zeros()  # Of copies on both sides, and of absent cells.
         self.dense = np.vstack([*dense, contests.covariates])
 
     @property
     def is_static(self) -> bool:
         """Whether each player has one strength."""
-        return self.timeline is None and not self.n_groups
+        return self.timeline is None and not self.cells
 
     @property
     def is_duel(self) -> bool:
@@ -124,11 +156,13 @@ class Structure:
         end = blocks["levels" if line is None else "absence"].stop
         out = {"prior_scale": slice(blocks["levels"].start, end)}
         out |= {} if line is None else {"drift_scale": blocks["drift"]}
-        return out | ({"group_scale": blocks["cells"]} if self.n_groups else {})
+        return out | {name: blocks[name] for name in self.cells}
 
     def hyperpriors(self) -> dict[str, tuple[float, float]]:
         """Return the mean and deviation of the log of each scale, and of the time."""
         out = dict.fromkeys(self.scaled(), (0.0, 1.0))
+        if TASTE in out:
+            out[TASTE] = math.log(_USUAL_TASTE * self.unit), 1.0
         if self.timeline is not None:
             out["drift_time"] = self.timeline.reversion_prior()
         return out
@@ -137,7 +171,7 @@ class Structure:
         """Return each parameter's standard deviation under the prior."""
         out = np.full(self.blocks.size, EFFECT_SCALE)
         for name, where in self.scaled().items():
-            out[where] = scales[name]
+            out[where] = np.sqrt(scales[name] ** 2 + (name == TASTE and self.widening))
         # The odds of wide margins fall steeply, so their prior widens with them.
         grades = self.tally.grades
         steps = abs(grades) / grades[0] - 1
@@ -158,26 +192,46 @@ class Structure:
             design = DuelDesign(signs, self.dense, grades, contests.lineups[:, 0])
         return Likelihood(Choices(counts.T.toarray(order="C")), design)
 
-    def latent_model(self) -> LatentModel:
-        """Describe the model for expectation propagation. Each player is a block."""
-        n, line, (contests, counts, grades) = self.n_players, self.timeline, self.tally
-        owners, groups = np.divmod(self.cells, max(self.n_groups, 1))
-        cells = joint = owners
-        totals = self.tally.totals
-        if self.n_groups:
-            if line is not None:
-                played = np.bincount(owners, self.cell_weights)[owners]
-                small = self.cell_weights / played < _LARGE_CELL
-                cells = np.where(small, n + np.arange(len(owners)), owners)
-            tiny = np.bincount(groups) <= _TINY_CELLS
-            tiny &= np.bincount(contests.groups, totals) <= _TINY_CONTESTS
-            joint = np.where(tiny[groups], n + len(owners) + groups, cells)
-        knots = np.empty(0, np.int64) if line is None else line.players
-        blocks = (np.r_[knots, x, :n] for x in (cells, joint))
+    def site_data(self) -> tuple[NDArray, ...]:
+        """Return what `match_sites` needs to know of the results."""
+        _, counts, grades = self.tally
         shapes = shape_members(grades) @ counts.sum(axis=0)
-        halves = grades[grades >= 0] / 2
-        match = partial(_sites, (totals, counts @ grades / 2, halves, shapes))
-        return LatentModel(self.signs, self.dense, match, grades.max(), *blocks)
+        return self.tally.totals, counts @ grades / 2, grades[grades >= 0] / 2, shapes
+
+    def latent_model(self) -> LatentModel:
+        """Describe the model for expectation propagation. Each player is a block.
+
+        Crossed cells would fill in its factor, so it takes in only the grouping whose
+        cells are largest. Any other cell is a block of its own.
+        """
+        n, line, (contests, _, grades) = self.n_players, self.timeline, self.tally
+        knots = np.empty(0, np.int64) if line is None else line.players
+        blocks, cavity_blocks, free = [knots], [knots], n
+        sizes = {
+            k: x.weights.sum() / max(len(x.keys), 1) for k, x in self.cells.items()
+        }
+        for (name, cells), column in zip(
+            self.cells.items(), contests.groups, strict=True
+        ):
+            n_groups = len(cells.sizes)
+            owners, groups = np.divmod(cells.keys, n_groups)
+            apart = np.full(len(owners), name != max(sizes, key=sizes.__getitem__))
+            if line is not None:
+                played = np.bincount(owners, cells.weights)[owners]
+                apart |= cells.weights / played < _LARGE_CELL
+            blocks.append(np.where(apart, free + np.arange(len(owners)), owners))
+            totals = np.bincount(column + 1, self.tally.totals, n_groups + 1)[1:]
+            tiny = (cells.sizes <= _TINY_CELLS) & (totals <= _TINY_CONTESTS)
+            free += len(owners)
+            cavity_blocks.append(np.where(tiny[groups], free + groups, blocks[-1]))
+            free += n_groups
+        numbers = (np.concatenate([*x, np.arange(n)]) for x in (blocks, cavity_blocks))
+        data = self.site_data()
+
+        def match(*cavities: NDArray) -> Sites:
+            return match_sites(data, *cavities)[0]
+
+        return LatentModel(self.signs, self.dense, match, grades.max(), *numbers)
 
     def centre(self, deviations: NDArray, reversion: float) -> NDArray:
         """Remove from each column, in place, the shifts that no contest can show.
@@ -192,18 +246,19 @@ class Structure:
         if line is not None:
             drifts = deviations[blocks["drift"]]
             drifts -= line.total_drift(drifts, reversion)[line.periods] / self.n_players
-        if self.n_groups:
-            cells, groups = deviations[blocks["cells"]], self.cells % self.n_groups
-            shares = 1 / np.bincount(groups)[groups]
-            means = sparse.csc_array((shares, groups, np.arange(len(groups) + 1)))
+        for name, grouping in self.cells.items():
+            cells, groups = deviations[blocks[name]], grouping.groups
+            entries = 1 / grouping.sizes[groups], groups, np.arange(len(groups) + 1)
+            means = sparse.csc_array(entries, (len(grouping.sizes), len(groups)))
             cells -= (means @ cells)[groups]
         return deviations
 
     def kept(self) -> NDArray:
         """Return the share of each parameter that `centre` leaves it."""
-        out, groups = np.ones(self.blocks.size), self.cells % max(self.n_groups, 1)
+        out = np.ones(self.blocks.size)
         out[: self.signs.shape[1]] -= 1 / self.n_players
-        out[self.blocks["cells"]] = 1 - 1 / np.bincount(groups)[groups]
+        for name, cells in self.cells.items():
+            out[self.blocks[name]] = 1 - 1 / cells.sizes[cells.groups]
         return out
 
 
@@ -318,24 +373,31 @@ class DuelDesign(ContestDesign):
         return odds, draws, sums
 
 
-def _sites(
-    data: tuple, means: NDArray, variances: NDArray, guesses: NDArray, shapes: NDArray
-) -> Sites:
-    """Return the sites for cavities with these `means` and `variances`.
+def match_sites(
+    data: tuple,
+    means: NDArray,
+    variances: NDArray,
+    guesses: NDArray,
+    shapes: NDArray,
+    habits: NDArray | None = None,
+) -> tuple[Sites, NDArray]:
+    """Return the sites for normal cavities, and the chances by (shape, contest).
 
     The `data` are each contest's weight and sum of half grades, half of each size of
-    grade, and how often each shape occurred.
+    grade, and how often each shape occurred. `habits` are added to the last shape.
     """
     totals, sums, halves, counts = data
     out, shares = np.empty((3, len(means))), np.empty((2, len(shapes), len(means)))
     logs = np.r_[0, shapes]
-    _match(totals, sums, halves, logs, means, variances, guesses, out, shares)
+    lasts = logs[-1] + (np.zeros(len(means)) if habits is None else habits)
+    _match(totals, sums, halves, logs, lasts, means, variances, guesses, out, shares)
     (centres, slopes, weights), (chances, loadings) = out, shares
     expected = chances @ totals
     curvature = np.diag(expected) - (chances * totals) @ chances.T
     values, axes = np.linalg.eigh(curvature - (loadings * weights) @ loadings.T)
     curvature = (axes * values.clip(0)) @ axes.T
-    return Sites(centres, slopes, weights, loadings, counts - expected, curvature)
+    gradient = counts - expected
+    return Sites(centres, slopes, weights, loadings, gradient, curvature), chances
 
 
 @kernel
@@ -368,18 +430,23 @@ def _match(
     sums: NDArray,
     halves: NDArray,
     logs: NDArray,
+    lasts: NDArray,
     means: NDArray,
     variances: NDArray,
     guesses: NDArray,
     out: NDArray,
     shares: NDArray,
 ) -> None:
-    """Fill `out` with centres, slopes and weights; `shares` with chances, loadings."""
+    """Fill `out` with centres, slopes and weights; `shares` with chances, loadings.
+
+    Each contest's entry of `lasts` takes the last place in `logs`.
+    """
     n_nodes = len(_NODES)
     chances = np.empty((n_nodes, len(halves)))
     masses, slopes = np.empty(n_nodes), np.empty(n_nodes)
     for i in range(len(means)):
         count, total, precision = totals[i], sums[i], 1 / variances[i]
+        logs[-1] = lasts[i]
         # Newton's method, which bisects when it would leave the known bracket.
         mode, low, high, width = guesses[i], -np.inf, np.inf, 0.0
         for _ in range(_MAX_STEPS):

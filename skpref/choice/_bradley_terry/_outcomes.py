@@ -61,14 +61,17 @@ class Odds(NamedTuple):
         """Return the odds with one typical value of each nu."""
         return Odds(self.sizes, self.nu.mean(axis=1, keepdims=True))
 
-    def chances(self, edges: NDArray) -> NDArray:
-        """Return each grade's mean probability, for each row of draws of an edge."""
+    def chances(self, edges: NDArray, habits: NDArray | None = None) -> NDArray:
+        """Return each grade's mean probability, for each row of draws of an edge.
+
+        `habits`, of the same shape, are added to the log-odds of a draw.
+        """
         reach, k = SAFE_EXPONENT / self.sizes[-1], len(self.sizes)
         odds = np.empty((2 * k + 1, *edges.shape))
         np.exp(self.sizes[:, None, None] / 2 * edges.clip(-reach, reach), out=odds[:k])
         np.divide(self.nu[:k, None], odds[:k], out=odds[k:-1])
         odds[:k] *= self.nu[:k, None]
-        odds[-1] = self.nu[-1]
+        odds[-1] = self.nu[-1] if habits is None else self.nu[-1] * np.exp(habits)
         return np.einsum("gij,ij->ig", odds, 1 / odds.sum(axis=0)) / edges.shape[1]
 
 

@@ -1,7 +1,7 @@
 """What a fitted leaderboard tells: its tables, its history and what to play next."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,14 @@ from skpref._sampling._draws import (
 from skpref._sampling._drift import History
 from skpref._validation import check_integer, check_option, check_real, listing
 from skpref.choice._bradley_terry._forecast import Cells, Strengths, forecast
+from skpref.choice._bradley_terry._judges import Judges
 from skpref.choice._bradley_terry._outcomes import Odds
-from skpref.choice._bradley_terry._table import Contests, places_among
+from skpref.choice._bradley_terry._table import TASTE, Coding, Contests, places_among
 
 # The origin and the unit of Elo's scale, on which 400 points are odds of ten to one.
 _ELO = 1000.0, 400 / math.log(10)
 # Expected scores are matched among at most this many players, from across the board.
 _MAX_MATCHED = 100
-# A group's luck is averaged over these, which serve even if it dwarfs a contest's own.
-_QUANTILES = ndtri((np.arange(32) + 0.5) / 32)
 # Pairs are suggested among at most this many players.
 _MAX_PLAYERS = 3000
 # A contest's information is tabulated at this many edges.
@@ -44,13 +43,17 @@ class ReportsMixin:
     """The methods of `BradleyTerryClassifier` that take no contests."""
 
     players_: NDArray
-    groups_: NDArray
+    group: Any
+    judges_: NDArray
     strengths_: NDArray
     posterior_: dict[str, NDArray]
     _grades: NDArray
     _scales: dict[str, float]
     _history: dict | None
-    _cells: dict | None
+    _cells: dict[str, dict]
+    _judges: dict | None
+    _layout: dict[str, list[int]]
+    _groups: list[NDArray]
     _corrections: NDArray
     _dated: bool
     _record_keys: NDArray
@@ -73,15 +76,14 @@ class ReportsMixin:
         scale : {"log", "elo", "elo_score"}, default="log"
             ``"elo"`` gives ratings around 1000, on which a gap of 400 points means an
             expected score of 10 to 1, a draw counting half. With draws or margins that
-            holds as nearly as one factor allows. On the overall board of a model with
-            `group`, the score is that in a new group; ``"elo_score"`` differs only in
-            leaving out the luck of the group.
+            holds as nearly as one factor allows. ``"elo_score"`` is the same.
         at : date or number, default=None
             With `time`, the board of those who had played by then, in the light of all
             the data. None means the last date, and a later one is a forecast.
-        group : hashable, default=None
+        group : hashable or dict, default=None
             With `group`, that group's board. None means the overall one, which is what
-            to expect of a new group.
+            to expect of a new group. For crossed groups, a dict from some of their
+            columns to a group in each.
 
         Returns
         -------
@@ -91,12 +93,12 @@ class ReportsMixin:
             and ``losses``.
         """
         index, draws, records = self._board(at, group)
-        origin, unit = self._origin_and_unit(scale, overall=group is None)
+        origin, unit = self._origin_and_unit(scale)
         strengths = summarise("strength", draws, interval)
         ranks = ranks_by(strengths["strength"])
         columns = {name: origin + unit * values for name, values in strengths.items()}
         columns |= summarise("rank", ranks_by(draws), interval, ranks)
-        records = records if (records % 1).any() else records.astype(np.int64)
+        records = _whole(records)
         columns["contests"] = records.sum(axis=0)
         columns |= dict(zip(["wins", "draws", "losses"], records, strict=True))
         return pd.DataFrame(columns, index).sort_values("rank")
@@ -143,6 +145,37 @@ class ReportsMixin:
             "strength_upper": origin + unit * (means + reach),
         }
         return pd.DataFrame(columns)
+
+    def judge_summary(self, interval: float = 0.9) -> pd.DataFrame:
+        """Return how each judge votes, least reliable first, with posterior intervals.
+
+        A judge with few votes is nearly the typical one.
+
+        Parameters
+        ----------
+        interval : float, default=0.9
+            The probability inside each central interval.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by judge: the weighted number of ``votes``, and three traits, each
+            with its ``_lower`` and ``_upper``. ``reliability`` multiplies the edge: 1
+            is typical, 0 is random, and less is contrary. ``bias`` is added to the
+            first side's edge. ``draw_habit`` is added to the log-odds of a draw.
+        """
+        if (judges := self._strengths().judges) is None:
+            raise ValueError(_needs("judge_summary", "judge"))
+        share = check_real("interval", interval, 0, 1, ends="()")
+        means = judges.means[:, :-1] + [[1], [0], [0]]
+        reaches = ndtri((1 + share) / 2) * np.sqrt(judges.variances[:, :-1])
+        columns = {"votes": _whole(judges.votes)}
+        for i, name in enumerate(["reliability", "bias", "draw_habit"]):
+            columns[name] = means[i]
+            columns[f"{name}_lower"] = means[i] - reaches[i]
+            columns[f"{name}_upper"] = means[i] + reaches[i]
+        table = pd.DataFrame(columns, label_index(self.judges_, "judge"))
+        return table.sort_values("reliability", kind="stable")
 
     def rank_probabilities(self, *, at: Any = None, group: Any = None) -> pd.DataFrame:
         """Return the posterior probability of each place on the leaderboard.
@@ -207,9 +240,13 @@ class ReportsMixin:
                 f"Pairs are chosen among 2 to {_MAX_PLAYERS:,} players, but there are "
                 f"{len(wanted):,}. Pass some as players, such as summary().index[:100]."
             )
-        pairs = _best_pairs(draws[:, wanted], self._odds(), self._group_noise(), n)
+        noise = 2 * sum(self._scales[name] ** 2 for name in self._cells)
+        pairs = _best_pairs(draws[:, wanted], self._odds(), noise, n)
         names = label_index(self.players_, "player")[wanted]
         return pd.DataFrame({"first": names[pairs[:, 0]], "second": names[pairs[:, 1]]})
+
+    def _coding(self) -> Coding:
+        return Coding(self._layout, self.players_, self._groups, self._dated)
 
     def _strengths(self) -> Strengths:
         check_is_fitted(self)
@@ -218,36 +255,30 @@ class ReportsMixin:
             {name: draws.pooled(name) for name in draws},
             self._scales,
             None if self._history is None else History.load(self._history),
-            None if self._cells is None else Cells(**self._cells),
+            {name: Cells(**x) for name, x in self._cells.items()},
+            None if self._judges is None else Judges(**self._judges),
         )
 
     def _odds(self) -> Odds:
         return Odds.of(self._grades, self._strengths().draws)
 
-    def _origin_and_unit(self, scale: str, overall: bool = True) -> tuple[float, float]:
+    def _origin_and_unit(self, scale: str) -> tuple[float, float]:
         """Return what turns a strength into a rating on `scale`."""
         check_option("scale", scale, ["log", "elo", "elo_score"])
         if scale == "log":
             return 0.0, 1.0
-        # A new group adds luck, which evens the scores. If results within groups always
-        # agree, as copies do, the strengths and that luck are both huge, and cancel.
-        noise = self._group_noise() if overall and scale == "elo" else 0.0
-        return _ELO[0], _ELO[1] * _score_slope(self.strengths_, self._odds(), noise)
-
-    def _group_noise(self) -> float:
-        """Return the variance that a new group adds to an edge between two players."""
-        return 2 * self._scales.get("group_scale", 0) ** 2
+        return _ELO[0], _ELO[1] * _score_slope(self.strengths_, self._odds())
 
     def _win_chances(self, players: Any) -> NDArray:
         """Return the chance that one beats another if not drawn, by strength alone."""
-        strengths, odds = self._strengths(), self._odds()
+        strengths, odds = self._strengths()._replace(judges=None), self._odds()
         numbers = self._numbers(players)
         odds.nu[-1], m = 0, len(numbers)
         for effect in "advantage", "coef":
             strengths.draws.pop(effect, None)
         end = 0.0 if strengths.history is None else strengths.history.timeline.ends[-1]
         lineups = numbers[np.indices((m, m)).reshape(2, 1, -1)]
-        times, new_groups = np.full(m * m, end), np.full(m * m, -1)
+        times, new_groups = np.full(m * m, end), np.full((len(self._cells), m * m), -1)
         contests = Contests(lineups, np.empty((0, m * m)), times, new_groups)
         chances = forecast(strengths, odds, self._corrections, contests)
         return (chances @ (odds.grades > 0)).reshape(m, m)
@@ -255,9 +286,9 @@ class ReportsMixin:
     def _board(self, at: Any, group: Any) -> tuple[pd.Index, NDArray, NDArray]:
         """Return the players on a board, draws of their strengths, and records."""
         strengths, n = self._strengths(), len(self.players_)
-        players, periods, groups = self._record_keys
+        players, periods, *groups = self._record_keys
         keep, shown = np.ones(len(players), bool), np.ones(n, bool)
-        time = number = None
+        time = None
         if at is not None:
             if strengths.history is None:
                 raise ValueError(_needs("at", "time"))
@@ -268,15 +299,32 @@ class ReportsMixin:
                 first = as_given(line.starts[:1], self._dated)[0]
                 raise ValueError(f"at is {at}, before the first contest, at {first}.")
             shown = np.bincount(players, keep, n) > 0
-        if group is not None:
-            if strengths.cells is None:
-                raise ValueError(_needs("A group's board", "group"))
-            (number,) = _places([group], self.groups_, "group", "groups_")
-            keep &= groups == number
+        numbers = {} if group is None else self._group_numbers(group)
+        for name, column in zip(self._cells, groups, strict=False):
+            if name in numbers:
+                keep &= column == numbers[name]
         records = np.array([np.bincount(players, x, n) for x in self._records * keep])
-        draws = strengths.board(time, number)
+        draws = strengths.board(time, numbers)
         index = label_index(self.players_[shown], "player")
         return index, draws if shown.all() else draws[:, shown], records[:, shown]
+
+    def _group_numbers(self, group: Any) -> dict[str, int]:
+        """Return the number of each chosen group, by the name of its grouping."""
+        if not (names := [name for name in self._cells if name != TASTE]):
+            raise ValueError(_needs("A group's board", "group"))
+        keys = self.group if isinstance(self.group, list) else [self.group]
+        if not isinstance(group, Mapping) and len(names) == 1:
+            group = {keys[0]: group}
+        if not (isinstance(group, Mapping) and all(key in keys for key in group)):
+            raise ValueError(
+                f"group must map some of the columns {listing(keys)} to a group in "
+                f"each, as in {{{keys[0]!r}: {self._groups[0][0]!r}}}; got {group!r}."
+            )
+        return {
+            name: _places([group[key]], known, "group", "groups_")[0]
+            for key, name, known in zip(keys, names, self._groups, strict=False)
+            if key in group
+        }
 
     def _numbers(self, players: Any) -> NDArray:
         """Return the places of some players, of one, or of all."""
@@ -298,23 +346,23 @@ def _places(names: list, known: NDArray, what: str, attribute: str) -> NDArray:
     return places
 
 
+def _whole(counts: NDArray) -> NDArray:
+    return counts if (counts % 1).any() else counts.astype(np.int64)
+
+
 def _needs(what: str, parameter: str) -> str:
     return (
         f"{what} needs a model that was fitted with {parameter} set to a column of X."
     )
 
 
-def _score_slope(strengths: NDArray, odds: Odds, noise: float) -> float:
-    """Fit ``expit(slope * edge)`` to the expected scores of a round robin.
-
-    Each edge has normal luck added, whose variance is `noise`.
-    """
+def _score_slope(strengths: NDArray, odds: Odds) -> float:
+    """Fit ``expit(slope * edge)`` to the expected scores of a round robin."""
     some = np.sort(strengths)[:: 1 + (len(strengths) - 1) // _MAX_MATCHED]
     edges = some[:, None] - some
     if not len(edges := edges[edges > 0]):
         return 1.0
-    lucky = edges[:, None] + (np.sqrt(noise) * _QUANTILES if noise else 0)
-    scores = odds.averaged().chances(lucky) @ (np.sign(odds.grades) + 1) / 2
+    scores = odds.averaged().chances(edges[:, None]) @ (np.sign(odds.grades) + 1) / 2
     steepest = 2 * odds.sizes[-1]
 
     def excess(slope: float) -> float:

@@ -7,7 +7,6 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import date
-from itertools import combinations
 from numbers import Number, Real
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.isotonic import isotonic_regression
 
 from skpref._data._columns import (
     Labels,
@@ -34,18 +34,22 @@ from skpref.choice._model import find_column
 
 # The numbers of a player who was not seen in `fit`, and of an empty place in a team.
 STRANGER, ABSENT = -1, -2
+# The name of the scale of the judges' tastes, which are the last grouping.
+TASTE = "taste_scale"
 # What turning a whole number or a date into text may add to it.
 _AS_TEXT = re.compile(r"([-\d]+)(?:\.0| 00:00:00)")
-# A covariate with 0 among at most this many values is a flag or a count. One that looks
-# like an id is judged from this many contests, and must have a trend of this t value.
+# A covariate with 0 among at most this many values is a flag or a count, unless results
+# zigzag. One that looks like an id is judged from this many contests, and must have a
+# trend of this t value.
 _FEW_VALUES, _LEAST_CONTESTS, _CLEAR_TREND = 5, 20, 4.0
 
 
 class Contests(NamedTuple):
     """Contests along the last axis of each field.
 
-    `lineups` has the axes (side, slot, contest), and `covariates` a row for each
-    feature. Without times or groups, those are all 0.
+    `lineups` has the axes (side, slot, contest), `covariates` a row for each feature,
+    and `groups` one for each column of groups and then of judges, in which -1 is a new
+    or anonymous one. Without times, those are all 0.
     """
 
     lineups: NDArray
@@ -61,7 +65,7 @@ class Contests(NamedTuple):
         """Return the distinct contests, and each original's place among them."""
         first, second = self.lineups
         pairs = first * (second.max() + 1 - ABSENT) + second
-        context = [x for x in (self.times, self.groups) if x.any()]
+        context = [x for x in (self.times, *self.groups) if x.any()]
         examples, places = group_rows(*pairs, *context, *self.covariates)
         return self.select(examples), places
 
@@ -102,14 +106,14 @@ class Tally(NamedTuple):
         shape = len(contests.times), len(self.grades)
         return Tally(contests, sparse.csr_array((old.data, ends), shape), self.grades)
 
-    def records(self) -> tuple[NDArray, NDArray]:
-        """Return the distinct (player, period, group), and its (wins, draws, losses).
+    def records(self, n_groupings: int) -> tuple[NDArray, NDArray]:
+        """Return the distinct (player, period, *groups), and its (wins, draws, losses).
 
-        Both have a row for each of the three.
+        Both have a row for each of those. Only the first `n_groupings` count.
         """
         rows, players, signs = self.contests.appearances()
         _, _, periods, groups = self.contests
-        keys = np.array([players, periods[rows], groups[rows]])
+        keys = np.array([players, periods[rows], *groups[:n_groupings, rows]])
         examples, places = group_rows(*keys)
         results = (self.counts @ by_winner(self.grades))[rows].T
         results = np.where(signs > 0, results, results[::-1])
@@ -121,13 +125,22 @@ class Coding(NamedTuple):
     """How X becomes numbers, as `fit` found it.
 
     `layout` has the positions of the columns in each role: ``first``, ``second``,
-    ``time``, ``group`` and ``covariates``. `dated` says whether the times are dates.
+    ``time``, ``group``, ``judge`` and ``covariates``. `groups` has the names in each
+    column of groups and then of judges. `dated` says whether the times are dates.
     """
 
     layout: dict[str, list[int]]
     players: NDArray
-    groups: NDArray
+    groups: list[NDArray]
     dated: bool
+
+    @property
+    def groupings(self) -> dict[str, int]:
+        """The number of groups in each column, by the name of its scale."""
+        n = len(self.layout["group"])
+        names = [f"group_scale_{i}" if n > 1 else "group_scale" for i in range(n)]
+        names += [TASTE] * len(self.layout["judge"])
+        return dict(zip(names, map(len, self.groups), strict=True))
 
 
 def read_training(
@@ -155,7 +168,16 @@ def read_training(
                 f"Column {names[i]!r} of X lacks a group in rows {listing(gaps)}. Fill "
                 "them in, or drop those rows."
             )
-    groups = _distinct_names([labels[i] for i in layout["group"]], weights, "groups")
+    groups = [
+        _distinct_names([labels[i]], weights, f"{role}s")
+        for role in ("group", "judge")
+        for i in layout[role]
+    ]
+    if layout["judge"] and not len(groups[-1]):
+        raise ValueError(
+            f"Column {names[layout['judge'][0]]!r} of X names no judge in any row. "
+            "Drop it, and leave judge at None."
+        )
 
     used, coding = weights > 0, Coding(layout, players, groups, False)
     contests, _ = _numbered(columns, names, labels, coding, used)
@@ -218,16 +240,19 @@ def _find_layout(estimator: Any, names: NDArray) -> dict[str, list[int]]:
     """Find the columns that the estimator's parameters name, and place the rest."""
     layout = {
         role: [] if key is None else [find_column(key, names, role)]
-        for role, key in [("time", estimator.time), ("group", estimator.group)]
+        for role, key in [("time", estimator.time), ("judge", estimator.judge)]
     }
+    keys = estimator.group  # A tuple is one column's label.
+    keys = [] if keys is None else keys if isinstance(keys, list) else [keys]
+    layout["group"] = [find_column(key, names, "group") for key in keys]
     layout["covariates"] = _positions("covariates", estimator.covariates, names)
     taken = [i for places in layout.values() for i in places]
     if (sides := estimator.sides) is None:
         teams = [[i] for i in range(len(names)) if i not in taken][:2]
         if len(teams) < 2:
             raise ValueError(
-                "X needs two columns of players besides those of time, group and "
-                f"covariates, but has only the columns {listing(names)}."
+                "X needs two columns of players besides those of time, group, judge "
+                f"and covariates, but has only the columns {listing(names)}."
             )
     else:
         pair = sides if isinstance(sides, list | tuple) else []
@@ -241,8 +266,9 @@ def _find_layout(estimator: Any, names: NDArray) -> dict[str, list[int]]:
     taken += teams[0] + teams[1]
     if twice := {i for i in taken if taken.count(i) > 1}:
         raise ValueError(
-            f"sides, time, group and covariates name {listing(names[sorted(twice)])} "
-            "more than once. Each column has one role; copy it if it needs two."
+            "sides, time, group, judge and covariates name "
+            f"{listing(names[sorted(twice)])} more than once. Each column has one "
+            "role; copy it if it needs two."
         )
     if estimator.covariates is None:
         layout["covariates"] = [i for i in range(len(names)) if i not in taken]
@@ -255,9 +281,9 @@ def _positions(role: str, keys: Any, names: NDArray) -> list[int]:
 
 
 def _read_names(columns: list, names: NDArray, layout: dict) -> dict[int, Labels]:
-    """Read the columns of players and groups, by position. An empty cell is -1."""
+    """Read the columns of names, by position. An empty cell is -1."""
     labels = {}
-    for i in layout["first"] + layout["second"] + layout["group"]:
+    for i in layout["first"] + layout["second"] + layout["group"] + layout["judge"]:
         try:
             labels[i] = Labels.read(columns[i])
         except TypeError as error:
@@ -315,52 +341,51 @@ def _numbered(
     # Strangers are numbered after the players, until they are known not to meet twice.
     met = in_order(name for i in sides[0] + sides[1] for name in labels[i].values)
     unseen = met[places_among(met, coding.players) < 0]
-    everyone, slots = np.r_[coding.players, unseen], {}
+    everyone = np.r_[coding.players, unseen]
     lineups = np.full((2, max(map(len, sides)), n_rows), ABSENT)
     for lineup, side in zip(lineups, sides, strict=True):
         for slot, i in zip(lineup, side, strict=False):
             places = places_among(labels[i].values, everyone)
-            slot[:], slots[i] = np.r_[places, ABSENT][labels[i].codes], slot
-    _refuse_doubles(slots, names, everyone, used)
-    lineups[lineups >= len(coding.players)] = STRANGER
+            slot[:] = np.r_[places, ABSENT][labels[i].codes]
     if lineups.shape[1] > 1:  # The order within a side means nothing.
         lineups = -np.sort(-lineups, axis=1)
-    groups = none = np.zeros(n_rows, np.int8)
-    for i in layout["group"]:
-        places = places_among(labels[i].values, coding.groups)
-        groups = np.r_[places, -1][labels[i].codes]
+    _refuse_self_play(lineups, [names[side] for side in sides], everyone, used)
+    lineups[lineups >= len(coding.players)] = STRANGER
+    groups = np.empty((len(coding.groups), n_rows), np.int64)
+    for row, i in enumerate(layout["group"] + layout["judge"]):
+        places = places_among(labels[i].values, coding.groups[row])
+        groups[row] = np.r_[places, -1][labels[i].codes]
     rest = layout["covariates"]
     remedy = (
         "A column that names no player is taken for a number that favours the first "
-        "side. Drop the column, encode it, or name it as sides, time or group."
+        "side. Drop the column, encode it, or name it as sides, time, group or judge."
     )
     covariates = read_numbers([columns[i] for i in rest], names[rest], n_rows, remedy)
-    return Contests(lineups, covariates, none, groups), unseen
+    return Contests(lineups, covariates, np.zeros(n_rows, np.int8), groups), unseen
 
 
-def _refuse_doubles(
-    slots: dict[int, NDArray], names: NDArray, players: NDArray, used: Any
+def _refuse_self_play(
+    lineups: NDArray, names: list[NDArray], players: NDArray, used: Any
 ) -> None:
-    """Refuse a player who is in a contest twice.
+    """Refuse a contest whose sides are the same. `names` are those of their columns.
 
     In two columns of numbers that only gets a warning, since scikit-learn requires that
     every classifier take any matrix of integers. Such a row moves no strength.
     """
-    for (i, one), (j, other) in combinations(slots.items(), 2):
-        if not len(rows := np.flatnonzero((one == other) & (one >= 0) & used)):
-            continue
-        twice = players[np.unique(one[rows])]
-        fault = "meets itself" if len(slots) == 2 else "is listed twice"
-        message = (
-            f"A player {fault} in rows {listing(rows)} ({listing(twice)}), which says "
-            f"nothing of its strength. Keep the rows where X[{names[i]!r}] != "
-            f"X[{names[j]!r}]."
-        )
-        if len(slots) > 2:
-            raise ValueError(f"{message} For an absent player, leave the cell empty.")
-        if not all(isinstance(player, Real) for player in twice):
-            raise ValueError(message)
-        warn(message)
+    first, second = lineups
+    if not len(rows := np.flatnonzero((first == second).all(axis=0) & used)):
+        return
+    twice = players[np.setdiff1d(first[:, rows], ABSENT)]
+    is_duel = len(first) == 1
+    differ = f"X[{names[0][0]!r}] != X[{names[1][0]!r}]" if is_duel else "they differ"
+    message = (
+        f"A {'player' if is_duel else 'side'} meets itself in rows {listing(rows)} "
+        f"({listing(twice)}), which says nothing of its strength. Keep the rows where "
+        f"{differ}."
+    )
+    if not (is_duel and all(isinstance(player, Real) for player in twice)):
+        raise ValueError(message)
+    warn(message)
 
 
 def _refuse_ids(tally: Tally, names: NDArray) -> None:
@@ -370,7 +395,7 @@ def _refuse_ids(tally: Tally, names: NDArray) -> None:
         raise ValueError(
             f"The columns {listing(ids)} of X look like ids or dates: whole numbers "
             "that never favour the second side, and do not follow the results. Drop "
-            "them, or name them as group or time. For a measurement, pass the "
+            "them, or name them as group, judge or time. For a measurement, pass the "
             "difference between the sides. If they do favour the first side, list all "
             f"such columns, as in covariates={names.tolist()!r}."
         )
@@ -384,9 +409,10 @@ def _is_id(values: NDArray, tally: Tally) -> bool:
     levels, places = np.unique(values, return_inverse=True)
     sizes = np.bincount(places, totals)
     zeros = sizes[levels == 0].sum()
-    is_count = 2 * zeros > sizes.sum() or (zeros and len(levels) <= _FEW_VALUES)
-    if is_count or len(levels) == 1 or not levels.sum():
+    if 2 * zeros > sizes.sum() or len(levels) == 1 or not levels.sum():
         return False
+    if zeros and len(levels) <= _FEW_VALUES:
+        return _zigzags(places, tally)
     # Regress who won on the value. Ids may differ in their results without a trend, so
     # the error variance is at least that of the levels around the line, if they are
     # enough to show it.
@@ -399,6 +425,34 @@ def _is_id(values: NDArray, tally: Tally) -> bool:
     if len(levels) > _FEW_VALUES:
         variance = max(variance, (sizes @ means**2 - explained) / (len(levels) - 2))
     return explained <= _CLEAR_TREND**2 * variance
+
+
+def _zigzags(places: NDArray, tally: Tally) -> bool:
+    """Tell whether results clearly go up and down with the levels, as with judges.
+
+    A count moves the first side's lead one way. Draws fall away from an even contest,
+    so their share may have one peak. Errors allow for repeats of the same contest.
+    """
+    totals, signs, n = tally.totals, np.sign(tally.grades), places.max() + 1
+    if np.bincount(places).min() < _LEAST_CONTESTS:
+        return False
+    sizes = np.bincount(places, totals)
+    for scores, peaks in (signs, [0, n]), (signs == 0, range(n + 1)):
+        sums = tally.counts @ scores
+        means = np.bincount(places, sums) / sizes
+        squares = np.bincount(places, (sums - totals * means[places]) ** 2)
+        weights = sizes**2 / (squares + totals @ totals / len(totals))
+        misfits = np.zeros(len(peaks))
+        for i, peak in enumerate(peaks):
+            for part in np.arange(peak), np.arange(n - 1, peak - 1, -1):
+                if len(part):
+                    rising = isotonic_regression(
+                        means[part], sample_weight=weights[part]
+                    )
+                    misfits[i] += weights[part] @ (means[part] - rising) ** 2
+        if misfits.min() > _CLEAR_TREND**2:
+            return True
+    return False
 
 
 def _warn_about_islands(contests: Contests, players: NDArray) -> None:

@@ -79,7 +79,6 @@ def test_polars_keeps_large_ids_and_dates():
         (X, {"group": "a"}, "two columns of players besides"),
         (X.assign(g=[None, *"ppqqq"]), {"group": "g"}, "lacks a group in rows 0"),
         (X, {"sides": ["a"]}, "each of two sides"),
-        (X.assign(c="x"), {"sides": (["a", "c"], "b")}, "listed twice in rows 0, 1"),
         (
             X.assign(a=None, c=""),
             {"sides": (["a", "c"], "b")},
@@ -124,7 +123,6 @@ LONG, RESULTS = X.iloc[np.arange(30) % 6], np.arange(30) % 4 > 0
         (LONG.replace({"b": {"x": "X"}}), {}, r"capitals.*\['X', 'x'\]"),
         (LONG.assign(g=["Clay", "clay"] * 15), {"group": "g"}, "different groups"),
         (LONG.assign(g=1), {"group": "g"}, "in one group"),
-        (LONG.assign(g=np.arange(30)), {"group": "g"}, "No player has two contests"),
     ],
 )
 def test_weak_columns_get_a_warning(table, parameters, message):

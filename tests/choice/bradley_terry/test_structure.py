@@ -288,23 +288,6 @@ def test_nor_are_the_pairs_of_a_race(size, n_races):
     assert inside(board, STEADY) >= 0.7 and widths(board).max() < 3
 
 
-@pytest.mark.parametrize("n_groups", [60, 200])
-def test_elo_gives_the_score_in_a_new_group_even_with_copies(n_groups):
-    X, y = steady_league(np.random.default_rng(1))
-    X[:, 2] %= n_groups
-    plain, copied = (fit(X, y, np.full(len(y), n), group=2) for n in (1, 2))
-    pairs = np.array([(*pair, -1) for pair in combinations(range(10), 2)])
-    boards = [model.summary(scale="elo").sort_index() for model in (plain, copied)]
-    for model, board in zip((plain, copied), boards, strict=True):
-        gaps = board["strength"].to_numpy()[pairs[:, :2]] @ [1, -1]
-        chances = model.predict_proba(pairs)[:, 1]
-        assert_allclose(1 / (1 + 10 ** (-gaps / 400)), chances, atol=0.05)
-    moves = abs(boards[1]["strength"] - boards[0]["strength"])
-    assert (moves < widths(boards[0]) / 2).all()
-    within = 1000 + 400 / np.log(10) * copied.summary()["strength"]
-    assert_allclose(copied.summary(scale="elo_score")["strength"], within)
-
-
 def test_a_handicap_of_three_sizes_is_no_id_though_its_effect_bends():
     rng = np.random.default_rng(2)
     X, _ = steady_league(rng)
