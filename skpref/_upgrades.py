@@ -11,6 +11,7 @@ from skpref.choice._ranker._estimator import PlackettLuceRanker
 from skpref.ranking._base import RankingModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._mixture._estimator import RankingMixture, agreeing_chains
+from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 from skpref.wmd._base import DocumentEstimator
 from skpref.wmd._classifier import WMDKNeighborsClassifier
 from skpref.wmd._indexed import IndexedEstimator
@@ -39,6 +40,11 @@ def _name_the_meaning_of_gaps(model: Any) -> None:
         model._fitted_distance = distance
     elif isinstance(model, RankingMixture):
         model.unranked_ = model.estimators_[0].unranked_
+
+
+@upgrade("0.4", PlackettLuceEstimator)
+def _add_time_and_damping(model: Any) -> None:
+    model._conclude({})
 
 
 @upgrade("0.3", BradleyTerryClassifier)

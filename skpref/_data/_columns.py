@@ -1,6 +1,7 @@
 """Reading the columns of a user's table: their names, labels and numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -59,6 +60,23 @@ def check_same_names(expected: Any, found: Any, what: str) -> None:
             f"The columns must be the same as in {what}, in the same order: expected "
             f"{listing(expected)}; got {listing(found)}. Select them by name."
         )
+
+
+def find_column(key: Any, names: NDArray, parameter: str) -> int:
+    """Return the place of the column that `parameter` gives by label or position."""
+    if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
+        places = [place for place, name in enumerate(names) if name == key]
+        if len(places) == 1:
+            return places[0]
+        positions = range(-len(names), len(names))
+        if not places and isinstance(key, Integral) and int(key) in positions:
+            return int(key) % len(names)
+    given = f"a whole {type(key).__name__}" if getattr(key, "ndim", 0) else repr(key)
+    raise ValueError(
+        f"{parameter} must name one column of X, by label or position; got {given}, "
+        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
+        "set_output(transform='pandas')."
+    )
 
 
 def label_index(labels: Iterable, name: str) -> pd.Index:
@@ -141,12 +159,15 @@ def read_table(
     if isinstance(X, pd.DataFrame) and len(X) and X.shape[1] >= least:
         names, columns = plain(X.columns), [as_pandas(x) for _, x in X.items()]
         X = pd.DataFrame(columns=names)
+        # scikit-learn refuses text among other labels, such as "date" among ids.
+        header = X if all(isinstance(x, str) for x in names) else np.empty(X.shape)
     else:
         X = check_array(
             X, dtype=None, ensure_all_finite=False, ensure_min_features=least
         )
         names, columns = plain(range(X.shape[1])), list(X.T)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+        header = X
+    validate_data(estimator, header, reset=reset, skip_check_array=True)
     if reset:  # scikit-learn compares the names only if they are strings.
         estimator._column_names = column_names(X)
     check_same_names(estimator._column_names, column_names(X), "fit")

@@ -1,5 +1,6 @@
 """Dates and other times, as numbers. Dates count days since 1970, in UTC."""
 
+import re
 from datetime import timedelta
 from numbers import Real
 from typing import Any
@@ -10,11 +11,20 @@ from numpy.typing import NDArray
 
 from skpref._validation import check_real, listing
 
+# False for numbers, and true for dates: "day" or "month" if text put that first.
+Dated = bool | str
+
 _MILLISECONDS_A_DAY = 86_400_000
 _NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
 _DATES = "datetime64", "datetime", "date", "string", "mixed"
 # Whole numbers are dates if all of them spell one, such as 20240131, in these years.
 _YEARS = 1800, 2200
+# Text such as 31/1/2024 or 1-31-2024, and text with a month's name and a whole year.
+_YEAR_LAST = re.compile(r"(\d\d?) ?[-/. ] ?(\d\d?) ?[-/. ] ?(\d{4})\b(.*)")
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_SPELT_OUT = re.compile(
+    rf"(?=.*({_MONTHS}))(?=.*\d{{4}})|\d{{4}}([-/.]\d\d?){{2}} ", re.I
+)
 # Among at least this many distinct times, one is a stray if it lies beyond the middle
 # four fifths by this many times their span and, if it is a date, by this many days.
 _LEAST_TIMES, _STRAY, _STRAY_DAYS = 12, 20.0, 3650
@@ -23,17 +33,24 @@ _LEAST_DRIFT, _LARGEST_DRIFT = 1e-6, 1e3
 
 
 def read_times(
-    column: Any, what: str, as_dates: bool | None = None
-) -> tuple[NDArray, bool]:
+    column: Any, what: str, as_dates: Dated | None = None, lines: Any = None
+) -> tuple[NDArray, Dated]:
     """Read numbers, dates or text that can mean only one date, and say if dates.
 
-    After `fit`, `as_dates` says which of the two they must be.
+    After `fit`, `as_dates` says which of the two they must be. Errors name the rows, or
+    their `lines` in a file.
     """
     codes, distinct = pd.factorize(pd.Series(column))
-    if len(rows := np.flatnonzero(codes < 0)):
+
+    def rows(faulty: NDArray) -> str:
+        if lines is None:
+            return f"in rows {listing(np.flatnonzero(faulty))}"
+        return f"on lines {listing(lines[faulty])}"
+
+    blank = [isinstance(x, str) and not x.strip() for x in distinct.to_numpy()]
+    if (missing := np.array([*blank, True])[codes]).any():
         raise ValueError(
-            f"{what} lacks a time in rows {listing(rows)}. Fill them in, or drop "
-            "those rows."
+            f"{what} lacks a time {rows(missing)}. Fill them in, or drop those rows."
         )
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = pd.Index(distinct.tolist())
@@ -42,26 +59,62 @@ def read_times(
     if isinstance(distinct, pd.TimedeltaIndex):
         distinct = distinct / pd.Timedelta(days=1)
     kind = pd.api.types.infer_dtype(distinct)
-    values, dated = np.full(len(distinct), np.nan), False
+    values, first = np.full(len(distinct), np.nan), None
     if kind in (*_NUMBERS, "string"):
         values = np.asarray(pd.to_numeric(distinct, errors="coerce"), float)
     dates = None if as_dates is False else _spelt_in_digits(values)
     if kind in _DATES and np.isnan(values).any():
-        dates = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
-    if dates is not None:
+        dates, first, doubtful = _as_typed(distinct, as_dates)
+        if doubtful.any():
+            raise ValueError(
+                f"{what} has {listing(distinct[doubtful], 3)} {rows(doubtful[codes])}, "
+                "and the other dates do not settle whether the day or the month comes "
+                "first. Convert it by pd.to_datetime(..., format='%d/%m/%Y'), or the "
+                "like."
+            )
+    if dated := dates is not None:
         ticks = dates.tz_localize(None).as_unit("ms").to_numpy()
         days = ticks.astype(np.int64) / _MILLISECONDS_A_DAY
-        values, dated = np.where(dates.isna(), np.nan, days), True
-    if not np.isfinite(values).all():
+        values = np.where(dates.isna(), np.nan, days)
+    if (bad := ~np.isfinite(values)).any():
         raise ValueError(
-            f"{what} must hold finite numbers, dates, or text like '2024-01-31', "
-            f"but has {listing(distinct[~np.isfinite(values)], 3)}. Convert it by "
-            "pd.to_datetime(..., format=...)."
+            f"{what} must hold finite numbers, dates, or text like '2024-01-31' with "
+            f"the whole year, but has {listing(distinct[bad], 3)} {rows(bad[codes])}. "
+            "Convert it by pd.to_datetime(..., format=...)."
         )
-    if as_dates not in (None, dated):
+    if as_dates is not None and bool(as_dates) != dated:
         kinds = "dates, such as '2024-01-31'" if as_dates else "numbers"
         raise ValueError(f"{what} must be given as in fit: as {kinds}.")
-    return values[codes], dated
+    return values[codes], first or dated
+
+
+def _as_typed(
+    distinct: pd.Index, known: Dated | None
+) -> tuple[pd.DatetimeIndex, str | None, NDArray]:
+    """Return the dates, whether "day" or "month" comes first, and which are in doubt.
+
+    One 31/1/2024 settles the order for the whole column, and for later ones.
+    """
+    dates = pd.to_datetime(distinct, format="ISO8601", errors="coerce", utc=True)
+    texts = [x.strip() if isinstance(x, str) else "" for x in distinct]
+    parts = [_YEAR_LAST.fullmatch(x) for x in texts]
+    a, b = np.array([(int(x[1]), int(x[2])) if x else (0, 0) for x in parts]).T
+    first = known if isinstance(known, str) else None
+    is_day, is_month = (a > 12) & (b <= 12), (b > 12) & (a <= 12)
+    if is_day.any() != is_month.any():
+        first = "day" if is_day.any() else "month"
+    doubtful = (a != b) & (first is None)
+    if is_day.any() and is_month.any():  # The rarer order is the likely slip.
+        doubtful = min(is_day, is_month, key=np.count_nonzero)
+    if dates.hasnans:
+        form = r"\3-\2-\1\4" if first == "day" else r"\3-\1-\2\4"
+        texts = [
+            x.expand(form) if x else text if _SPELT_OUT.match(f"{text} ") else ""
+            for x, text in zip(parts, texts, strict=True)
+        ]
+        typed = pd.to_datetime(texts, format="mixed", errors="coerce", utc=True)
+        dates = dates.as_unit("ms").where(dates.notna(), typed.as_unit("ms"))
+    return dates, first, doubtful
 
 
 def _spelt_in_digits(values: NDArray) -> pd.DatetimeIndex | None:
@@ -75,12 +128,12 @@ def _spelt_in_digits(values: NDArray) -> pd.DatetimeIndex | None:
     return None
 
 
-def refuse_stray_times(times: NDArray, dated: bool, used: NDArray) -> None:
+def refuse_stray_times(times: NDArray, dated: Dated, used: NDArray) -> None:
     """Refuse a time, among the rows that are `used`, that is far from all the rest."""
     distinct = pd.unique(times[used])
     if len(distinct) >= _LEAST_TIMES:
         low, high = np.quantile(distinct, [0.1, 0.9])
-        reach = max(_STRAY * (high - low), _STRAY_DAYS * dated)
+        reach = max(_STRAY * (high - low), _STRAY_DAYS * bool(dated))
         if (far := used & (abs(times - times.clip(low, high)) > reach)).any():
             shown = as_given(np.unique(times[far]), dated).astype(str)
             raise ValueError(
@@ -91,14 +144,14 @@ def refuse_stray_times(times: NDArray, dated: bool, used: NDArray) -> None:
             )
 
 
-def as_given(values: NDArray, dated: bool) -> NDArray:
+def as_given(values: NDArray, dated: Dated) -> NDArray:
     """Turn numbers back into dates, if they came from dates."""
     if not dated:
         return values
     return np.round(values * _MILLISECONDS_A_DAY).astype(np.int64).astype("M8[ms]")
 
 
-def read_drift(drift: Any, timed: bool, dated: bool) -> dict[str, float]:
+def read_drift(drift: Any, timed: bool, dated: Dated) -> dict[str, float]:
     """Return whichever of the drift's scale and time the parameter `drift` fixes."""
     pair = tuple(drift) if isinstance(drift, tuple | list) else (drift, "auto")
     if len(pair) != 2 or any(isinstance(x, str) and x != "auto" for x in pair):

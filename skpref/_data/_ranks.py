@@ -20,7 +20,7 @@ from skpref._validation import listing
 _LAYOUT = (
     "must be a matrix of numbers with one row per voter and one column per "
     "alternative, NaN where unranked. For orderings (lists of labels, best first), "
-    "use OrderingEncoder."
+    "use OrderingEncoder. PlackettLuceEstimator takes a column of dates as its time."
 )
 # From here on, float64 cannot tell a whole number from the next.
 _EXACT_BELOW = 2**53

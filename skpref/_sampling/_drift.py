@@ -17,9 +17,11 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
 
 from skpref._sampling._posterior import Blocks
 from skpref._sampling._sparse import Covariance, balanced_normals
+from skpref._validation import check_real
 
 # With more distinct times than twice this, they are pooled into periods: cut this often
 # at equal intervals, and this often at equal numbers of distinct times.
@@ -288,6 +290,60 @@ class History(NamedTuple):
         beyond = standing - a * _after(line, i) - b * _after(line, j)
         totals += (np.cov(effects.T, bias=True) @ beyond * beyond).sum(axis=0)
         return means + effects.mean(axis=0) @ standing, totals.clip(0), unexplained
+
+    def move(
+        self,
+        draws: NDArray,
+        players: NDArray,
+        times: NDArray,
+        n_past: NDArray,
+        effects: NDArray,
+        scale: float,
+    ) -> NDArray:
+        """Take each player's row of `draws`, in place, from the last date to `times`.
+
+        Returns the variance of further normal noise, for a drift of this `scale`. A
+        negative player is a stranger, whose level has the prior's mean and no variance.
+        """
+        line, variances = self.timeline, np.zeros(len(players))
+        ahead = times - line.ends[-1]
+        if (rows := (players >= 0) & (ahead > 0)).any():
+            kept = np.exp(-ahead[rows] / self.reversion)
+            rests = self.rests.T[players[rows]]
+            draws[rows] = rests + kept[:, None] * (draws[rows] - rests)
+            variances[rows] = scale**2 * (1 - kept**2)
+        if (rows := (players >= 0) & (ahead < 0)).any():
+            where = players[rows], times[rows], n_past[rows]
+            means, at_knots, unexplained = self.past(*where, effects)
+            draws[rows] = means[:, None]
+            variances[rows] = at_knots * uncentring(len(self.levels))
+            variances[rows] += scale**2 * unexplained
+        if (rows := players < 0).any():
+            standing = line.standing(players[rows], times[rows], n_past[rows])
+            draws[rows] = self.origin + (effects @ standing).T
+            variances[rows] = scale**2
+        return variances
+
+    def careers(
+        self, wanted: NDArray, effects: NDArray, interval: float
+    ) -> tuple[NDArray, NDArray, dict[str, NDArray]]:
+        """Return the player, time and strength of each knot of the `wanted`."""
+        share, line = check_real("interval", interval, 0, 1, ends="()"), self.timeline
+        turns = np.full(len(self.levels), -1)
+        turns[wanted] = np.arange(len(wanted))
+        turns = turns[line.players]
+        knots = turns.argsort(kind="stable")[(turns < 0).sum() :]
+        players, periods = line.players[knots], line.periods[knots]
+        times = line.ends[periods]
+        means, variances, _ = self.past(players, times, periods + 1, effects)
+        reach = ndtri((1 + share) / 2) * np.sqrt(variances)
+        ends = {"strength_lower": means - reach, "strength_upper": means + reach}
+        return players, times, {"strength": means} | ends
+
+
+def uncentring(n: NDArray | int) -> NDArray:
+    """Return what makes up the variance that n independent values lose when centred."""
+    return 1 + (n > 1) / np.maximum(n - 1, 1)
 
 
 def _after(line: Timeline, knots: NDArray) -> NDArray:

@@ -80,7 +80,8 @@ class LatentModel(NamedTuple):
     `steepness` times as much.
 
     `blocks` numbers the block of each column of `design`, and `cavity_blocks` does so
-    for the cavities. The prior must not link two blocks.
+    for the cavities. The prior must not link two blocks. `counted` may mask the
+    blocks' parts of the cavities' variances, by predictor and then block.
     """
 
     design: sparse.csr_array
@@ -89,6 +90,7 @@ class LatentModel(NamedTuple):
     steepness: float
     blocks: NDArray
     cavity_blocks: NDArray
+    counted: NDArray | float = 1.0
 
 
 class Propagation:
@@ -98,7 +100,7 @@ class Propagation:
 
     def __init__(self, model: LatentModel, root: sparse.csr_array) -> None:
         self.model, self.mean, self.settled = model, np.zeros(root.shape[0]), False
-        design, *_, blocks, cavity_blocks = model
+        design, blocks, cavity_blocks = model.design, model.blocks, model.cavity_blocks
         self.partition = self.cavity_partition = Partition.of(design, blocks, root)
         if not np.array_equal(blocks, cavity_blocks):
             self.cavity_partition = Partition.of(design, cavity_blocks, root)
@@ -146,7 +148,7 @@ class Propagation:
         ends = np.cumsum([design.shape[1], len(dense)])
         many, effects, shapes = np.split(self.mean, ends)
         predictors = design @ many + effects @ dense
-        variances = self._cavities() + _LEAST_VARIANCE
+        variances = self._cavities(self.model.counted) + _LEAST_VARIANCE
         means = predictors - variances * self.slopes
         sites = match(means, variances, predictors, shapes)
         pulls = sites.weights * (sites.centres - predictors)
@@ -155,8 +157,9 @@ class Propagation:
         gradient = np.r_[design.T @ slopes, dense @ slopes, in_shapes]
         return sites, slopes, gradient - root.T @ (root @ self.mean)
 
-    def _cavities(self) -> NDArray:
-        return np.bincount(self.cavity_partition.owners, self.shares, len(self.slopes))
+    def _cavities(self, counted: NDArray | float = 1.0) -> NDArray:
+        shares = counted * self.shares
+        return np.bincount(self.cavity_partition.owners, shares, len(self.slopes))
 
     def _update_cavities(
         self, weights: NDArray, prior: NDArray, damping: float

@@ -1,8 +1,7 @@
 """What the estimators of contests and choices share: priors, checks and limits."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -71,23 +70,6 @@ def blocks(
     """Split rows so that the work on each block takes little memory."""
     step = 1 + cells // max(cells_per_row, 1)
     return (slice(first, first + step) for first in range(0, n_rows, step))
-
-
-def find_column(key: Any, names: NDArray, parameter: str) -> int:
-    """Return the place of the column that `parameter` gives by label or position."""
-    if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
-        places = [place for place, name in enumerate(names) if name == key]
-        if len(places) == 1:
-            return places[0]
-        positions = range(-len(names), len(names))
-        if not places and isinstance(key, Integral) and int(key) in positions:
-            return int(key) % len(names)
-    given = f"a whole {type(key).__name__}" if getattr(key, "ndim", 0) else repr(key)
-    raise ValueError(
-        f"{parameter} must name one column of X, by label or position; got {given}, "
-        f"and the columns are {listing(names, 20)}. In a Pipeline, keep the names with "
-        "set_output(transform='pandas')."
-    )
 
 
 def find_labels(y: Any, weights: NDArray, remedy: str) -> NDArray:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from skpref._data._dates import Dated, as_given, read_times
 from skpref._data._ranks import find_codes
 from skpref._validation import MAX_VOTERS, check_option, listing, warn
 from skpref.datasets import _cells
@@ -43,6 +44,7 @@ def read_rankings(
     columns: Iterable[str] | None = None,
     alternative_column: str = "alternative",
     rank_column: str = "rank",
+    time_column: str | None = None,
     na_values: Iterable[str | float] = (),
     last_values: Iterable[str | float] = (),
     literal_values: Iterable[str | float] = (),
@@ -82,6 +84,10 @@ def read_rankings(
         None means all but `id_column` and `count_column`. Not for ``"long"``.
     alternative_column, rank_column : str
         For ``"long"``, the columns with the alternative's name and its rank.
+    time_column : str, default=None
+        For ``"long"``, a column of dates or numbers, which may be `id_column` too.
+        ``data`` is then a DataFrame that begins with it and is in its order, for the
+        ``time`` of :class:`~skpref.PlackettLuceEstimator`.
     na_values : list of str or float, default=()
         Cells that mean unranked, besides empty ones. Where a rank is expected, "NA",
         "NaN" and the like do too; where a name is expected, "undervote" and the like.
@@ -153,8 +159,11 @@ def read_rankings(
         roles |= {"alternative_column": alternative_column, "rank_column": rank_column}
         roles |= {"id_column": _as_list(id_column) or "voter"}
         del roles["columns"]
+    elif time_column is not None:
+        raise ValueError(f"time_column is for layout='long'; got {layout!r}.")
     named = {role: _as_list(names) for role, names in roles.items()}
-    headers, skip = [*chain(*named.values())], lines_to_skip(skiprows)
+    headers = [*chain(*named.values(), _as_list(time_column))]
+    skip = lines_to_skip(skiprows)
     table = read_table(path, headers, sep, skip, encoding, layout, listed)
     at = ([find_column(table, name, role) for name in named[role]] for role in named)
     ids, counted, *chosen = at
@@ -164,12 +173,21 @@ def read_rankings(
     if counted:
         counts = _parse_counts(table.iloc[:, counted[0]])
     if layout == "long":
-        ranks, names, firsts = _from_long(table, ids, body, counts, options)
+        ranks, names, rows, firsts = _from_long(table, ids, body, counts, options)
+        if time_column is not None:
+            column = table.iloc[:, find_column(table, time_column, "time_column")]
+            times, dated = _ballot_times(column, rows, firsts, names)
+            order, as_frame = times.argsort(kind="stable"), True
+            ranks, firsts = np.c_[times, ranks][order], firsts[order]
+            names = [str(column.name), *names]
         table, counts = table.iloc[firsts], counts[firsts]
     else:
         ranks, names = _WIDE_LAYOUTS[layout](table.iloc[:, body], options)
     shuffle = shuffle if counted and not ids else False
     result = bundle(ranks, counts.tolist(), names, aggregate, as_frame, shuffle)
+    if time_column is not None:
+        times = result.data[result.feature_names.pop(0)]
+        result.data[times.name] = as_given(times.to_numpy(), dated)
     result.ids = None
     if ids and not aggregate:
         keys, several = table.iloc[:, ids], isinstance(id_column, list | tuple)
@@ -399,8 +417,11 @@ def _from_long(
     body: list[int],
     counts: NDArray,
     options: Options,
-) -> tuple[NDArray, list[str], NDArray]:
-    """Read a row per voter and alternative. Also return each voter's first row."""
+) -> tuple[NDArray, list[str], NDArray, NDArray]:
+    """Read a row per voter and alternative.
+
+    Also return each row's voter, and each voter's first row.
+    """
     names, places = (table.iloc[:, i] for i in body)
     for _, column in table.iloc[:, [*ids, body[0]]].items():
         if (empty := column == "").any():
@@ -430,7 +451,24 @@ def _from_long(
     marks |= options.na_values & _cells.NO_RANK
     options = options._replace(literal_values=options.literal_values | marks)
     ranks, alternatives = _to_matrix(_cells.clean_names(entries, options), len(firsts))
-    return _settle_ranks(ranks, options), alternatives, firsts
+    return _settle_ranks(ranks, options), alternatives, rows, firsts
+
+
+def _ballot_times(
+    column: pd.Series, rows: NDArray, firsts: NDArray, names: list[str]
+) -> tuple[NDArray, Dated]:
+    """Return the one time of each voter's lines, and whether it is a date."""
+    what = f"The column {column.name!r}"
+    if column.name in names:
+        raise ValueError(f"{what} has the name of an alternative. Rename it.")
+    times, dated = read_times(column, what, lines=column.index)
+    if (differs := times != times[firsts[rows]]).any():
+        raise ValueError(
+            f"Line {column.index[differs][0]} gives its race another time than an "
+            "earlier line does. Mend it or, if races share a name, add "
+            f"{column.name!r} to id_column."
+        )
+    return times[firsts], dated
 
 
 def _check_tasks(

@@ -23,6 +23,7 @@ from skpref.plotting._axes import (
 )
 from skpref.ranking._base import ConsensusModel, find_columns
 from skpref.ranking._mixture._estimator import RankingMixture
+from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
 _SINGLE = "Mallows, Plackett-Luce or contextual model, or a mixture's estimators_[k]"
 # Weights that span more than this ratio are drawn on a log scale.
@@ -142,7 +143,7 @@ def plot_leaderboard(
 
 
 def plot_history(
-    estimator: BradleyTerryClassifier,
+    estimator: BradleyTerryClassifier | PlackettLuceEstimator,
     players: Any = None,
     *,
     interval: float = 0.9,
@@ -153,14 +154,14 @@ def plot_history(
 
     Parameters
     ----------
-    estimator : BradleyTerryClassifier
+    estimator : BradleyTerryClassifier or PlackettLuceEstimator
         A model that was fitted with ``time``.
     players : list, default=None
         Their names. None means the best five at the last date.
     interval : float, default=0.9
         The probability inside each band.
     scale : {"log", "elo", "elo_score"}, default="log"
-        As in its ``summary``.
+        As in a leaderboard's ``summary``. Races have only the first.
     ax : Axes, default=None
         Where to draw.
 
@@ -168,10 +169,23 @@ def plot_history(
     -------
     Axes
     """
-    check_model(estimator, BradleyTerryClassifier)
-    if players is None:
-        players = list(estimator.players_[(-estimator.strengths_).argsort()[:_N_SHOWN]])
-    table = estimator.history(players, interval, scale=scale)
+    if isinstance(estimator, PlackettLuceEstimator):
+        check_option("scale", scale, ["log"])
+        table = estimator.history(players, interval)
+        if players is None:
+            best = estimator.summary().index.intersection(
+                table["alternative"], sort=False
+            )
+            table = estimator.history(best[:_N_SHOWN], interval)
+        table = table.rename(columns={"alternative": "player"})
+    else:
+        kinds = "BradleyTerryClassifier or PlackettLuceEstimator"
+        check_model(estimator, BradleyTerryClassifier, kinds)
+        if players is None:
+            players = list(
+                estimator.players_[(-estimator.strengths_).argsort()[:_N_SHOWN]]
+            )
+        table = estimator.history(players, interval, scale=scale)
     ax = axes_for(ax, 16, width=9)
     careers = [own for _, own in table.groupby(table["player"].factorize()[0])]
     named_lines(ax, [(x["player"].iloc[0], x["time"], x["strength"]) for x in careers])

@@ -58,9 +58,9 @@ _DRAWS_IN_CONTESTS, _DRAWS_IN_BALLOTS = 0.005, 0.2
 _FEW_GAPS = 0.1
 # Fewer rows with gaps than this cannot show that they are not lists of favourites.
 _FEW_ROWS = 30
-# A forecast simulates this many ranks in all, within these numbers of ballots, shared
+# A forecast simulates this many ranks in all, in at least this many ballots, shared
 # evenly among at most this many posterior draws.
-_N_RANKS, _N_BALLOTS, _MAX_DRAWS = 20_000_000, (2000, 1_000_000), 2000
+_N_RANKS, _LEAST_BALLOTS, _MAX_DRAWS = 20_000_000, 2000, 2000
 
 
 class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
@@ -178,7 +178,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         n_samples = check_integer("n_samples", n_samples, 1)
         check_flag("complete", complete)
         rng = np.random.default_rng(draw_seeds(random_state, 1))
-        m = self.n_features_in_
+        m = self._n_alternatives
         require_memory(
             8 * n_samples * (m + 1),
             f"{n_samples:,} ballots on {m:,} alternatives",
@@ -236,13 +236,14 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
 
     def _place_shares(self, field: NDArray, stop: NDArray) -> NDArray:
         """Return how often each of the `field` takes each place among them."""
-        m, n, n_draws = self.n_features_in_, len(field), len(self._consensus_draws())
+        m, n, n_draws = self._n_alternatives, len(field), len(self._consensus_draws())
         # Under "last" a voter knows every alternative, in the field or not.
         shown = np.isin(np.arange(m), field) | self._last
         ranks = np.where(shown, np.arange(m), np.nan)
         form = Ballots.from_ranks(ranks[None], self._last)
         draws = np.linspace(0, n_draws - 1, min(n_draws, _MAX_DRAWS)).round()
-        picks = np.zeros(np.clip(_N_RANKS // m, *_N_BALLOTS) // len(draws), np.int64)
+        n_ballots = np.clip(_N_RANKS // m, _LEAST_BALLOTS, self._most_ballots)
+        picks = np.zeros(n_ballots // len(draws), np.int64)
         rng, counts = np.random.default_rng(0), np.zeros((n, n))
         for draw in draws.astype(int):
             raise_if_stopped(stop)
@@ -287,9 +288,19 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """Return the ranks of the consensus in each posterior draw, one per row."""
 
     @property
+    def _most_ballots(self) -> int:
+        """The most ballots that a forecast simulates."""
+        return 1_000_000
+
+    @property
+    def _n_alternatives(self) -> int:
+        """The number of columns of ranks, which leaves out any column of times."""
+        return len(self.length_distribution_) - 1
+
+    @property
     def _labels(self) -> NDArray:
         """The alternatives' names, or else their column numbers."""
-        return np.arange(self.n_features_in_) if self._names is None else self._names
+        return np.arange(self._n_alternatives) if self._names is None else self._names
 
     @property
     def _last(self) -> bool:
@@ -370,7 +381,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
     def _describe_training(self, ballots: Ballots, voters: NDArray, X: Any) -> None:
         """Describe the distinct ballots of X, and warn of what they leave open."""
         self._describe(ballots, voters, column_names(X))
-        _warn_about_draws(ballots, voters)
+        warn_about_draws(ballots, voters)
         warn_about_gaps(ballots, self._labels)
 
     def _describe(
@@ -427,7 +438,7 @@ def _refuse_rankings_as_y(y: Any) -> None:
         )
 
 
-def _warn_about_draws(ballots: Ballots, voters: NDArray) -> None:
+def warn_about_draws(ballots: Ballots, voters: NDArray) -> None:
     """Warn if many voters tie all that they rank, which tells the model nothing."""
     lengths = ballots.lengths
     comparing = voters @ (lengths > 1)
@@ -501,7 +512,7 @@ class ConsensusModel(RankingModel):
         """
         check_is_fitted(self)
         shares = rank_probabilities(self._consensus_draws())
-        return self._table(shares, range(1, self.n_features_in_ + 1))
+        return self._table(shares, range(1, self._n_alternatives + 1))
 
     def pairwise_probabilities(self) -> Any:
         """Return the posterior probability that the consensus puts a ahead of b.
@@ -551,10 +562,13 @@ class ConsensusModel(RankingModel):
 class WeightModel(ConsensusModel):
     """Keeps the posterior of the weights, and adds them to the summary."""
 
-    def _set_weights(self, draws: NDArray) -> None:
-        """Take normalised log weights with the axes (chain, draw, alternative)."""
+    def _set_weights(self, draws: NDArray, estimate: NDArray | None = None) -> None:
+        """Take normalised log weights with the axes (chain, draw, alternative).
+
+        The `estimate` is by default that of the mean weights.
+        """
         self.posterior_ = {"weights": np.exp(draws), "log_weights": draws}
-        totals = logsumexp(draws, axis=(0, 1))
+        totals = logsumexp(draws, axis=(0, 1)) if estimate is None else estimate
         self._log_weights = totals - logsumexp(totals)
         self.weights_ = np.maximum(np.exp(self._log_weights), np.finfo(float).tiny)
         self.central_ranking_ = ranks_by(self._log_weights)
@@ -568,7 +582,7 @@ class WeightModel(ConsensusModel):
         return ranks_by(self._log_weight_draws())
 
     def _log_weight_draws(self) -> NDArray:
-        return self.posterior_["log_weights"].reshape(-1, self.n_features_in_)
+        return self.posterior_["log_weights"].reshape(-1, self._n_alternatives)
 
 
 def read_log_weights(weights: ArrayLike) -> NDArray:

@@ -324,7 +324,8 @@ def _draw_until_precise(
             warn(
                 "Some ballots agree with too many full rankings to sum, and are too "
                 "unlikely under the model to simulate well. The standard error of "
-                f"their {wanted}. Without ties, PlackettLuceEstimator is exact.",
+                f"their {wanted}. Without ties or damping, PlackettLuceEstimator is "
+                "exact.",
                 ConvergenceWarning,
             )
             return log_weights, places

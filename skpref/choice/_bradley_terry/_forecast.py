@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
-from skpref._sampling._drift import History
+from skpref._sampling._drift import History, uncentring
 from skpref._sampling._sparse import Covariance, balanced_normals
 from skpref.choice._bradley_terry._judges import Judges
 from skpref.choice._bradley_terry._model import Structure
@@ -150,7 +150,9 @@ class Strengths(NamedTuple):
         variances = np.zeros(len(players))
         in_groups = np.zeros((len(groups), len(players)), bool)
         if self.history is not None:
-            self._move(self.history, players, times, n_past, draws, variances)
+            where, scale = (players, times, n_past), self.scales["drift_scale"]
+            variances = self.history.move(draws, *where, self.effects, scale)
+            variances[players == ABSENT] = draws[players == ABSENT] = 0
         if not groups:
             return draws, variances, in_groups
         # A deviation is regressed on the overall strength; the rest is independent.
@@ -168,7 +170,7 @@ class Strengths(NamedTuple):
                 overall += self.scales["drift_scale"] ** 2 * unexplained
             slope = cells.covariances[places] / (overall + np.finfo(float).tiny)
             rest = (cells.variances[places] - slope * cells.covariances[places]).clip(0)
-            rests[inside] += rest * _uncentring(cells.sizes[numbers[inside]])
+            rests[inside] += rest * uncentring(cells.sizes[numbers[inside]])
             slopes[inside] += slope
             means[inside] += cells.means[places]
         draws += slopes[:, None] * (draws - draws.mean(axis=1, keepdims=True))
@@ -198,39 +200,6 @@ class Strengths(NamedTuple):
             noise += z[:, :k] @ (np.sqrt(self.shift_variances(columns)) * in_groups)
         out = rows.T + noise
         return out - out.mean(axis=1, keepdims=True) + out.mean()
-
-    def _move(
-        self,
-        history: History,
-        players: NDArray,
-        times: NDArray,
-        n_past: NDArray,
-        draws: NDArray,
-        variances: NDArray,
-    ) -> None:
-        """Take `draws` and `variances`, in place, from the last date to `times`."""
-        line, drifting = history.timeline, self.scales["drift_scale"] ** 2
-        ahead = times - line.ends[-1]
-        if (rows := (players >= 0) & (ahead > 0)).any():
-            kept = np.exp(-ahead[rows] / history.reversion)
-            rests = history.rests.T[players[rows]]
-            draws[rows] = rests + kept[:, None] * (draws[rows] - rests)
-            variances[rows] = drifting * (1 - kept**2)
-        if (rows := (players >= 0) & (ahead < 0)).any():
-            where = players[rows], times[rows], n_past[rows]
-            means, at_knots, unexplained = history.past(*where, self.effects)
-            draws[rows] = means[:, None]
-            variances[rows] = at_knots * _uncentring(len(history.levels))
-            variances[rows] += drifting * unexplained
-        if (rows := players == STRANGER).any():
-            standing = line.standing(players[rows], times[rows], n_past[rows])
-            draws[rows] = history.origin + (self.effects @ standing).T
-            variances[rows] = drifting
-
-
-def _uncentring(n: NDArray | int) -> NDArray:
-    """Return what makes up the variance that n independent values lose when centred."""
-    return 1 + (n > 1) / np.maximum(n - 1, 1)
 
 
 def forecast(

@@ -13,7 +13,7 @@ from scipy.special import expit, ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import label_index
-from skpref._data._dates import as_given, read_times
+from skpref._data._dates import Dated, as_given, read_times
 from skpref._sampling._draws import (
     Draws,
     pairwise_probabilities,
@@ -55,7 +55,7 @@ class ReportsMixin:
     _layout: dict[str, list[int]]
     _groups: list[NDArray]
     _corrections: NDArray
-    _dated: bool
+    _dated: Dated
     _record_keys: NDArray
     _records: NDArray
 
@@ -126,25 +126,14 @@ class ReportsMixin:
         strengths = self._strengths()
         if (history := strengths.history) is None:
             raise ValueError(_needs("history", "time"))
-        share = check_real("interval", interval, 0, 1, ends="()")
         origin, unit = self._origin_and_unit(scale)
-        line, wanted = history.timeline, self._numbers(players)
-        turns = np.full(len(self.players_), -1)
-        turns[wanted] = np.arange(len(wanted))
-        turns = turns[line.players]
-        knots = turns.argsort(kind="stable")[(turns < 0).sum() :]
-        numbers, periods = line.players[knots], line.periods[knots]
-        where = numbers, line.ends[periods], periods + 1
-        means, variances, _ = history.past(*where, strengths.effects)
-        reach = ndtri((1 + share) / 2) * np.sqrt(variances)
+        wanted = self._numbers(players)
+        numbers, times, values = history.careers(wanted, strengths.effects, interval)
         columns = {
             "player": label_index(self.players_, "player")[numbers],
-            "time": as_given(line.ends[periods], self._dated),
-            "strength": origin + unit * means,
-            "strength_lower": origin + unit * (means - reach),
-            "strength_upper": origin + unit * (means + reach),
+            "time": as_given(times, self._dated),
         }
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | {k: origin + unit * x for k, x in values.items()})
 
     def judge_summary(self, interval: float = 0.9) -> pd.DataFrame:
         """Return how each judge votes, least reliable first, with posterior intervals.

@@ -18,19 +18,19 @@ from sklearn.isotonic import isotonic_regression
 
 from skpref._data._columns import (
     Labels,
+    find_column,
     in_order,
     plain,
     read_numbers,
     read_table,
     read_target,
 )
-from skpref._data._dates import read_drift, read_times, refuse_stray_times
+from skpref._data._dates import Dated, read_drift, read_times, refuse_stray_times
 from skpref._data._rows import group_rows
 from skpref._data._units import pull_in_strays
 from skpref._sampling._drift import periods_of
 from skpref._validation import check_weights, listing, warn
 from skpref.choice._bradley_terry._outcomes import by_winner, read_outcomes
-from skpref.choice._model import find_column
 
 # The numbers of a player who was not seen in `fit`, and of an empty place in a team.
 STRANGER, ABSENT = -1, -2
@@ -132,7 +132,7 @@ class Coding(NamedTuple):
     layout: dict[str, list[int]]
     players: NDArray
     groups: list[NDArray]
-    dated: bool
+    dated: Dated
 
     @property
     def groupings(self) -> dict[str, int]:

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import label_index
+from skpref._data._columns import find_column, label_index
 from skpref._sampling._draws import summarise
 from skpref._validation import check_weights, listing, warn
 from skpref.choice._logit import softmax
 from skpref.choice._mixed_logit._coding import Coding, Options
 from skpref.choice._mixed_logit._table import BEST, WORST, Roles, Tasks
-from skpref.choice._model import ChoiceModel, blocks, find_column
+from skpref.choice._model import ChoiceModel, blocks
 
 # Willingness to pay gets a warning unless price lowers utility in this share of draws.
 _SURE = 0.975

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
 
-from skpref._data._columns import Labels, as_pandas, in_order, plain
+from skpref._data._columns import Labels, as_pandas, find_column, in_order, plain
 from skpref._data._rows import group_rows
 from skpref._validation import listing
-from skpref.choice._model import find_column, find_labels, place_labels
+from skpref.choice._model import find_labels, place_labels
 
 # The names of the two constants that may be added to the features.
 NONE, INTERCEPT = "(none)", "(intercept)"

@@ -16,12 +16,13 @@ from skpref._data._columns import (
     as_pandas,
     check_same_names,
     column_names,
+    find_column,
     plain,
     read_numbers,
 )
 from skpref._data._ranks import check_ranks, check_values
 from skpref._validation import listing
-from skpref.choice._model import find_column, find_labels, place_labels
+from skpref.choice._model import find_labels, place_labels
 
 _ENCODE = "Drop it, or encode it, for example with OneHotEncoder."
 

@@ -283,6 +283,15 @@ class RankingMixture(SamplerMixin, RankingModel):
                 f"instance; got {self.estimator!r}."
             )
         self.estimator._check_parameters()
+        settings = self.estimator.get_params()
+        if settings.get("time") is not None or settings.get("damping", 0) not in (
+            0,
+            "auto",
+        ):
+            raise ValueError(
+                "A mixture cannot hold a PlackettLuceEstimator with time or damping. "
+                "Leave both at their defaults, or fit the model on its own."
+            )
         check_integer("n_components", self.n_components, 1)
         check_integer("n_init", self.n_init, 1)
         check_execution(self.n_jobs, self.verbose)

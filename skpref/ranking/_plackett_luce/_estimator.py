@@ -9,38 +9,64 @@ from scipy.special import expit, log_expit
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
+from skpref._data._dates import read_drift
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._draws import Draws
-from skpref._validation import check_real
-from skpref.ranking._base import BayesianModel, WeightModel, read_log_weights
-from skpref.ranking._generate import fill_forms
+from skpref._validation import check_option, check_real
+from skpref.ranking._base import read_log_weights
+from skpref.ranking._generate import Voter, fill_forms
 from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
+from skpref.ranking._plackett_luce._damped import (
+    DampedDensity,
+    DampedVoter,
+    Stages,
+    evaluate_stages,
+    with_damping,
+)
 from skpref.ranking._plackett_luce._likelihood import (
     LuceDensity,
     ballot_sums,
     find_terms,
     term_logs,
 )
+from skpref.ranking._plackett_luce._races import MAX_DAMPING, RaceModel
 from skpref.ranking._plackett_luce._transfer import TransferChain
 
 
-class PlackettLuceEstimator(BayesianModel, WeightModel):
+class PlackettLuceEstimator(RaceModel):
     """A Bayesian Plackett-Luce model: each alternative has a weight.
 
     A voter picks a first choice with probability proportional to its weight, then a
     second from the rest, and so on. The prior on the weights is Dirichlet.
 
+    For races, name the column of dates in `time`. Strengths, which are the log weights,
+    then drift, and the back of a field counts for less than the front.
+
     Parameters
     ----------
     alpha : float, default=1.0
-        The Dirichlet concentration. Larger values pull the weights together.
+        The Dirichlet concentration. Larger values pull the weights together. With
+        `time` the prior is normal instead, and its scale is learned.
     unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
         What NaN means: the voter did not see the alternative (races, surveys), or
         puts it below all the ranked ones (elections), or has a rank for it that was
-        not recorded. In this model the first and the last are the same.
+        not recorded. The last equals the first, and is refused with damping.
         ``"auto"`` tells an election from a design that shows subsets, and raises an
-        error if the ballots leave it open.
+        error if the ballots leave it open. With `time` it is ``"unknown"``.
+    time : str or int, default=None
+        A column of X with dates or numbers. A strength is then a lasting level plus a
+        drift that reverts to it, with learned effects of being new and long absent.
+    drift : "auto", float or pair, default="auto"
+        With `time`, the drift's standard deviation, or that and its time to revert (in
+        days, for dates). Either may be ``"auto"``, to be learned.
+    damping : "auto", "learned" or float, default="auto"
+        The choice for place j has its log weights multiplied by ``j ** -damping``. At 0
+        the model is the plain one. ``"auto"`` is 0 without `time`; with it, it is
+        learned but at most 0.75, since more makes upsets too unlikely.
+    inference : {"auto", "mcmc", "laplace"}, default="auto"
+        With `time`, Metropolis-Hastings or a normal approximation. ``"auto"`` takes the
+        former if that needs only seconds. Without `time` there is only the former.
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=300
@@ -52,7 +78,7 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         ``"hmc"`` follows the gradient; ``"auto"`` takes the first if no weight has a
         long tail and most would be accepted, else the second. ``"transfer"`` is
         the classic random walk: move a random part of one weight to another, once per
-        alternative in each iteration.
+        alternative in each iteration; it takes neither `time` nor `damping`.
     step_size : float, default=None
         For ``"transfer"``, the largest part of a weight to move, up to 1. None tunes
         it during warm-up.
@@ -66,12 +92,24 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     Attributes
     ----------
     weights_ : ndarray of shape (n_alternatives,)
-        The posterior mean weights, which sum to 1.
+        The posterior mean weights, which sum to 1. With `time`, those of the mean
+        strengths at the last date.
     central_ranking_ : ndarray of shape (n_alternatives,)
         Each alternative's rank by weight, from 1.
     posterior_ : dict of ndarray
         Draws, with axes (chain, draw, alternative), of ``"weights"`` and of
-        ``"log_weights"``, which cannot underflow.
+        ``"log_weights"``, which cannot underflow, and of a learned ``"damping"``. With
+        `time` they are at the last date, beside ``"strengths"``, the effects
+        ``"newcomer"`` and ``"absence"``, and whichever vary among ``"prior_scale"``,
+        ``"drift_scale"`` and ``"drift_time"``.
+    damping_ : float
+        The damping, or its posterior mean if it is learned.
+    drift_scale_, drift_time_ : float
+        The drift's standard deviation, and the time in which it reverts by a factor e
+        (in days, for dates). They are 0 and infinite without `time`.
+    inference_ : str
+        ``"mcmc"`` or ``"laplace"``. The latter runs no chain, so `proposal_` is None,
+        and `acceptance_rate_`, `rhat_` and `ess_` are NaN.
     proposal_ : str
         The proposal that was used.
     acceptance_rate_ : float
@@ -87,12 +125,15 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     length_distribution_ : ndarray of shape (n_alternatives + 1,)
         The share of training ballots that rank 0, 1, 2, ... alternatives.
     n_features_in_ : int
-        The number of alternatives.
+        The number of alternatives, and 1 for any column of times.
     feature_names_in_ : ndarray of str
         Their names, if X had string column names.
 
     References
     ----------
+    W. Benter, "Computer based horse race handicapping and wagering systems: a report",
+    in Efficiency of Racetrack Betting Markets, Academic Press, 1994.
+
     R. D. Luce, "Individual Choice Behavior", Wiley, 1959.
 
     R. L. Plackett, "The analysis of permutations", Applied Statistics 24, 1975.
@@ -112,6 +153,10 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         *,
         alpha: float = 1.0,
         unranked: str = "auto",
+        time: Any = None,
+        drift: Any = "auto",
+        damping: float | str = "auto",
+        inference: str = "auto",
         n_iter: int = 1000,
         n_warmup: int = 300,
         n_chains: int = 4,
@@ -123,6 +168,10 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     ) -> None:
         self.alpha = alpha
         self.unranked = unranked
+        self.time = time
+        self.drift = drift
+        self.damping = damping
+        self.inference = inference
         self.n_iter = n_iter
         self.n_warmup = n_warmup
         self.n_chains = n_chains
@@ -134,7 +183,12 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
 
     @classmethod
     def from_parameters(
-        cls, weights: ArrayLike, *, unranked: str = "auto", feature_names: Any = None
+        cls,
+        weights: ArrayLike,
+        *,
+        damping: float = 0.0,
+        unranked: str = "auto",
+        feature_names: Any = None,
     ) -> Self:
         """Make a model with known weights.
 
@@ -142,6 +196,8 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         ----------
         weights : array-like of shape (n_alternatives,)
             Positive numbers, on any scale.
+        damping : float, default=0.0
+            How much noisier later places are, from 0 to 10.
         unranked : {"auto", "unknown", "last", "hidden"}, default="auto"
             What NaN means in the ballots to score.
         feature_names : list, default=None
@@ -154,7 +210,10 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         """
         logs = read_log_weights(weights)
         model = cls._blank(weights, len(logs), unranked, feature_names)
+        model.damping = check_real("damping", damping, 0, MAX_DAMPING) or "auto"
+        model._check_parameters()
         model._set_weights(logs[None, None])
+        model._conclude({})
         return model
 
     def _check_parameters(self) -> None:
@@ -162,15 +221,34 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         check_real("alpha", self.alpha, 0, np.inf, ends="()")
         if self.step_size is not None:
             check_real("step_size", self.step_size, 0, 1, ends="(]")
+        check_option("inference", self.inference, ["auto", "mcmc", "laplace"])
+        read_drift(self.drift, False, False)
+        damped, timed = self._fixed_damping() != 0, self.time is not None
+        if self.inference == "laplace" and not timed:
+            raise ValueError("inference='laplace' needs time. Set it to 'auto'.")
+        if self.proposal == "transfer" and (damped or timed):
+            raise ValueError(
+                "proposal='transfer' takes neither time nor damping. Set it to 'auto'."
+            )
+        if self.unranked == "hidden" and damped:
+            raise ValueError(
+                "unranked='hidden' does not say which places a row fills, and damping "
+                "depends on them. Set unranked='unknown' or damping=0."
+            )
 
     def _build_chain(
         self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
     ) -> Chain:
         density = LuceDensity.of(find_terms(ballots, stop), voters, self.alpha)
-        laplace = density.rough_laplace(stop)
+        laplace, damping = density.rough_laplace(stop), self._fixed_damping()
         if self.proposal == "transfer":  # It needs no Hessian, only somewhere to start.
             return TransferChain(density, laplace, self.step_size)
-        return build_chain(density, laplace.mode, self.proposal, None, rng, stop)
+        if damping == 0:
+            return build_chain(density, laplace.mode, self.proposal, None, rng, stop)
+        stages, m = Stages.of(ballots, voters), ballots.n_alternatives
+        damped = DampedDensity(stages, m, density.anchor, self.alpha, damping)
+        start = np.pad(laplace.mode, (0, int(damping is None)))
+        return build_chain(damped, start, self.proposal, None, rng, stop)
 
     def _to_parameters(self, sample: Sample) -> NDArray:
         return sample.chain.target.to_log_weights(sample.draws)
@@ -178,15 +256,22 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
     def _estimate(
         self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
     ) -> Draws:
-        self._set_weights(draws)
-        return Draws(log_weights=draws)
+        m = ballots.n_alternatives
+        learned = {"damping": draws[..., m]} if draws.shape[2] > m else {}
+        self._set_weights(draws[..., :m])
+        self.posterior_ |= learned
+        self._conclude({})
+        return Draws(log_weights=draws[..., :m], **learned)
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
+        if self.damping_:
+            stages = Stages.of(ballots, np.ones(len(ballots.lengths)), apart=True)
+            return evaluate_stages(stages, self._points(None), 0, stop)[0][0]
         terms = find_terms(ballots, stop)
         return ballot_sums(terms, term_logs(self._parameters(None), terms, stop))
 
     def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
-        return expected_ranks(self._parameters(None), ballots, stop)
+        return expected_ranks(self._parameters(None), self.damping_, ballots, stop)
 
     def _generate(
         self,
@@ -196,13 +281,27 @@ class PlackettLuceEstimator(BayesianModel, WeightModel):
         rng: Generator,
         stop: NDArray,
     ) -> NDArray:
-        everyone = np.arange(self.n_features_in_, dtype=np.int16)
-        voter = _Racer(everyone, self._parameters(draw), np.empty(len(everyone)))
+        everyone = np.arange(self._n_alternatives, dtype=np.int16)
+        voter: Voter
+        if self.damping_ or self._races is not None:
+            voter = DampedVoter(everyone, self._points(draw))
+        else:
+            voter = _Racer(everyone, self._parameters(draw), np.empty(len(everyone)))
         return fill_forms(voter, forms, picks, rng, stop)
 
     def _parameters(self, draw: int | None) -> NDArray:
         chosen = self._log_weights if draw is None else self._log_weight_draws()[draw]
         return np.array(chosen)
+
+    def _points(self, draw: int | None) -> NDArray:
+        """Return the log weights and damping of a draw, or those that `score` uses."""
+        if draw is not None:
+            return with_damping(self._parameters(draw)[None], self._dampings()[draw])
+        if self._races is None:
+            return with_damping(self._log_weights[None], self.damping_)
+        return with_damping(self._log_weight_draws(), self._dampings())[
+            self._some_draws()
+        ]
 
 
 class _Racer(NamedTuple):
@@ -224,12 +323,15 @@ class _Racer(NamedTuple):
             places[i] = ahead
 
 
-def expected_ranks(log_weights: NDArray, ballots: Ballots, stop: NDArray) -> NDArray:
+def expected_ranks(
+    log_weights: NDArray, damping: float, ballots: Ballots, stop: NDArray
+) -> NDArray:
     """Return each alternative's expected rank, from 1, for each ballot.
 
     Each alternative arrives after an exponential time, with its weight as the rate.
     Given a strict order of the shown, the waits between them are exponential too, with
     the total weight of those still to come. That gives every pair's chance of order.
+    With ties or damping, the full rankings are summed instead.
     """
     m, ballots = len(log_weights), ballots.with_last_block()
     n_states = count_states(ballots)
@@ -240,8 +342,9 @@ def expected_ranks(log_weights: NDArray, ballots: Ballots, stop: NDArray) -> NDA
         n_strict = len(items)
         if len(items) == m:  # Those in the last block only come after the others.
             n_strict = np.searchsorted(blocks, blocks[-1])
-        if (blocks[: n_strict + 1] != np.arange(len(blocks))[: n_strict + 1] + 1).any():
-            chooser, ballot = _Chooser(log_weights), (items, blocks)
+        tied = blocks[: n_strict + 1] != np.arange(len(blocks))[: n_strict + 1] + 1
+        if damping or tied.any():
+            chooser, ballot = _Chooser(log_weights, damping), (items, blocks)
             return chooser_places(chooser, ballot, m, n_states[row], False, stop)
         shown, slots = items[:n_strict], np.arange(n_strict)
         places = prior - expit(log_weights[shown, None] - log_weights).sum(axis=0)
@@ -263,11 +366,13 @@ class _Chooser(NamedTuple):
     """Picks in proportion to the weights that remain."""
 
     utilities: NDArray
+    damping: float
 
     @kernel
     def log_weights(
         self, placed: NDArray, previous: int, place: int, out: NDArray
     ) -> None:
+        factor = (place + 1.0) ** -self.damping
         for a in range(len(out)):
-            out[a] = self.utilities[a]
+            out[a] = factor * self.utilities[a]
         normalise(placed, out)
