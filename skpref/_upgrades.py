@@ -7,6 +7,7 @@ import numpy as np
 from skpref._stored import upgrade
 from skpref._validation import warn
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
+from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._ranker._estimator import PlackettLuceRanker
 from skpref.ranking._base import RankingModel
 from skpref.ranking._mallows._estimator import MallowsEstimator
@@ -87,6 +88,14 @@ def _record_the_prior_scale(model: Any) -> None:
 def _record_what_unranked_meant(model: Any) -> None:
     _, _, last = model._target
     model.unranked_ = "last" if last else "unknown"
+
+
+@upgrade("0.4", MixedLogitClassifier)
+def _record_no_signs_traits_or_ranges(model: Any) -> None:
+    n, size = max(len(model.people_), 1), len(model.features_)
+    model.traits_, model._roles = np.empty(0, object), (*model._roles, [])
+    model._traits = model.traits_, [], np.zeros(0), np.zeros((n, 0)), np.ones(n)
+    model._signed, model._ranges = np.zeros(size, bool), np.full((2, size), np.nan)
 
 
 @upgrade("0.2", DocumentEstimator)

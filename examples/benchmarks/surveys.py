@@ -75,14 +75,19 @@ def peers(arguments):
     X, X_test = (part[["person", "task", *names]] for part in (train, test))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         MixedLogitClassifier(**ROLES, n_iter=1, n_warmup=1).fit(X, train["chosen"])
-    for name, random in ("one logit", []), ("skpref", "all"):
-        model = MixedLogitClassifier(**ROLES, random=random, random_state=0)
+    variants = {"one logit": {"random": []}}
+    if "price" in names:
+        variants["log-normal price"] = {"signs": {"price": -1}}
+    for name, options in (variants | {"skpref": {}}).items():
+        model = MixedLogitClassifier(**ROLES, **options, random_state=0)
         model.set_params(n_iter=scaled(model.n_iter, arguments))
         _, seconds = timed(lambda model=model: model.fit(X, train["chosen"]))
         chances = model.predict_proba(X_test)[:, 1].reshape(shape)
         ess = diagnose(model.posterior_["coef"])[1]
         ours = report(name, chances, chosen, seconds, ess)
-    print(f"Over means and spreads: R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}")
+        print(
+            f"  Over means and spreads: R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}"
+        )
 
     if found := bayesm(train[ids + names], scaled(arguments.draws, arguments)):
         seconds, means, draws = found
@@ -179,6 +184,64 @@ def coverage(arguments):
         flush=True,
     )
     one_logit(arguments)
+    signs_and_traits(arguments)
+
+
+def signs_and_traits(arguments, n_people=150, shape=(10, 4)):
+    """Cover a population with a log-normal price, and a flag and a number as traits."""
+    inside, shape = [], (n_people, *shape)
+    person, task, _ = np.indices(shape).reshape(3, -1)
+    for seed in range(n := scaled(200, arguments, least=2)):
+        rng = np.random.default_rng(seed)
+        traits = np.c_[rng.random(n_people) < 0.4, rng.normal(size=n_people)]
+        means, effects = rng.normal(0, [1, 1, 0.5]), rng.normal(0, 0.4, (2, 3))
+        spreads, mixing = rng.uniform(0.3, [1.5, 1.5, 1]), rng.normal(size=(3, 6))
+        mixing *= (spreads / np.linalg.norm(mixing, axis=1))[:, None]
+        # The population repeats the traits of the survey's people, who come first.
+        points = means + (traits - traits.mean(axis=0)) @ effects
+        points = points + rng.normal(size=(200, n_people, 6)) @ mixing.T
+        coefs = np.concatenate([points[..., :2], -np.exp(points[..., 2:])], axis=2)
+        features = rng.normal(size=(*shape, 3))
+        liking = np.einsum("ptof,pf->pto", features, coefs[0]) + rng.gumbel(size=shape)
+        X = pd.DataFrame(features.reshape(-1, 3), columns=["a", "b", "price"])
+        X = X.assign(person=person, task=task)
+        X[["flag", "number"]] = traits[person]
+        model = MixedLogitClassifier(**ROLES, n_chains=1, random_state=seed)
+        model.set_params(signs={"price": -1}, traits=["flag", "number"])
+        model.set_params(n_iter=scaled(500, arguments), n_warmup=scaled(80, arguments))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(X, (liking == liking.max(axis=2, keepdims=True)).ravel())
+        median = np.exp(means[2])
+        truths = {
+            "coef": np.r_[means[:2], -median],
+            "spread": np.r_[spreads[:2], median * np.sinh(spreads[2])],
+            "trait_coef": effects,
+            "individual_coef": coefs[0],
+        }
+        inside.append({})
+        for name, truth in truths.items():
+            lower, upper = np.quantile(model.posterior_[name][0], [0.05, 0.95], axis=0)
+            covered = (lower < truth) & (truth < upper)
+            inside[-1][name] = covered.mean()
+            inside[-1][f"{name} of price"] = covered[..., 2].mean()
+        _, lower, upper = model.willingness_to_pay("price").to_numpy().T
+        truth = np.median(-coefs[..., :2] / coefs[..., 2:], axis=(0, 1))
+        inside[-1]["willingness to pay"] = ((lower < truth) & (truth < upper)).mean()
+    print(f"With signs and traits, % covered by 90% intervals in {n} surveys:")
+    print((100 * pd.DataFrame(inside).agg(["mean", "sem"]).T).round(1), flush=True)
+
+
+def new_people(arguments):
+    """Hold out every third person of the travel survey."""
+    if arguments.travel is None:
+        return print("No travel survey was given, so new people are skipped.")
+    X, traits = pd.read_csv(arguments.travel), ["female", "business", "income"]
+    y, new, X["income"] = X.pop("chosen"), X["person"] % 3 == 0, np.log(X["income"])
+    for table, given in (X.drop(columns=traits), None), (X, traits):
+        model = MixedLogitClassifier(**ROLES, traits=given, random_state=0)
+        model.set_params(n_iter=scaled(model.n_iter, arguments))
+        loss = -model.fit(table[~new], y[~new]).score(table[new], y[new])
+        print(f"traits={given}: log loss {loss:.3f}, R-hat {model.rhat_:.3f}")
 
 
 def one_logit(arguments):
@@ -249,9 +312,11 @@ def scaled(number, arguments, least=10):
 
 
 if __name__ == "__main__":
-    parts = {x.__name__: x for x in (peers, coverage, best_worst, size)}
+    every = peers, new_people, coverage, best_worst, size
+    parts = {x.__name__: x for x in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("survey", nargs="?", help="such as bayesm's camera data")
+    parser.add_argument("--travel", help="Apollo's mode choices, as a long CSV file")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--draws", type=int, default=20_000, help="of bayesm")
     parser.add_argument("--n-iter", type=int, default=100, help="of the large fit")

@@ -121,7 +121,7 @@ def best_worst_to_long(
         The column that lists the items shown, or several columns with an item each.
         Blanks are passed over.
     best, worst : label, default="best" and "worst"
-        The columns that name those items. A worst may be blank, and ``worst=None``
+        The columns that name those items. Either may be blank, and ``worst=None``
         means that it was never asked.
     sep : str, default=";"
         What stands between the items, if one column lists them.
@@ -260,11 +260,16 @@ def _bundle(
     """Mark the answers among the options in the first column of `long`."""
     rows, options = long.index, long.iloc[:, 0].to_numpy(object)
     target = np.zeros(len(long), np.int64)
+    cells = {
+        role: _column(table, name, role).map(cell_text).to_numpy(object)
+        for role, name in answers.items()
+    }
+    unanswered = np.all([x == "" for x in cells.values()], axis=0)
     for (role, name), mark in zip(answers.items(), (1, -1), strict=False):
-        given = _column(table, name, role).map(cell_text).to_numpy(object)
+        given = cells[role]
         hits = (given[rows] == options) & (target == 0)
         missed = np.bincount(rows[hits], minlength=len(table)) == 0
-        if len(wrong := np.flatnonzero(missed & ((given != "") | (mark > 0)))):
+        if len(wrong := np.flatnonzero(missed & ((given != "") | unanswered))):
             raise ValueError(
                 f"In rows {listing(wrong)}, {name!r} names none of the options that "
                 f"were left to pick: row {wrong[0]} has {given[wrong[0]]!r}, and "

@@ -200,9 +200,10 @@ def plot_history(
 def plot_effects(
     estimator: MixedLogitClassifier, *, interval: float = 0.9, ax: Axes | None = None
 ) -> Axes:
-    """Draw each feature's mean coefficient with its interval, and the people's own.
+    """Draw each feature's effect with its interval, and the people's own.
 
-    Coefficients are in the units of X, so give the features units of a like size.
+    A number's effect is its coefficient times its range in fit, which is written at the
+    right, so units do not matter. A level is compared with the average one.
 
     Parameters
     ----------
@@ -218,17 +219,28 @@ def plot_effects(
     Axes
     """
     check_model(estimator, MixedLogitClassifier)
-    table = estimator.summary(interval)
+    low, high = estimator._ranges
+    widths = np.nan_to_num(high - low, nan=1)
+    table = estimator.summary(interval)[: len(widths)].mul(widths, axis=0)
     ax = named_rows(ax, table.index)
     ax.axvline(0, color="grey", linewidth=0.8)
-    if (varies := table["spread"].to_numpy() > 0).any():
-        own = estimator.individual_coef_.to_numpy()
+    style: Any = {
+        "va": "center",
+        "color": "grey",
+        "transform": ax.get_yaxis_transform(),
+    }
+    for row in np.flatnonzero((low < high) & ((low != 0) | (high != 1))):
+        size = ax.get_yticklabels()[row].get_fontsize()
+        ax.text(1.01, row, f"{low[row]:g} to {high[row]:g}", size=size, **style)
+    own = estimator.individual_coef_.to_numpy() * widths
+    if len(own) and (varies := ~np.isclose(own, own[0], atol=0).all(axis=0)).any():
         own = own[:: 1 + (len(own) - 1) // _MAX_DOTS, varies]
         jitter = np.linspace(-_JITTER, _JITTER, len(own))
         dot_rows = np.flatnonzero(varies) + jitter[:, None]
         ax.plot(own.ravel(), dot_rows.ravel(), ".", markersize=2.5, alpha=0.35)
         ax.set_title("Dots are the people's own posterior means", fontsize="medium")
-    label = _axis_label("mean coefficient", interval)
+    name = "coefficient" if np.isnan(low).any() else "utility over the range"
+    label = _axis_label(name, interval)
     return _interval_rows(ax, table, "coef", label, color="black", zorder=3)
 
 

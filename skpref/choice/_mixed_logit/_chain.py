@@ -1,6 +1,9 @@
 """The mixed logit's Markov chain: a normal population, and the people in it.
 
-Person i has the coefficients ``mean + scales * (root @ z[i])``, with z standard normal.
+Person i has the point ``design[i] @ means + scales * (root @ z[i])``, with z standard
+normal. The design's first column is 1, and any others are the people's traits; its
+columns are orthogonal, with mean squares of 1. `mean` is the matrix `means`, flattened.
+
 The scales are half-normal and ``root @ root.T`` is inverse Wishart. That is the prior
 of Huang and Wand (2013), under which each standard deviation is half-t and each
 correlation is uniform.
@@ -49,22 +52,25 @@ _STRETCH, _MAX_LEAPS = 1.4, 4
 
 
 class Hyperprior(NamedTuple):
-    """The mean's precision matrix, and the scale of the standard deviations' half-t."""
+    """The mean's precision matrix, and the scale of each standard deviation's half-t.
+
+    The rows of the means are independent.
+    """
 
     precision: NDArray
-    spread_scale: float
+    spread_scales: NDArray
 
     @property
-    def scale_precision(self) -> float:
-        """The precision of the half-normal that gives the half-t."""
-        return 1 / (_NU * self.spread_scale**2)
+    def scale_precision(self) -> NDArray:
+        """The precisions of the half-normals that give the half-t."""
+        return 1 / (_NU * self.spread_scales**2)
 
 
 class Population(NamedTuple):
     """A state of the whole hierarchy.
 
-    `offsets` holds each person's deviation from the first entries of `mean`. The other
-    entries are common to all. `inverse` is that of `root`.
+    `offsets` holds each person's deviation in the first entries of their point. The
+    other entries follow from the design alone. `inverse` is that of `root`.
     """
 
     mean: NDArray
@@ -73,9 +79,9 @@ class Population(NamedTuple):
     root: NDArray
     inverse: NDArray
 
-    def people(self) -> NDArray:
-        """Return each person's coefficients."""
-        points = self.mean[None].repeat(len(self.offsets), axis=0)
+    def people(self, design: NDArray) -> NDArray:
+        """Return each person's point."""
+        points = expected(design, self.mean)
         points[:, : len(self.scales)] += self.offsets
         return points
 
@@ -89,14 +95,19 @@ class Population(NamedTuple):
         inverse = self.inverse / self.scales
         return inverse.T @ inverse
 
-    def redrawn(self, prior: Hyperprior, rng: Generator) -> "Population":
+    def redrawn(
+        self, design: NDArray, prior: Hyperprior, rng: Generator
+    ) -> "Population":
         """Draw the mean, the scales and the covariance in turn, given the people."""
         (n, size), precision = self.offsets.shape, self.precision()
-        pull = precision @ self.offsets.sum(axis=0) - prior.precision[:size] @ self.mean
-        inverse = _inverse_factor(n * precision + prior.precision[:size, :size])
-        shift = (inverse @ pull + rng.standard_normal(size)) @ inverse
-        mean, offsets = self.mean.copy(), self.offsets - shift
-        mean[:size] += shift
+        mean, shifts = self.mean.copy(), design.T @ self.offsets
+        for row, shift in enumerate(shifts):
+            at = slice(first := row * len(mean) // len(shifts), first + size)
+            pull = precision @ shift - prior.precision[at] @ self.mean
+            inverse = _inverse_factor(n * precision + prior.precision[at, at])
+            shift[:] = (inverse @ pull + rng.standard_normal(size)) @ inverse
+            mean[at] += shift
+        offsets = self.offsets - expected(design, shifts)
 
         rates = precision.diagonal() + prior.scale_precision
         scales = np.sqrt(rng.chisquare(_degrees(size) + 1, size) / rates)
@@ -110,6 +121,18 @@ class Population(NamedTuple):
         return Population(mean, offsets, scales, np.linalg.inv(inverse), inverse)
 
 
+def expected(design: NDArray, mean: NDArray) -> NDArray:
+    """Return the point that each person's traits lead one to expect."""
+    if design.shape[1] == 1:  # Copying is faster than a product.
+        return mean.reshape(1, -1).repeat(len(design), axis=0)
+    return design @ mean.reshape(design.shape[1], -1)
+
+
+def kept_iterations(n_kept: int, n_iter: int) -> NDArray:
+    """Return the evenly spaced iterations at which the people's points are kept."""
+    return (np.arange(n_kept) + 1) * n_iter // max(n_kept, 1) - 1
+
+
 def _degrees(size: int) -> int:
     return _NU + size - 1
 
@@ -120,10 +143,10 @@ def _inverse_factor(matrix: NDArray) -> NDArray:
 
 
 class PooledLogit(NamedTuple):
-    """The posterior `Density` if all people have the same coefficients."""
+    """The posterior `Density` if people differ only by their rows of `design`."""
 
     panel: Panel
-    n_people: int
+    design: NDArray
     precision: NDArray
 
     def evaluate(
@@ -133,21 +156,19 @@ class PooledLogit(NamedTuple):
         values = (points * gradients).sum(axis=1) / 2
         for i, point in enumerate(points):
             raise_if_stopped(stop)
-            fit = self.panel.evaluate(point[None].repeat(self.n_people, 0), want_values)
+            fit = self.panel.evaluate(expected(self.design, point), want_values)
             values[i] += fit.values.sum()
-            gradients[i] += fit.gradients.sum(axis=0)
+            gradients[i] += (self.design.T @ fit.gradients).ravel()
         return values, gradients
 
 
 class HierarchyChain(Chain):
-    """Samples people whose first few coefficients are normal in a population.
-
-    `shape` holds the number of people and that of those coefficients.
+    """Samples people whose points are normal in a population, in the first few entries.
 
     An iteration moves each person, then the population with the people carried along,
     and then draws the population given the people. A row of its draws holds the mean
     and then the flattened covariance. A run's `latent` holds the people's mean
-    coefficients, the numbers of `n_kept` iterations, and their coefficients at those.
+    points, the numbers of `n_kept` iterations, and their points at those.
     """
 
     proposal = "hmc"
@@ -155,17 +176,18 @@ class HierarchyChain(Chain):
     def __init__(
         self,
         panel: Panel,
-        shape: tuple[int, int],
+        design: NDArray,
         prior: Hyperprior,
         n_kept: int,
         stop: NDArray,
     ) -> None:
         self.panel, self.prior, self.n_kept = panel, prior, n_kept
-        self.shape, self.n_done, n = shape, 0, shape[0]
-        pooled = PooledLogit(panel, n, prior.precision)
+        self.shape = len(design), len(prior.spread_scales)
+        self.design, self.n_done = design, 0
+        pooled = PooledLogit(panel, design, prior.precision)
         self.pooled = approximate(pooled, np.zeros(len(prior.precision)), stop)
-        self._set_information(panel.information(np.tile(self.pooled.mode, (n, 1))))
-        self.steps = np.full(n, _LONGEST_STEP / 2)
+        self._set_information(panel.information(expected(design, self.pooled.mode)))
+        self.steps = np.full(len(design), _LONGEST_STEP / 2)
         self.integrators = {MeanAndScales: Integrator(), Root: Integrator()}
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
@@ -180,23 +202,24 @@ class HierarchyChain(Chain):
         typical, eye = math.sqrt(_degrees(size)), np.eye(size)
         uncorrelated = spreads * typical, eye / typical, eye * typical
         self.state = Population(self.pooled.to_points(z), offsets, *uncorrelated)
-        self.fit = self.panel.evaluate(self.state.people())
+        self.fit = self.panel.evaluate(self.state.people(self.design))
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` iterations. The acceptance rate is that of the people."""
         (n, size), width = self.shape, len(self.state.mean)
-        rows, total = np.empty((n_iter, width + size**2)), np.zeros((n, width))
+        rows = np.empty((n_iter, width + size**2))
+        total = np.zeros((n, len(self.matrices)))
         n_kept = 0 if tune else min(self.n_kept, n_iter)
-        iterations = (np.arange(n_kept) + 1) * n_iter // max(n_kept, 1) - 1
+        iterations = kept_iterations(n_kept, n_iter)
         places = {int(iteration): place for place, iteration in enumerate(iterations)}
-        draws, accepted, divergent = np.empty((n_kept, n, width), np.float32), 0.0, 0
+        draws, accepted, divergent = np.empty((n_kept, *total.shape), "f4"), 0.0, 0
         for i, row in enumerate(rows):
             raise_if_stopped(stop)
             accepted += self._move_people(tune, rng)
             divergent += self._move_population(tune, rng, stop)
-            self.state = self.state.redrawn(self.prior, rng)
+            self.state = self.state.redrawn(self.design, self.prior, rng)
             row[:width], row[width:] = self.state.mean, self.state.covariance().ravel()
-            total += (points := self.state.people())
+            total += (points := self.state.people(self.design))
             if i in places:
                 draws[places[i]] = points
             self.n_done += 1
@@ -209,8 +232,9 @@ class HierarchyChain(Chain):
 
     def _set_information(self, matrices: NDArray) -> None:
         """Keep the people's typical `information`, which shapes all proposals."""
-        size = self.shape[1]
-        self.matrices, self.total = matrices, matrices.sum(axis=2)
+        size, design = self.shape[1], self.design
+        blocks = [[matrices @ (a * b) for a in design.T] for b in design.T]
+        self.matrices, self.total = matrices, np.block(blocks)
         self.in_lanes = in_lanes(matrices[:size, :size])
 
     def _move_people(self, tune: bool, rng: Generator) -> float:
@@ -229,7 +253,8 @@ class HierarchyChain(Chain):
         for i in range(_N_LEAPS):
             forces = gradients[:, :size] - pulls
             leap(factors, offsets, momenta, forces, steps if i else steps / 2, steps)
-            values, gradients = self.panel.evaluate(new.people(), i == _N_LEAPS - 1)
+            points = new.people(self.design)
+            values, gradients = self.panel.evaluate(points, i == _N_LEAPS - 1)
             pulls = offsets @ precision
         forces = gradients[:, :size] - pulls
         leap(factors, offsets, momenta, forces, steps / 2, np.zeros(n))
@@ -273,7 +298,7 @@ class Conditional(ABC):
     size: int
 
     def __init__(self, chain: HierarchyChain) -> None:
-        self.panel, self.prior = chain.panel, chain.prior
+        self.panel, self.design, self.prior = chain.panel, chain.design, chain.prior
         self.start, self.start_fit = chain.state, chain.fit
 
     def evaluate(
@@ -283,7 +308,7 @@ class Conditional(ABC):
         self.state, self.fit = self.start, self.start_fit
         if points.any():
             self.state = self.moved(points[0])
-            self.fit = self.panel.evaluate(self.state.people(), want_values)
+            self.fit = self.panel.evaluate(self.state.people(self.design), want_values)
         value = self.fit.values.sum() + self.log_prior() if want_values else 0.0
         return np.array([value]), self.gradient()[None]
 
@@ -317,10 +342,10 @@ class MeanAndScales(Conditional):
         scaled = np.ascontiguousarray(self.scaled.T)
         weighted = chain.matrices[:r] * scaled[:, None]
         curvature[:k, :k] = chain.total + prior.precision
-        curvature[k:, :k] = np.einsum("ijn->ij", weighted)
+        curvature[k:, :k] = (weighted @ self.design).swapaxes(1, 2).reshape(r, k)
         curvature[:k, k:] = curvature[k:, :k].T
         curvature[k:, k:] = np.einsum("ijn,jn->ij", weighted[:, :r], scaled)
-        curvature[k:, k:] += prior.scale_precision * np.eye(r)
+        curvature[k:, k:] += np.diag(prior.scale_precision)
         self.metric = ArrayMetric.of(curvature)
 
     def moved(self, step: NDArray) -> Population:
@@ -335,7 +360,7 @@ class MeanAndScales(Conditional):
 
     def gradient(self) -> NDArray:
         slopes, scales, prior = self.fit.gradients, self.state.scales, self.prior
-        by_mean = np.einsum("ij->j", slopes) - prior.precision @ self.state.mean
+        by_mean = (self.design.T @ slopes).ravel() - prior.precision @ self.state.mean
         by_scale = np.einsum("ij,ij->j", slopes[:, : len(scales)], self.scaled)
         by_scale -= prior.scale_precision * scales
         return self.metric.pull_back(np.concatenate([by_mean, by_scale]))

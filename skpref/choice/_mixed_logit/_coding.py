@@ -89,6 +89,12 @@ class Attribute(NamedTuple):
             return False
         return np.ptp(self.numbers()[rows]) > 0 and not self.numbers()[~rows].any()
 
+    def names_only(self, rows: NDArray) -> bool:
+        """Tell whether these rows share a level that none of the several others is."""
+        own = self.used(rows) if self.is_text else ()
+        alone = len(own) == 1 and (self.holds(own[0]) == rows).all()
+        return bool(alone) and len(self.used(~rows)) > 1
+
     def counts_up(self) -> bool:
         """Tell whether the values are three or more consecutive numbers."""
         several = not self.is_text and len(self.values) > 2
@@ -99,10 +105,20 @@ class Options(NamedTuple):
     """Row i of a table has the features ``features[kinds[i]]``.
 
     Both have one more entry at the end, for an option whose features are all 0.
+    `is_product` is False for that kind, and for "none".
     """
 
     kinds: NDArray
     features: NDArray
+    is_product: NDArray
+
+    def ranges(self) -> NDArray:
+        """Return each feature's least and greatest value: of products, if they vary."""
+        products, every = (
+            np.array([x.min(axis=0), x.max(axis=0)])
+            for x in (self.features[self.is_product], self.features)
+        )
+        return np.where(products[0] < products[1], products, every)
 
 
 class Coding(NamedTuple):
@@ -132,11 +148,21 @@ class Coding(NamedTuple):
                 "a choice. Check that task names the column that is the same for all "
                 "options shown together."
             )
+        if personal := [
+            a.name
+            for a, on in zip(attributes, active, strict=True)
+            if not on and np.ptp(a.codes) and not tasks.varies_in_person(a.codes).any()
+        ]:
+            raise ValueError(
+                f"The columns {listing(personal)} describe who chose, not the options, "
+                "so as features they cancel out of every choice. List them in traits, "
+                "to let them shift people's coefficients, or drop them."
+            )
         if not all(active):
             warn(
                 f"The features {listing(names[~np.array(active)])} never vary within a "
                 "task, so they cannot affect a choice, and their coefficients are set "
-                "to 0. Drop them, or multiply a person's trait by an attribute."
+                "to 0. Drop them, or multiply them by an attribute."
             )
         for a in varying if grouped and len(tasks.examples) >= LEAST_TASKS else ():
             if a.may_be_whole and len(a.values) == len(a.codes) and a.counts_up():
@@ -229,7 +255,7 @@ class Coding(NamedTuple):
             features[np.flatnonzero(~is_none), starts[i] + places[~is_none]] = 1
         if self.constant is not None:
             features[:-1, -1] = is_none if self.constant == NONE else 1
-        return Options(np.r_[kinds, len(rows)], features)
+        return Options(np.r_[kinds, len(rows)], features, np.r_[~is_none, False])
 
     def possible_codes(self, attributes: list[Attribute]) -> dict[int, Attribute]:
         """Return the columns of 1, 2, 3 and so on, by feature, without "none"."""
@@ -272,7 +298,7 @@ def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
 
     They are not if nearly every task has one, or if an attribute such as the price is
     0 nowhere else. A column that numbers the options, flags one, or describes those
-    rows alone has no say.
+    rows alone has no say. A level that they alone have, such as "no purchase", is a 0.
     """
     size, described = np.bincount(tasks.numbers).max(), []
     for a in attributes:
@@ -289,6 +315,8 @@ def _recurring_zeros(attributes: list[Attribute], tasks: Tasks) -> NDArray:
     if common:
         described = [a for a in described if not a.describes_only(np.all(common, 0))]
     empty = np.array([a.is_empty() for a in described or attributes])
+    for zeros in empty.copy():
+        empty[[a.names_only(zeros) for a in described or attributes]] |= zeros
     rows = np.logical_and.reduce(empty)
     telling = len(empty) > 1 and (empty == rows).all(axis=1).any()
     least = min(_NEARLY_ALL * len(tasks.examples), LEAST_TASKS if telling else np.inf)

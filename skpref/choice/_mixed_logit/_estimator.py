@@ -13,12 +13,14 @@ from skpref._data._units import pull_in_strays
 from skpref._parallel import n_workers
 from skpref._sampling._chain import draw_seeds
 from skpref._sampling._draws import Draws
-from skpref._validation import all_or_nothing, check_weights
+from skpref._validation import all_or_nothing, check_weights, listing
 from skpref.choice._mixed_logit._coding import Attribute, Coding, Options, refuse_codes
 from skpref.choice._mixed_logit._panel import Situations
 from skpref.choice._mixed_logit._posterior import Basis, Plan, name_draws
-from skpref.choice._mixed_logit._reports import SurveyReports, Tastes
+from skpref.choice._mixed_logit._reports import SurveyReports
 from skpref.choice._mixed_logit._table import BEST, PASSED, WORST, Answers, Roles, Tasks
+from skpref.choice._mixed_logit._tastes import Tastes
+from skpref.choice._mixed_logit._traits import Traits
 from skpref.choice._model import check_prior_scale, find_long_table
 
 # The fit to the training data is checked with about this many draws.
@@ -33,9 +35,10 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
     are normal around `coef_` with a full covariance. This is also called hierarchical
     Bayes. With ``person=None`` it is the conditional logit.
 
-    Every column but `task` and `person` is a feature. One of text or categories gets a
-    coefficient for each level, and those sum to zero. An option whose features are all
-    zero or blank, in task after task, is "none", and gets a constant of its own.
+    Every column but `task`, `person` and `traits` is a feature. One of text or
+    categories gets a coefficient for each level, and those sum to zero. An option whose
+    features are all zero or blank, in task after task, is "none", and gets a constant
+    of its own.
 
     Parameters
     ----------
@@ -49,9 +52,16 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         The columns whose coefficients differ among people. The constant of "none" is
         listed as ``"(none)"``. If any is left out, the intervals are widened to allow
         for people's differences in it.
+    signs : dict, default=None
+        -1 or 1 for numeric columns that nobody likes, or nobody dislikes, such as
+        ``{"price": -1}``. Their coefficients are log-normal, with that sign.
+    traits : list, default=None
+        Columns of numbers or text that are constant within a person or, without
+        `person`, a task. They shift the mean of every coefficient, or of its log.
     prior_scale : float, default=2.5
         The standard deviation of the normal prior on the means, for standardised and
-        decorrelated features, and the scale of the half-t prior on their spreads.
+        decorrelated features, and the scale of the half-t prior on their spreads. The
+        prior of the columns in `signs` is fixed.
     n_iter : int, default=1000
         The number of draws kept from each chain.
     n_warmup : int, default=150
@@ -69,10 +79,14 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
     ----------
     features_ : ndarray of shape (n_coded,)
         The names of the numeric columns, and ``"column=level"`` for the levels.
+    traits_ : ndarray of shape (n_coded_traits,)
+        The same for `traits`.
     coef_ : ndarray of shape (n_coded,)
-        The posterior mean of the population's mean, in the units of X.
+        The posterior mean of the population's mean, in the units of X, at average
+        traits. For a column in `signs` it is the population's median.
     covariance_ : ndarray of shape (n_coded, n_coded)
-        That of the covariance among people. It is 0 outside `random`.
+        That of the covariance among people of equal traits. It is 0 outside `random`.
+        A column in `signs` enters by the log of its coefficient's size.
     people_ : ndarray of shape (n_people,)
         The sorted labels in `person`. It is empty if that is None.
     individual_coef_ : DataFrame of shape (n_people, n_coded)
@@ -80,10 +94,12 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels of y.
     posterior_ : dict of ndarray
-        Draws of ``"coef"`` and of ``"spread"``, the standard deviation among people,
-        with axes (chain, draw, feature). If people differ, also up to 1,000 evenly
-        spaced draws of ``"covariance"`` and, by (chain, draw, person, feature), of
-        ``"individual_coef"``.
+        Draws of ``"coef"`` and ``"spread"``, with axes (chain, draw, feature). The
+        spread is the standard deviation among people of equal traits or, for a column
+        in `signs`, half the range of their middle 68%. With `traits`, also
+        ``"trait_coef"``, by (chain, draw, trait, feature). If people differ, also up
+        to 1,000 evenly spaced draws of ``"covariance"`` and, by (chain, draw, person,
+        feature), of ``"individual_coef"``.
     proposal_ : str
         ``"hmc"``, or ``"laplace"`` for a conditional logit that is nearly normal.
     acceptance_rate_ : float
@@ -91,7 +107,7 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
     n_divergences_ : int
         In how many iterations after warm-up a path blew up, and so was rejected.
     rhat_ : float
-        The worst rank-normalised split R-hat of the means and spreads.
+        The worst rank-normalised split R-hat of the means, spreads and traits' effects.
     ess_ : float
         Their least bulk effective sample size.
     n_features_in_ : int
@@ -126,6 +142,8 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         task: Any = None,
         person: Any = None,
         random: Any = "all",
+        signs: Any = None,
+        traits: Any = None,
         prior_scale: float = 2.5,
         n_iter: int = 1000,
         n_warmup: int = 150,
@@ -137,6 +155,8 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         self.task = task
         self.person = person
         self.random = random
+        self.signs = signs
+        self.traits = traits
         self.prior_scale = prior_scale
         self.n_iter = n_iter
         self.n_warmup = n_warmup
@@ -160,8 +180,9 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
             A row for each option shown. A frame may be of pandas or of polars.
         y : array-like of shape (n_rows,)
             1 for the chosen row of each task and 0 for the others, or True and False,
-            or "yes" and "no". In a best-worst survey, -1 marks the worst. With
-            ``task=None``, any two labels, of which the greater means yes.
+            or "yes" and "no". In a best-worst survey, -1 marks the worst, and a task
+            may lack either. With ``task=None``, any two labels, of which the greater
+            means yes.
         sample_weight : array-like of shape (n_rows,), default=None
             How many times the person gave this answer to this task, the same for all
             its rows. 0 leaves a task out.
@@ -174,8 +195,8 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         self._check_sampler_parameters()
         self._require_target(y)
         columns, names = read_table(self, X, reset=True, min_columns=1)
-        roles = Roles.of(self.task, self.person, names)
-        random = roles.random(self.random)
+        roles = Roles.of(self.task, self.person, self.traits, names)
+        random, signs = roles.random(self.random), roles.signs(self.signs)
         weights = check_weights(sample_weight, len(columns[0]))
         answers = Answers.of(y, weights, has_tasks=roles.task is not None)
         if roles.task is None and (sign := find_long_table(columns, names, y)):
@@ -187,43 +208,61 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         tasks, marks, rows = roles.tasks(columns).answered(answers, y, weights)
         weights = weights[rows]
         people = tasks.people(weights)
-        attributes = [
-            Attribute.read(columns[i], names[i]).select(rows) for i in roles.attributes
-        ]
+        attributes, personal = (
+            [Attribute.read(columns[i], names[i]).select(rows) for i in places]
+            for places in (roles.attributes, roles.traits)
+        )
+        if text := [
+            a.name for a, x in zip(attributes, signs, strict=True) if x and a.is_text
+        ]:
+            raise ValueError(
+                f"signs lists {listing(text)}, but the coefficients of levels sum to "
+                "zero, so they cannot share a sign. Pass such a column as numbers."
+            )
+        owners = np.maximum(tasks.owners(people), 0)
+        traits, owners = Traits.of(personal, tasks, owners, weights[tasks.examples])
         coding = Coding.of(attributes, tasks)
         random, features = coding.can_differ(random), coding.feature_names()
         n_people = len(people) if any(random) else 0
-        plan = Plan(len(rows), len(features), n_people, self.n_chains, self.n_iter)
+        sizes = len(rows), len(features), len(traits.centre), n_people
+        plan = Plan(*sizes, self.n_chains, self.n_iter)
         plan.check(coding, min(n_workers(self.n_jobs), self.n_chains))
 
-        options, owners = coding.code(attributes), np.maximum(tasks.owners(people), 0)
+        options = coding.code(attributes)
         shown = np.bincount(options.kinds[:-1], weights, len(options.features))
         kinds = np.full(len(columns[0]), -1)
         kinds[rows] = options.kinds[:-1]
         cells = options.features.T
         cells[:] = pull_in_strays(cells, shown, features, kinds)
         situations = own = Situations.merge(tasks, options, marks, weights, owners)
+        whitening = traits.whitening()
+        design = sampled = np.c_[np.ones(len(traits.people)), traits.people @ whitening]
         if n_people:
             _refuse_survey_weights(owners, weights[tasks.examples])
-        elif len(people):
+        elif len(people) and not personal:
             situations = Situations.merge(tasks, options, marks, weights, 0 * owners)
-        basis = Basis.of(coding, random, situations)
-        sample = self._sample(plan.build, situations, basis, scale)
+            sampled = design[:1]
+        basis = Basis.of(coding, random, signs, situations)
+        sample = self._sample(plan.build, situations, basis, sampled, scale)
 
-        estimates = name_draws(sample, basis, own if len(people) else None)
+        estimates = name_draws(
+            sample, basis, design, whitening, own if len(people) else None
+        )
         self.posterior_, self.covariance_, individual, self._population = estimates
         self.coef_ = self._draws.mean("coef")
         self._individual = individual + np.zeros((len(people), 1))
         self.features_, self.people_ = features, as_classes(people)
         self.classes_ = as_classes(answers.labels)
         self._roles, self._coding, self._answers = map(tuple, (roles, coding, answers))
+        self.traits_, self._traits = traits.coding.feature_names(), tuple(traits)
+        self._signed, self._ranges = basis.signed, options.ranges()
         if tasks.task and (suspects := coding.possible_codes(attributes)):
-            new, known = (x[:: 1 + len(x) // _CHECK_DRAWS] for x in self._tastes[:2])
-            fitted = Tastes(new, known, people).chances(tasks, options, False)[:, BEST]
-            counts = weights * (marks == BEST), weights * fitted
+            tasks = tasks._replace(traits=traits.people[owners])
+            counts = self._count_choices(tasks, options, marks, weights)
             for feature, attribute in suspects.items():
                 refuse_codes(attribute, self.coef_[feature], *counts)
-        monitored = Draws({name: self.posterior_[name] for name in ("coef", "spread")})
+        watched = {"coef", "spread", "trait_coef"} & self.posterior_.keys()
+        monitored = Draws({name: self.posterior_[name] for name in watched})
         remedy = "Raise n_iter, or list fewer columns in random."
         self._report(sample, monitored, remedy)
         return self
@@ -246,7 +285,7 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         """
         tasks, options = self._read(X)
         marks = Answers(*self._answers).marks
-        chances = self._tastes.chances(tasks, options, WORST in marks)[:, marks]
+        chances = self._tastes.chances(tasks, options, [*marks])[:, marks]
         return chances / chances.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> NDArray:
@@ -265,7 +304,7 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
             Labels, as in y.
         """
         tasks, options = self._read(X)
-        chances = self._tastes.chances(tasks, options, self._asks_worst)
+        chances = self._tastes.chances(tasks, options, self._asked)
         # Without tasks, yes needs more than an even chance.
         even = np.nextafter(0.5, 1)
         return self._label(tasks, np.r_[chances[:, BEST], even], chances[:, WORST])
@@ -284,10 +323,10 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         -------
         float
         """
-        tasks, (kinds, features) = self._read(X)
+        tasks, options = self._read(X)
         weights = check_weights(sample_weight, len(tasks.numbers))
         tasks, marks, rows = tasks.answered(Answers(*self._answers), y, weights)
-        options = Options(kinds[np.r_[rows, -1]], features)
+        options = options._replace(kinds=options.kinds[np.r_[rows, -1]])
         scores = self._tastes.log_likelihoods(tasks, options, marks)
         return float(np.average(scores, weights=weights[rows][tasks.examples]))
 
@@ -316,12 +355,30 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         return self._label(tasks, liking, rng.gumbel(size=len(utilities)) - utilities)
 
     @property
-    def _asks_worst(self) -> bool:
-        return WORST in Answers(*self._answers).marks
+    def _asked(self) -> list[int]:
+        """The marks that the people in fit made."""
+        return [*Answers(*self._answers).marks]
 
     def _read(self, X: Any) -> tuple[Tasks, Options]:
         check_is_fitted(self)
-        return self._code(read_table(self, X, reset=False, min_columns=1)[0])
+        columns, roles = read_table(self, X, False, 1)[0], Roles(*self._roles)
+        tasks, options = self._code(columns)
+        named = {roles.names[i]: columns[i] for i in roles.traits}
+        traits = Traits(*self._traits).read(named, tasks, strict=False)
+        return tasks._replace(traits=traits), options
+
+    def _count_choices(
+        self, tasks: Tasks, options: Options, marks: NDArray, weights: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return how often each row was chosen, and how often a few draws expect it."""
+        new, known, people, effects, signed = self._tastes
+        new, known, effects = (
+            x[:: 1 + len(x) // _CHECK_DRAWS] for x in (new, known, effects)
+        )
+        tastes = Tastes(new, known, people, effects, signed)
+        weights = weights * np.bincount(tasks.numbers, marks == BEST)[tasks.numbers]
+        fitted = tastes.chances(tasks, options, [BEST])[:, BEST]
+        return weights * (marks == BEST), weights * fitted
 
     def _label(self, tasks: Tasks, liking: NDArray, dislike: NDArray) -> NDArray:
         """Label each task's most liked row best, and the most disliked other worst.
@@ -331,10 +388,12 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         marks = np.full(len(liking), PASSED)
         for _, rows in tasks.by_size():
             every, best = np.arange(len(rows)), liking[rows].argmax(axis=1)
-            marks[rows[every, best]] = BEST
-            if self._asks_worst and rows.shape[1] > 1:
+            if asks_best := BEST in self._asked:
+                marks[rows[every, best]] = BEST
+            if WORST in self._asked and rows.shape[1] > asks_best:
                 keys = dislike[rows]
-                keys[every, best] = -np.inf
+                if asks_best:
+                    keys[every, best] = -np.inf
                 marks[rows[every, keys.argmax(axis=1)]] = WORST
         return self.classes_[Answers(*self._answers).places(marks[:-1])]
 

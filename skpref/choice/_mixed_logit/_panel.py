@@ -22,6 +22,8 @@ from skpref.choice._mixed_logit._table import BEST, WORST, Tasks
 _STEP = 1e-4
 # A pivot that rounding has brought below this share of its diagonal entry is raised.
 _LEAST_PIVOT = 1e-9
+# Logs of coefficients are held within this, where choices have long been certain.
+_LARGEST_LOG = 30.0
 
 
 class Situations(NamedTuple):
@@ -29,7 +31,7 @@ class Situations(NamedTuple):
 
     `differences` has a row for each of its ``sizes[s]`` rivals in turn: the rival's
     features less those of the chosen option. To pick the worst is to choose, among all
-    but the best, with the utilities negated.
+    but any best, with the utilities negated.
     """
 
     owners: NDArray
@@ -50,16 +52,18 @@ class Situations(NamedTuple):
         weights, parts = weights[tasks.examples], []
         for some, rows in tasks.by_size():
             table, kinds = tasks.table(marks, rows), options.kinds[rows]
-            # Each task lists its best, its worst if it has one, and then the rest.
+            # Each task lists its best and its worst, if it has them, and then the rest.
             order = np.lexsort([kinds, table != WORST, table != BEST])
             kinds = np.take_along_axis(kinds, order, axis=1)
-            stages = np.ones(len(some), bool), (table == WORST).any(axis=1)
-            for stage, made in enumerate(stages[: rows.shape[1] - 1]):
-                chosen, rivals = kinds[made, stage], np.sort(kinds[made, stage + 1 :])
+            best, worst = ((table == mark).any(axis=1) for mark in (BEST, WORST))
+            for at, sign, made in (0, 1, best), (1, -1, best & worst), (0, -1, ~best):
+                if at + 1 >= rows.shape[1]:
+                    continue
+                chosen, rivals = kinds[made, at], np.sort(kinds[made, at + 1 :])
                 first, places = group_rows(who := owners[some[made]], chosen, *rivals.T)
                 gaps = options.features[rivals[first]]
                 gaps -= options.features[chosen[first, None]]
-                gaps = gaps.reshape(-1, gaps.shape[2]) * (-1) ** stage
+                gaps = gaps.reshape(-1, gaps.shape[2]) * sign
                 counts = np.bincount(places, weights[some[made]])
                 sizes = np.full(len(first), rivals.shape[1])
                 parts.append((who[first], counts, sizes, gaps))
@@ -88,7 +92,8 @@ class Panel(NamedTuple):
     `people`, padded with -1. Slot s has the rivals ``rivals[s]`` to ``rivals[s + 1]``,
     of which `offered` marks the real ones. `differences` has the axes (rival, feature,
     lane). It is stored in single precision, to halve what each pass reads; all
-    arithmetic is in double.
+    arithmetic is in double. A point's entries at the places `logs` are the logs of
+    coefficients.
     """
 
     people: NDArray
@@ -98,10 +103,13 @@ class Panel(NamedTuple):
     offered: NDArray
     differences: NDArray
     widest: int
+    logs: NDArray
 
     @classmethod
-    def of(cls, situations: Situations, n_people: int, basis: NDArray) -> "Panel":
-        """Lay out the situations, for the coefficients ``basis @ point``."""
+    def of(
+        cls, situations: Situations, n_people: int, basis: NDArray, logs: NDArray
+    ) -> "Panel":
+        """Lay out the situations, for the features times `basis`."""
         owners, sizes = situations.owners, situations.sizes
         lengths = np.bincount(owners, minlength=n_people)
         order = np.argsort(-lengths, kind="stable")
@@ -126,25 +134,43 @@ class Panel(NamedTuple):
         offered[row, lane] = 1
         differences[row, :, lane] = situations.differences @ basis
         people = np.r_[order, np.full(-n_people % LANES, -1)].reshape(-1, LANES)
-        return cls(people, slots, rivals, counts, offered, differences, widths.max())
+        arrays = people, slots, rivals, counts, offered, differences
+        return cls(*arrays, widths.max(), np.flatnonzero(logs))
 
     def evaluate(self, points: NDArray, want_values: bool = True) -> Fit:
         """Return each person's fit, at their own row of `points`."""
-        return Fit(*_evaluate(self, points, want_values))
+        if not len(self.logs):
+            return Fit(*_evaluate(self, points, want_values))
+        coefs = exponentiated(points, self.logs)
+        values, gradients = _evaluate(self, coefs, want_values)
+        gradients[:, self.logs] *= coefs[:, self.logs]
+        return Fit(values, gradients)
 
     def information(self, points: NDArray) -> NDArray:
-        """Return minus the Hessians by (row, column, person), by finite differences."""
-        n, size = points.shape
+        """Return Fisher's information by (row, column, person), by finite differences.
+
+        Unlike the Hessian in the logs, it is never indefinite.
+        """
+        (n, size), coefs = points.shape, exponentiated(points, self.logs)
         matrices = np.empty((size, size, n))
         for k, step in enumerate(_STEP * np.eye(size)):
-            below, above = (self.evaluate(points + x, False)[1] for x in (-step, step))
+            below, above = (_evaluate(self, coefs + x, False)[1] for x in (-step, step))
             matrices[k] = (below - above).T / (2 * _STEP)
+        matrices[self.logs] *= coefs.T[self.logs, None]
+        matrices[:, self.logs] *= coefs.T[self.logs]
         return matrices
+
+
+def exponentiated(points: NDArray, logs: NDArray) -> NDArray:
+    """Exponentiate some entries, without overflow on a divergent path."""
+    coefs = points.astype(np.float64)
+    coefs[..., logs] = np.exp(coefs[..., logs].clip(-_LARGEST_LOG, _LARGEST_LOG))
+    return coefs
 
 
 @kernel
 def _evaluate(panel: Panel, points: NDArray, want_values: bool) -> tuple:
-    people, slots, rivals, counts, offered, differences, widest = panel
+    people, slots, rivals, counts, offered, differences, widest, _ = panel
     size = points.shape[1]
     values, gradients = np.zeros(len(points)), np.empty(points.shape)
     coefs, slopes = np.zeros((size, LANES)), np.empty((size, LANES))

@@ -14,9 +14,15 @@ from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._validation import listing, warn
-from skpref.choice._mixed_logit._chain import HierarchyChain, Hyperprior, PooledLogit
+from skpref.choice._mixed_logit._chain import (
+    HierarchyChain,
+    Hyperprior,
+    PooledLogit,
+    expected,
+)
 from skpref.choice._mixed_logit._coding import Coding
-from skpref.choice._mixed_logit._panel import LANES, Panel, Situations
+from skpref.choice._mixed_logit._panel import LANES, Panel, Situations, exponentiated
+from skpref.choice._mixed_logit._tastes import shifted
 
 # An iteration takes the cube of the number of features for each person, if they differ.
 MAX_FEATURES, MAX_MIXED_FEATURES = 1000, 100
@@ -30,6 +36,9 @@ _NO_VARIANCE = 1e-10
 _RIDGE = 1e-3
 # Smaller entries of a projection are rounding.
 _ROUNDING = 1e-6
+# The log of a standardised coefficient with a sign has a mean whose prior has this
+# standard deviation, and a spread whose half-t has this scale.
+_LOG_SCALE, _LOG_SPREAD = 2.0, 1.0
 
 
 class Basis(NamedTuple):
@@ -37,7 +46,8 @@ class Basis(NamedTuple):
 
     A point holds the coefficients of standardised numbers, and orthonormal contrasts
     among the levels of each text attribute, whose own coefficients thus sum to zero.
-    Its first `n_random` entries differ among people.
+    Its first `n_random` entries differ among people. Those marked in `logs` are logs,
+    and are exponentiated first; `matrix` gives them their signs.
 
     `structure` is the precision of the prior on a point, at a scale of 1. It is the
     features' correlation matrix, as in Zellner's g-prior, so that large effects which
@@ -47,9 +57,16 @@ class Basis(NamedTuple):
     matrix: NDArray
     n_random: int
     structure: NDArray
+    logs: NDArray
 
     @classmethod
-    def of(cls, coding: Coding, random: list[bool], situations: Situations) -> "Basis":
+    def of(
+        cls,
+        coding: Coding,
+        random: list[bool],
+        signs: list[int],
+        situations: Situations,
+    ) -> "Basis":
         """Standardise. `random` marks the attributes, and last an added constant."""
         names = coding.feature_names()
         parts = [
@@ -58,6 +75,10 @@ class Basis(NamedTuple):
         ] + [np.ones((1, 1))] * (coding.constant is not None)
         is_random = np.repeat(random, [part.shape[1] for part in parts])
         matrix = linalg.block_diag(*parts)[:, np.argsort(~is_random, kind="stable")]
+        by_feature = np.zeros(len(names))
+        by_feature[: sum(coding.widths)] = np.repeat(signs, coding.widths)
+        logs = matrix[by_feature != 0].any(axis=0)
+        matrix[by_feature < 0] *= -1
         differences = situations.differences @ matrix
         weights = (situations.counts / situations.sizes).repeat(situations.sizes)
         sources = names[np.abs(matrix).argmax(axis=0)]
@@ -68,8 +89,28 @@ class Basis(NamedTuple):
         n_random, varies = int(is_random.sum()), units > 0
         structure, flat = _structure(differences, weights)
         flat[~varies] = 0
-        matrix = _identified(matrix * units, flat, n_random, names)
-        return cls(matrix, n_random, structure)
+        matrix = _identified(matrix * units, flat, n_random, logs, names)
+        return cls(matrix, n_random, structure, logs)
+
+    @property
+    def signed(self) -> NDArray:
+        """Which of the user's coefficients have a sign."""
+        return self.matrix[:, self.logs].any(axis=1)
+
+    def coefficients(self, points: NDArray) -> NDArray:
+        """Return the user's coefficients."""
+        return exponentiated(points, self.logs) @ self.matrix.T
+
+    def prior(self, scale: float, n_traits: int) -> Hyperprior:
+        """Return the prior. All traits' effects together have that of the mean."""
+        precision, logs = self.structure / scale**2, self.logs
+        if logs.any():  # The others keep their marginal prior, so as not to be shrunk.
+            covariance = np.linalg.inv(precision) * np.outer(~logs, ~logs)
+            precision = np.linalg.inv(covariance + np.diag(logs * _LOG_SCALE**2))
+        precision = np.kron(np.diag([1] + [n_traits] * n_traits), precision)
+        return Hyperprior(
+            precision, np.where(logs, _LOG_SPREAD, scale)[: self.n_random]
+        )
 
 
 def _structure(differences: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
@@ -86,7 +127,7 @@ def _structure(differences: NDArray, weights: NDArray) -> tuple[NDArray, NDArray
 
 
 def _identified(
-    matrix: NDArray, flat: NDArray, n_random: int, names: NDArray
+    matrix: NDArray, flat: NDArray, n_random: int, logs: NDArray, names: NDArray
 ) -> NDArray:
     """Take from the user's coefficients what no choice can tell.
 
@@ -103,7 +144,7 @@ def _identified(
     uneven = linked & (np.abs(projection - projection.diagonal()) > _ROUNDING)
     random = matrix[:, :n_random].any(axis=1)
     mixed = linked[random][:, ~random].any()
-    if uneven.any() or mixed:
+    if uneven.any() or mixed or flat[logs].any():
         warn(
             f"Within tasks, some of the features {listing(names[directions.any(1)])} "
             "are fixed by the others, so only the prior divides an effect among them. "
@@ -114,10 +155,11 @@ def _identified(
 
 
 class Plan(NamedTuple):
-    """The size of a fit. `n_people` is 0 if everyone has the same coefficients."""
+    """The size of a fit. `n_people` is 0 if people differ in nothing but traits."""
 
     n_rows: int
     n_features: int
+    n_traits: int
     n_people: int
     n_chains: int
     n_iter: int
@@ -131,7 +173,7 @@ class Plan(NamedTuple):
 
     def check(self, coding: Coding, n_workers: int) -> None:
         """Refuse a fit past the limits."""
-        n_rows, size, n_people, n_chains, n_iter = self
+        n_rows, size, n_traits, n_people, n_chains, n_iter = self
         if size > (limit := MAX_MIXED_FEATURES if n_people else MAX_FEATURES):
             other = f" ({MAX_FEATURES:,} with random=[])" if n_people else ""
             widest = coding.names[np.argmax(coding.widths)]
@@ -141,9 +183,14 @@ class Plan(NamedTuple):
                 f"than the limit of {limit:,}{other}. Drop columns, or merge "
                 f"levels{which}."
             )
+        if (n_means := size * (1 + n_traits)) > MAX_FEATURES:
+            raise ValueError(
+                f"{size:,} features and {n_traits} traits make {n_means:,} effects, "
+                f"which is more than the limit of {MAX_FEATURES:,}. Drop some."
+            )
         # Copies of the table, of each person's curvature, and of the draws.
         cells = n_rows * (5 * size + 15) + n_people * size**2 * (2 + 5 * n_workers)
-        cells += n_chains * n_iter * 3 * size * (size if n_people else 1)
+        cells += n_chains * n_iter * 3 * (n_means + size**2 * (n_people > 0))
         cells += n_chains * self.n_kept * n_people * size
         people = f" from {n_people:,} people" if n_people else ""
         require_memory(
@@ -156,55 +203,74 @@ class Plan(NamedTuple):
         self,
         situations: Situations,
         basis: Basis,
+        design: NDArray,
         scale: float,
         rng: Generator,
         stop: NDArray,
     ) -> Chain:
-        """Return a chain that is ready to run."""
-        precision, n_people = basis.structure / scale**2, self.n_people
-        if n_people:
-            panel = Panel.of(situations, n_people, basis.matrix)
-            prior, shape = Hyperprior(precision, scale), (n_people, basis.n_random)
-            return HierarchyChain(panel, shape, prior, self.n_kept, stop)
-        # It does not matter who made a choice, so they are dealt out to fill the lanes.
-        dealt = situations._replace(owners=np.arange(len(situations.owners)) % LANES)
-        density = PooledLogit(Panel.of(dealt, LANES, basis.matrix), LANES, precision)
-        return build_chain(density, np.zeros(len(precision)), "auto", None, rng, stop)
+        """Return a chain that is ready to run. `design` has a row for each owner."""
+        prior = basis.prior(scale, design.shape[1] - 1)
+        if self.n_people:
+            panel = Panel.of(situations, self.n_people, basis.matrix, basis.logs)
+            return HierarchyChain(panel, design, prior, self.n_kept, stop)
+        # Only traits matter, so each owner's choices are dealt out to fill the lanes.
+        hands = math.ceil(LANES / len(design))
+        owners = situations.owners * hands + np.arange(len(situations.owners)) % hands
+        dealt, design = situations._replace(owners=owners), design.repeat(hands, axis=0)
+        panel = Panel.of(dealt, len(design), basis.matrix, basis.logs)
+        density = PooledLogit(panel, design, prior.precision)
+        start = np.zeros(len(prior.precision))
+        return build_chain(density, start, "auto", None, rng, stop)
 
 
 def name_draws(
-    sample: Sample, basis: Basis, own: Situations | None
+    sample: Sample,
+    basis: Basis,
+    design: NDArray,
+    whitening: NDArray,
+    own: Situations | None,
 ) -> tuple[dict[str, NDArray], NDArray, NDArray, NDArray]:
     """Convert the chains' draws. `own` has each person's choices, if X names people.
 
-    Return the named draws, the mean covariance, the people's mean coefficients (one row
-    if they do not differ), and draws of a new person's.
+    Return the named draws, the mean covariance, the people's mean coefficients, and
+    draws of those of a new person of average traits.
     """
-    matrix, r = basis.matrix, basis.n_random
-    n_features, size = matrix.shape
-    points = sample.draws[..., :size]
-    shifts = np.zeros(points.shape)
+    r, signed, (n_features, size) = basis.n_random, basis.signed, basis.matrix.shape
+    # This takes a change in a point to one in the coefficients, or in their logs.
+    linear = np.where(basis.logs, basis.matrix != 0, basis.matrix)
+    n_means, shape = design.shape[1] * size, sample.draws.shape[:2]
+    shifts = np.zeros((*shape, n_means))
     if own is not None and r < size:
-        shifts = _widen_for_panel(sample, basis, own)
-    coef = (points + shifts) @ matrix.T
-    n_draws = coef.shape[0] * coef.shape[1]
-    picks = np.divmod(np.arange(_N_NEW) * n_draws // _N_NEW, coef.shape[1])
+        shifts = _widen_for_panel(sample, basis, design, own)
+    means = (sample.draws[..., :n_means] + shifts).reshape(*shape, -1, size)
+    coef = basis.coefficients(means[:, :, 0])
+    posterior = {"coef": coef, "spread": np.zeros_like(coef)}
+    if len(whitening):
+        posterior["trait_coef"] = whitening @ means[:, :, 1:] @ linear.T
+    n_draws = math.prod(shape)
+    n_new = _N_NEW if r else min(_N_NEW, n_draws)
+    picks = np.divmod(np.arange(n_new) * n_draws // n_new, shape[1])
     if not r:
-        posterior = {"coef": coef, "spread": np.zeros_like(coef)}
-        new = coef[picks] if n_draws > _N_NEW else coef.reshape(n_draws, -1)
-        return posterior, np.zeros((n_features,) * 2), coef.mean(axis=(0, 1)), new
+        people = coef.mean(axis=(0, 1))
+        if own is not None and len(whitening):
+            people = sum(basis.coefficients(design @ x) for x in means[picks]) / n_new
+        return posterior, np.zeros((n_features,) * 2), people, coef[picks]
 
-    random = matrix[:, :r]
-    covariances = sample.draws[..., size:].reshape(*coef.shape[:2], r, r)
+    random = linear[:, :r]
+    covariances = sample.draws[..., n_means:].reshape(*shape, r, r)
     variances = [((random @ x) * random).sum(axis=2) for x in covariances]
-    means, iterations, draws = zip(*sample.latent, strict=True)
+    spread = np.sqrt(np.maximum(variances, 0))
+    above, below = (shifted(coef, x, signed)[..., signed] for x in (spread, -spread))
+    spread[..., signed] = np.abs(above - below) / 2
+    centres, iterations, draws = zip(*sample.latent, strict=True)
     individual = np.empty((len(draws), *draws[0].shape[:2], n_features), np.float32)
     for chain, draw in np.ndindex(individual.shape[:2]):
-        shift = shifts[chain, iterations[0][draw]]
-        individual[chain, draw] = (draws[chain][draw] + shift) @ matrix.T
-    posterior = {
-        "coef": coef,
-        "spread": np.sqrt(np.maximum(variances, 0)),
+        shift = expected(design, shifts[chain, iterations[0][draw]])
+        individual[chain, draw] = basis.coefficients(draws[chain][draw] + shift)
+    people = np.mean(centres, axis=0) @ basis.matrix.T
+    people[:, signed] = individual[..., signed].mean(axis=(0, 1), dtype=float)
+    posterior |= {
+        "spread": spread,
         "covariance": random @ covariances[:, iterations[0]] @ random.T,
         "individual_coef": individual,
     }
@@ -214,11 +280,13 @@ def name_draws(
         for chain, draw, z in zip(*picks, normal, strict=True)
     ]
     covariance = random @ covariances.mean(axis=(0, 1)) @ random.T
-    new = coef[picks] + offsets @ random.T
-    return posterior, covariance, np.mean(means, axis=0) @ matrix.T, new
+    new = shifted(coef[picks], offsets @ random.T, signed)
+    return posterior, covariance, people, new
 
 
-def _widen_for_panel(sample: Sample, basis: Basis, own: Situations) -> NDArray:
+def _widen_for_panel(
+    sample: Sample, basis: Basis, design: NDArray, own: Situations
+) -> NDArray:
     """Return what to add to the draws of the mean, if some coefficients are common.
 
     People differ in those too, so one person's choices are less evidence than the
@@ -226,7 +294,7 @@ def _widen_for_panel(sample: Sample, basis: Basis, own: Situations) -> NDArray:
     clustered by person (Liang and Zeger 1986), and in no direction narrowed. What the
     draws of the spreads explain of them stays as it is.
     """
-    size, r = len(basis.structure), basis.n_random
+    size, r = design.shape[1] * len(basis.structure), basis.n_random
     rows = sample.draws.reshape(-1, sample.draws.shape[2])
     rows = rows - (mean := rows.mean(axis=0))
     points, variances = rows[:, :size], rows[:, size :: r + 1]
@@ -234,15 +302,18 @@ def _widen_for_panel(sample: Sample, basis: Basis, own: Situations) -> NDArray:
         points = points - variances @ np.linalg.lstsq(variances, points)[0]
 
     # A person's score is the gradient of their log-likelihood, averaged over draws.
-    shares = np.bincount(own.owners, own.counts) / own.counts.sum()
-    kept = [np.tile(mean, (len(shares), 1))]
+    kept = [expected(design, mean[:size])]
     if r:
-        kept = [x[: len(shares)] for _, _, draws in sample.latent for x in draws]
-    panel = Panel.of(own, len(shares), basis.matrix)
+        kept = [x for _, _, draws in sample.latent for x in draws]
+    panel = Panel.of(own, len(design), basis.matrix, basis.logs)
     scores: Any = sum(panel.evaluate(x.astype(float))[1] / len(kept) for x in kept)
-    # The fit leans towards each person by their share of the choices. Undo that.
-    scores -= np.outer(shares, scores.sum(axis=0))
-    scores /= np.maximum(1 - shares, _ROUNDING)[:, None]
+    # The fit leans towards each person by their leverage: without traits, their share
+    # of the choices. Undo that.
+    weighted = design * np.bincount(own.owners, own.counts, len(design))[:, None]
+    leanings = weighted @ np.linalg.pinv(design.T @ weighted)
+    scores -= leanings @ (design.T @ scores)
+    scores /= np.maximum(1 - (leanings * design).sum(axis=1), _ROUNDING)[:, None]
+    scores = (design[:, :, None] * scores[:, None]).reshape(len(design), size)
 
     whitened, lengths, axes = np.linalg.svd(points, full_matrices=False)
     root = lengths[:, None] * axes

@@ -1,25 +1,23 @@
-"""What the draws of people's coefficients say: choices, shares and tables of effects.
+"""The tables of a fitted mixed logit: effects, shares and willingness to pay."""
 
-Utilities have the axes (task, option, draw).
-"""
-
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import find_column, label_index
+from skpref._data._rows import group_rows
 from skpref._sampling._draws import summarise
 from skpref._validation import check_weights, listing, warn
-from skpref.choice._logit import softmax
+from skpref.choice._mixed_logit._chain import kept_iterations
 from skpref.choice._mixed_logit._coding import Coding, Options
-from skpref.choice._mixed_logit._table import BEST, WORST, Roles, Tasks
-from skpref.choice._model import ChoiceModel, blocks
+from skpref.choice._mixed_logit._table import Roles, Tasks
+from skpref.choice._mixed_logit._tastes import Crowd, Tastes, market_shares, shifted
+from skpref.choice._mixed_logit._traits import Traits
+from skpref.choice._model import ChoiceModel
 
 # Willingness to pay gets a warning unless price lowers utility in this share of draws.
 _SURE = 0.975
@@ -29,13 +27,19 @@ class SurveyReports(ChoiceModel):
     """The tables of a fitted `MixedLogitClassifier`."""
 
     features_: NDArray
+    traits_: NDArray
     coef_: NDArray
+    covariance_: NDArray
     people_: NDArray
     _individual: NDArray
     _population: NDArray
-    # `Roles` and `Coding`, as plain tuples, so that pickles name neither.
+    _signed: NDArray
+    # Each feature's least and greatest value in fit. If NaN, minorities are not judged.
+    _ranges: NDArray
+    # `Roles`, `Coding` and `Traits`, as plain tuples, so that pickles name none.
     _roles: tuple
     _coding: tuple
+    _traits: tuple
 
     @property
     def individual_coef_(self) -> pd.DataFrame:
@@ -57,14 +61,28 @@ class SurveyReports(ChoiceModel):
         Returns
         -------
         DataFrame
-            ``coef`` and, for the population, ``spread``, the standard deviation among
-            people, each with its ``_lower`` and ``_upper``. It is indexed by feature.
+            By feature, ``coef`` and, for the population, ``spread``, each with its
+            ``_lower`` and ``_upper``; and ``minority``, the share of people whose
+            coefficient has the rarer sign. Further rows, such as ``"time:income"``,
+            hold in ``coef`` what a unit of a trait adds to a coefficient or, as in
+            ``"log|price|:income"``, to the log of the size of one in `signs`.
         """
         means, draws = self._coefficients(person)
         columns = summarise("coef", draws, interval, means)
-        if person is None:
-            columns |= summarise("spread", self._draws.pooled("spread"), interval)
-        return pd.DataFrame(columns, self._feature_index)
+        if person is not None:
+            return pd.DataFrame(columns, self._feature_index)
+        columns |= summarise("spread", self._draws.pooled("spread"), interval)
+        if not np.isnan(self._ranges).any():
+            signs = [x.weights @ [x.coefs > 0, x.coefs < 0] for x in self._crowds()]
+            columns["minority"] = np.min(signs, axis=1).mean(axis=0)
+        table = pd.DataFrame(columns, self._feature_index)
+        if not len(self.traits_):
+            return table
+        pairs = zip(self.features_, self._signed, strict=True)
+        names = [f"log|{name}|" if signed else name for name, signed in pairs]
+        index = pd.Index([f"{x}:{t}" for t in self.traits_ for x in names])
+        effects = summarise("coef", self._effects.reshape(len(draws), -1), interval)
+        return pd.concat([table, pd.DataFrame(effects, index.rename("feature"))])
 
     def shares(
         self, X: Any, interval: float | None = None, *, weights: Any = None
@@ -72,12 +90,15 @@ class SurveyReports(ChoiceModel):
         """Return the share of the people who would choose each product of a market.
 
         Each person's probabilities are averaged over their draws, and then over people.
+        A market is refused if a feature lies outside its fitted range, and the people
+        of its minority sign decide a share.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_products, n_attributes)
             A row for each product on offer, and one for "none" if people may decline.
-            With the column `task`, each of its values is a market of its own.
+            With the column `task`, each of its values is a market of its own. With
+            columns of `traits`, the shares are those among people who have them.
         interval : float, default=None
             If given, the probability inside a central interval for each share in the
             population that the people are from.
@@ -92,21 +113,47 @@ class SurveyReports(ChoiceModel):
             ``share_lower`` and ``share_upper``.
         """
         check_is_fitted(self)
-        market = Roles(*self._roles).as_market(X, Coding(*self._coding).active)
-        tasks, options = self._code([column for _, column in market.items()])
-        means, draws = self._tastes.shares(tasks, options, self._weigh(weights))
+        roles, traits = Roles(*self._roles), Traits(*self._traits)
+        market, given = roles.as_market(X, Coding(*self._coding).active)
+        columns = [column for _, column in market.items()]
+        tasks, options = self._code(columns)
+        named = {roles.names[i]: columns[i] for i in given}
+        segments = traits.read(named, tasks._replace(person=None), strict=True)
+        first, places = group_rows(0 * tasks.examples, *np.nan_to_num(segments).T)
+
+        low, high = self._ranges
+        sides = 1 * (options.features > high) - (options.features < low)
+        differs = (self.covariance_.diagonal() > 0) | (len(self.traits_) > 0)
+        sides *= np.outer(options.is_product, differs & ~self._signed)
+        parts, majority = [], np.sign(self.coef_)
+        for place, segment in enumerate(segments[first]):
+            markets = [rows[places[some] == place] for some, rows in tasks.by_size()]
+            crowds = self._crowds(segment if given else None, weights)
+            *found, decided = market_shares(crowds, markets, options, sides, majority)
+            if decided.any():
+                raise self._minority_error(decided.argmax())
+            parts.append((np.concatenate(markets, axis=None), *found))
+        rows, means, draws = map(np.hstack, zip(*parts, strict=True))
+        order = rows.argsort()[rows.size - len(market) :]  # Saying no has the row -1.
+        means, draws = means[order], draws[:, order]
         if interval is None:
             return pd.Series(means, market.index, name="share")
         return pd.DataFrame(summarise("share", draws, interval, means), market.index)
 
     def willingness_to_pay(
-        self, price: Any, interval: float = 0.9, *, person: Any = None
+        self,
+        price: Any,
+        interval: float = 0.9,
+        *,
+        person: Any = None,
+        traits: Any = None,
     ) -> pd.DataFrame:
         """Tabulate what a unit of each feature is worth, in the units of the price.
 
-        This is minus the ratio of its mean coefficient to that of price: the surcharge
-        at which half of all people prefer to have it. A ratio's mean is unstable, so
-        the estimate is the posterior median. A level is compared with the average one.
+        This is the surcharge at which half of all people prefer to have it: minus the
+        ratio of its coefficient to that of price or, if the price is in `signs`, the
+        median of the people's own ratios. A ratio may have no mean, so the estimate is
+        the posterior median. A level is compared with the average one.
 
         Parameters
         ----------
@@ -116,13 +163,20 @@ class SurveyReports(ChoiceModel):
             The probability inside each central interval.
         person : label, default=None
             One of `people_`, whose own coefficients are then used.
+        traits : dict, default=None
+            A segment, such as ``{"business": 1}``, whose people are then used. Traits
+            that it leaves out are as they tend to be among such people.
 
         Returns
         -------
         DataFrame
             ``wtp``, ``wtp_lower`` and ``wtp_upper``, indexed by the other features.
         """
-        draws = self._coefficients(person)[1]
+        check_is_fitted(self)
+        if person is not None and traits is not None:
+            raise ValueError("Pass person or traits, but not both.")
+        segment = None if traits is None else self._segment(traits)
+        draws = self._coefficients(person, segment)[1]
         roles = Roles(*self._roles)
         name = roles.names[find_column(price, roles.names, "price")]
         is_price = np.array([feature == name for feature in self.features_])
@@ -136,9 +190,13 @@ class SurveyReports(ChoiceModel):
             warn(
                 f"A higher {name!r} lowers utility in only {share:.0%} of the draws, "
                 "so willingness to pay means little. Check that it is the price; if "
-                "so, more tasks are needed, or leave it out of random."
+                "so, more tasks are needed, or give its sign in signs."
             )
         ratios = draws[:, ~is_price] / costs
+        if person is None and self._signed[is_price].any():
+            ratios = np.array(
+                [x.median_worths(is_price) for x in self._crowds(segment)]
+            )
         columns = summarise("wtp", ratios, interval, np.median(ratios, axis=0))
         return pd.DataFrame(columns, self._feature_index[~is_price])
 
@@ -147,11 +205,67 @@ class SurveyReports(ChoiceModel):
         return label_index(self.features_, "feature")
 
     @property
-    def _tastes(self) -> "Tastes":
+    def _effects(self) -> NDArray:
+        """The traits' effects, by (draw, trait, feature)."""
+        if len(self.traits_):
+            return self._draws.pooled("trait_coef")
+        return self._draws.pooled("coef")[:, None][:, :0]
+
+    @property
+    def _tastes(self) -> Tastes:
         individual = np.empty((0, 0, len(self.features_)))
         if "individual_coef" in self.posterior_:
             individual = self._draws.pooled("individual_coef")
-        return Tastes(self._population, individual, self.people_)
+        effects, n = self._effects, len(self._population)
+        effects = effects[np.arange(n) * len(effects) // n]
+        return Tastes(self._population, individual, self.people_, effects, self._signed)
+
+    def _crowds(
+        self, segment: NDArray | None = None, weights: Any = None
+    ) -> Iterator[Crowd]:
+        """Yield draws of the people in fit, or of them as members of a segment."""
+        tastes, traits = self._tastes, Traits(*self._traits)
+        counts, weights = traits.counts, self._weigh(weights)
+        moves = 0 * traits.people if segment is None else traits.moves(segment)
+        draws, effects = tastes.individual, tastes.effects
+        if len(draws):
+            n_chains, n_iter = self.posterior_["coef"].shape[:2]
+            kept = kept_iterations(len(draws) // n_chains, n_iter)
+            effects = self._effects[(n_iter * np.c_[:n_chains] + kept).ravel()]
+        else:
+            draws, moves = tastes.population[:, None], traits.people + moves
+            if not len(self.traits_):  # All are alike.
+                moves, counts, weights = moves[:1], counts[:1], 1.0
+        rng, total, move = np.random.default_rng(0), weights * counts, moves.any()
+        for coefs, effect in zip(draws, effects, strict=True):
+            if move or len(coefs) < len(moves):
+                coefs = shifted(coefs, moves @ effect, self._signed)
+            resampled = weights * rng.standard_gamma(counts)
+            yield Crowd(coefs, total / total.sum(), resampled / resampled.sum())
+
+    def _segment(self, traits: Any) -> NDArray:
+        """Return the coded traits that a mapping gives, and NaN for the others."""
+        known = Traits(*self._traits)
+        if not isinstance(traits, Mapping | pd.Series) or any(
+            name not in list(known.names) or np.ndim(x) for name, x in traits.items()
+        ):
+            raise ValueError(
+                f"traits must map traits to one value each; got {traits!r}, and those "
+                f"in fit were {listing(known.names) or 'none'}."
+            )
+        columns = {name: pd.Series([x]) for name, x in traits.items()}
+        return known.read(columns, Tasks.of(None, None, 1), strict=True)[0]
+
+    def _minority_error(self, feature: Any) -> ValueError:
+        name, sign = self.features_[feature], int(np.sign(self.coef_[feature]))
+        low, high = self._ranges[:, feature]
+        return ValueError(
+            f"{name!r} lies outside its fitted range of {low:g} to {high:g}, where the "
+            "shares are decided by the minority who are fitted as "
+            f"{'liking' if sign < 0 else 'disliking'} more of it. If nobody does, fit "
+            f"with signs={{{name!r}: {sign}}}. If some really do, stay within the "
+            "range, or average predict_proba over people."
+        )
 
     def _code(self, columns: list) -> tuple[Tasks, Options]:
         """Read the columns of new data as those of the training data were."""
@@ -169,19 +283,28 @@ class SurveyReports(ChoiceModel):
             )
         return [places[label] for label in labels]
 
-    def _coefficients(self, person: Any) -> tuple[NDArray, NDArray]:
-        """Return the means and the draws of a person's, or else the population's."""
+    def _coefficients(
+        self, person: Any, segment: NDArray | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """Return the means and draws of a person's, a segment's or the population's."""
         check_is_fitted(self)
+        traits, draws = Traits(*self._traits), self._draws.pooled("coef")
         if person is not None:
             (place,) = self._places([person], "person")
-            if len(draws := self._tastes.individual):
-                return self._individual[place], draws[:, place].astype(np.float64)
-        return self.coef_, self._draws.pooled("coef")
+            if len(own := self._tastes.individual):
+                return self._individual[place], own[:, place].astype(np.float64)
+            shifts = traits.people[place] @ self._effects
+            return self._individual[place], shifted(draws, shifts, self._signed)
+        if segment is not None:
+            typical = np.average(traits.moves(segment), 0, traits.counts)
+            draws = shifted(draws, typical @ self._effects, self._signed)
+            return draws.mean(axis=0), draws
+        return self.coef_, draws
 
-    def _weigh(self, weights: Any) -> NDArray:
-        """Return a weight for each of `people_`."""
+    def _weigh(self, weights: Any) -> NDArray | float:
+        """Return a weight for each of `people_`, or one for all."""
         if weights is None:
-            return np.ones(len(self.people_))
+            return 1.0
         if not isinstance(weights, pd.Series | dict):
             raise TypeError(
                 "weights must be a Series or a dict that gives people their weights by "
@@ -192,114 +315,3 @@ class SurveyReports(ChoiceModel):
         values = check_weights([x for _, x in weights.items()], len(weights), "weights")
         places = self._places(weights.keys(), "weights")
         return np.bincount(places, values, len(self.people_))
-
-
-class Tastes(NamedTuple):
-    """Draws for a new person, by (draw, feature), and by (draw, person, feature)."""
-
-    population: NDArray
-    individual: NDArray
-    people: NDArray
-
-    def chances(self, tasks: Tasks, options: Options, worst: bool) -> NDArray:
-        """Return each row's chances of the marks 0, 1 and -1, in those columns."""
-        chances = np.zeros((len(options.kinds), 3))
-        for _, rows, utilities in self._utilities(tasks, options):
-            shares = softmax(utilities, None)[0]
-            chances[rows, BEST] = shares.mean(axis=2)
-            if worst and rows.shape[1] > 1:
-                chances[rows, WORST] = _worst_chances(utilities, shares).mean(axis=2)
-        chances[:, 0] = np.maximum(1 - chances.sum(axis=1), 0)
-        return chances[:-1]
-
-    def log_likelihoods(
-        self, tasks: Tasks, options: Options, marks: NDArray
-    ) -> NDArray:
-        """Return the log of the mean probability of each task's answer."""
-        scores = np.empty(len(tasks.examples))
-        for some, rows, utilities in self._utilities(tasks, options):
-            table = tasks.table(marks, rows)
-            logs = utilities[table == BEST] - softmax(utilities, None)[1]
-            asked = (table == WORST).any(axis=1)
-            table, losses = table[asked], -utilities[asked]
-            logs[asked] += losses[table == WORST]
-            logs[asked] -= softmax(losses, (table != BEST)[..., None])[1]
-            scores[some] = logsumexp(logs, axis=1) - np.log(logs.shape[1])
-        return scores
-
-    def draw(self, tasks: Tasks, options: Options, rng: Generator) -> NDArray:
-        """Return each row's utility, under one draw for all of a person's tasks."""
-        who = tasks.numbers if tasks.person is None else tasks.person.codes
-        picks = rng.random(who.max() + 1)[who]
-        owners = self._owners(tasks)[tasks.numbers]
-        utilities = np.empty(len(who))
-        for rows in blocks(len(who), self.population.shape[1]):
-            coefs = self.population[(picks[rows] * len(self.population)).astype(int)]
-            known = owners[rows] >= 0
-            draws = (picks[rows][known] * len(self.individual)).astype(int)
-            coefs[known] = self.individual[draws, owners[rows][known]]
-            features = options.features[options.kinds[:-1][rows]]
-            utilities[rows] = np.einsum("rf,rf->r", features, coefs)
-        return utilities
-
-    def shares(
-        self, tasks: Tasks, options: Options, weights: NDArray
-    ) -> tuple[NDArray, NDArray]:
-        """Return each row's mean share among the people, and draws of it.
-
-        The people stand for a population, so each draw also weights them anew, by the
-        Bayesian bootstrap (Rubin 1981).
-        """
-        crowds = self.individual
-        if not len(crowds):
-            crowds, weights = self.population[:, None], np.ones(1)
-        means, rng = np.zeros(len(options.kinds)), np.random.default_rng(0)
-        draws = np.empty((len(crowds), len(means)))
-        markets = [(rows, _features(options, rows)) for _, rows in tasks.by_size()]
-        for crowd, out in zip(crowds, draws, strict=True):
-            resampled = weights * rng.standard_exponential(len(weights))
-            for rows, features in markets:
-                for some in blocks(len(rows), rows.shape[1] * len(crowd)):
-                    shares = softmax(features[some] @ crowd.T, None)[0]
-                    means[rows[some]] += shares @ weights / weights.sum()
-                    out[rows[some]] = shares @ resampled / resampled.sum()
-        return means[:-1] / len(crowds), draws[:, :-1]
-
-    def _owners(self, tasks: Tasks) -> NDArray:
-        return tasks.owners(self.people[: self.individual.shape[1]])
-
-    def _utilities(
-        self, tasks: Tasks, options: Options
-    ) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-        """Yield a few tasks at a time, with their rows and their utilities."""
-        owners, size = self._owners(tasks), self.population.shape[1]
-        for numbers, table in tasks.by_size():
-            for known, draws in (False, self.population), (True, self.individual):
-                places = np.flatnonzero((owners[numbers] >= 0) == known)
-                cells = len(draws) * max(table.shape[1], size * known)
-                for part in blocks(len(places), cells):
-                    some, rows = numbers[places[part]], table[places[part]]
-                    coefs = draws[:, owners[some]] if known else draws
-                    coefs = np.moveaxis(coefs, 0, -1)
-                    yield some, rows, _features(options, rows) @ coefs
-
-
-def _features(options: Options, rows: NDArray) -> NDArray:
-    """Return features by (task, option, feature), less a task's first, for accuracy."""
-    features = options.features[options.kinds[rows]]
-    return features - features[:, :1]
-
-
-def _worst_chances(utilities: NDArray, best: NDArray) -> NDArray:
-    """Sum, over each other option being the best, the chance of then being the worst.
-
-    The case in which the best has the least utility is taken apart. In all others the
-    odds of those left sum to at least 1, so nothing cancels.
-    """
-    least = np.arange(best.shape[1])[:, None] == utilities.argmin(axis=1)[:, None]
-    odds = np.exp(utilities.min(axis=1, keepdims=True) - utilities)
-    left = odds.sum(axis=1, keepdims=True) - odds
-    ratios = np.divide(best, left, out=np.zeros(best.shape), where=~least)
-    chances = odds * (ratios.sum(axis=1, keepdims=True) - ratios)
-    upset = (best * least).sum(axis=1, keepdims=True)
-    return chances + upset * softmax(-utilities, ~least)[0]

@@ -1,6 +1,7 @@
 """Reading a long table: its columns' roles, its tasks, and the answers to them."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,16 @@ _WORDS: dict[Any, int] = {
     **dict.fromkeys(["0", "no", "false"], PASSED),
     **dict.fromkeys(["-1", "worst"], WORST),
 }
+_CUT = (
+    "If a splitter has cut tasks apart, use GroupKFold, with the people or the tasks "
+    "as groups. learning_curve and the halving searches cut them even then, since they "
+    "take subsets of rows: give the first train_sizes that end at whole tasks, without "
+    "shuffle, and the others resource='n_iter'."
+)
+_RENUMBERED = (
+    "For probabilities, cross_val_predict renumbers best-worst labels from 0, as "
+    "voting and stacking do, which loses their meaning: loop over the folds instead."
+)
 
 
 class Roles(NamedTuple):
@@ -30,10 +41,11 @@ class Roles(NamedTuple):
     task: int | None
     person: int | None
     attributes: list[int]
+    traits: list[int]
 
     @classmethod
-    def of(cls, task: Any, person: Any, names: NDArray) -> "Roles":
-        """Check the two parameters against the names of X's columns."""
+    def of(cls, task: Any, person: Any, traits: Any, names: NDArray) -> "Roles":
+        """Check the three parameters against the names of X's columns."""
         task, person = (
             None if key is None else find_column(key, names, parameter)
             for key, parameter in ((task, "task"), (person, "person"))
@@ -43,13 +55,19 @@ class Roles(NamedTuple):
                 f"task and person both name the column {names[task]!r}. If each person "
                 "has one task, their tastes cannot be told apart: pass person=None."
             )
-        attributes = [i for i in range(len(names)) if i not in (task, person)]
+        traits = [] if traits is None else traits
+        if isinstance(traits, Mapping) or not is_list_like(traits):
+            raise ValueError(f"traits must be a list of columns; got {traits!r}.")
+        traits = sorted({find_column(x, names, "Each entry of traits") for x in traits})
+        if task in traits or person in traits:
+            raise ValueError("traits lists the column of task or person. Leave it out.")
+        attributes = [i for i in range(len(names)) if i not in (task, person, *traits)]
         if not attributes:
             raise ValueError(
-                "X has no column besides task and person. Add the options' attributes, "
-                "or a column of text that names each option."
+                "X has no column besides task, person and traits. Add the options' "
+                "attributes, or a column of text that names each option."
             )
-        return cls(names, task, person, attributes)
+        return cls(names, task, person, attributes, traits)
 
     def tasks(self, columns: list) -> "Tasks":
         """Group the rows."""
@@ -58,7 +76,7 @@ class Roles(NamedTuple):
         if task and len(tasks.examples) == len(tasks.numbers) > 1:
             raise ValueError(
                 f"Every task has a single row. Column {self.names[self.task]!r} must "
-                "be the same for all the options that were shown together."
+                f"be the same for all the options that were shown together. {_CUT}"
             )
         return tasks
 
@@ -73,12 +91,7 @@ class Roles(NamedTuple):
                 "signs, as in signs={'price': -1}."
             )
         keys = [key for key in random if key not in (NONE, INTERCEPT)]
-        places = [find_column(key, self.names, "Each entry of random") for key in keys]
-        if wrong := [self.names[i] for i in places if i not in self.attributes]:
-            raise ValueError(
-                f"random lists {listing(wrong)}, but task and person are not features. "
-                "Leave them out."
-            )
+        places = self._attributes(keys, "random")
         if len(random) and self.person is None:
             raise ValueError(
                 "random lists features whose coefficients differ among people, but "
@@ -86,10 +99,24 @@ class Roles(NamedTuple):
             )
         return [i in places for i in self.attributes] + [len(keys) < len(random)]
 
-    def as_market(self, X: Any, active: list[bool]) -> Any:
+    def signs(self, signs: Any) -> list[int]:
+        """Return the sign of each attribute's coefficients, or 0 if it is free."""
+        signs = {} if signs is None else signs
+        if not isinstance(signs, Mapping) or not all(
+            isinstance(x, Real) and x in (-1, 1) for x in signs.values()
+        ):
+            raise ValueError(
+                "signs must map columns to -1 or 1, as in signs={'price': -1}; got "
+                f"{signs!r}."
+            )
+        found = dict(zip(self._attributes(signs, "signs"), signs.values(), strict=True))
+        return [int(found.get(i, 0)) for i in self.attributes]
+
+    def as_market(self, X: Any, active: list[bool]) -> tuple[Any, list[int]]:
         """Complete a table of products with the columns that mean nothing there.
 
-        Those are all but the attributes that are marked `active`.
+        Those are all but the attributes that are marked `active`. Also return the
+        places of the traits that it had.
         """
         X, named = as_pandas(X), [*self.names] != [*range(len(self.names))]
         if not isinstance(X, pd.DataFrame) or not named:
@@ -106,10 +133,22 @@ class Roles(NamedTuple):
             raise ValueError(f"X lacks the attributes {listing(lacking)}. Add them.")
         if not len(X):
             raise ValueError("X has no rows. Pass one for each product on offer.")
+        traits = [i for i in self.traits if self.names[i] in X.columns]
         X = X.reindex(columns=pd.Index(self.names, tupleize_cols=False), fill_value=0)
         if self.person is not None:
             X.isetitem(self.person, 0)
-        return X
+        return X, traits
+
+    def _attributes(self, keys: Any, parameter: str) -> list[int]:
+        places = [
+            find_column(x, self.names, f"Each entry of {parameter}") for x in keys
+        ]
+        if wrong := [self.names[i] for i in places if i not in self.attributes]:
+            raise ValueError(
+                f"{parameter} lists {listing(wrong)}, but task, person and traits are "
+                "not features. Leave them out."
+            )
+        return places
 
     def _labels(self, columns: list, place: int | None) -> Labels | None:
         if place is None:
@@ -128,12 +167,14 @@ class Tasks(NamedTuple):
     """The number of each row's task, and one row of each task.
 
     `task` and `person` are those columns of X. Without `task`, each row is a task.
+    For a forecast, `traits` holds those of each task's person, less the average.
     """
 
     numbers: NDArray
     examples: NDArray
     task: Labels | None
     person: Labels | None
+    traits: Any = None
 
     @classmethod
     def of(cls, task: Labels | None, person: Labels | None, n_rows: int) -> "Tasks":
@@ -172,6 +213,13 @@ class Tasks(NamedTuple):
         """Tell for each row whether its cell differs from its task's example."""
         return cells != cells[self.examples][self.numbers]
 
+    def varies_in_person(self, cells: NDArray) -> NDArray:
+        """Do the same for a row of its person's. Without people, a task is a person."""
+        if self.person is None:
+            return self.varies(cells)
+        examples, numbers = group_rows(self.person.codes)
+        return cells != cells[examples][numbers]
+
     def by_size(self) -> Iterator[tuple[NDArray, NDArray]]:
         """Yield the tasks of each size, and their rows by (task, option).
 
@@ -206,21 +254,24 @@ class Tasks(NamedTuple):
                 f"{self._names(np.unique(self.numbers[differs]))}. A weight counts "
                 "repeats of a whole task, so give all its rows the same."
             )
-        task, person = (x and x._replace(codes=x.codes[rows]) for x in self[2:])
+        task, person = (x and x._replace(codes=x.codes[rows]) for x in self[2:4])
         tasks = Tasks.of(task, person, len(rows))
         if task:
             tasks._check_marks(marks)
+        if self.traits is not None:
+            tasks = tasks._replace(
+                traits=self.traits[self.numbers[rows[tasks.examples]]]
+            )
         return tasks, marks, rows
 
     def _check_marks(self, marks: NDArray) -> None:
-        """Refuse tasks that do not have one chosen row, and at most one worst."""
+        """Refuse tasks that have no answer, or two chosen rows, or two worst."""
         n_best, n_worst = (np.bincount(self.numbers, marks == x) for x in (BEST, WORST))
-        if len(tasks := np.flatnonzero(n_best == 0)):
+        if len(tasks := np.flatnonzero(n_best + n_worst == 0)):
             raise ValueError(
-                f"No row is chosen in {self._names(tasks)}. If a splitter has cut "
-                "tasks apart, use GroupKFold, with the people or the tasks as groups. "
-                "If nothing was chosen, add a row for 'none' to each task that offered "
-                "it, or drop the unanswered tasks."
+                f"No row is chosen in {self._names(tasks)}. If nothing was chosen, add "
+                "a row for 'none' to each task that offered it, or drop the unanswered "
+                f"tasks. {_CUT}"
             )
         for counts, word in (n_best, "chosen"), (n_worst, "the worst"):
             if len(tasks := np.flatnonzero(counts > 1)):
@@ -230,6 +281,10 @@ class Tasks(NamedTuple):
                         " If task numbers restart for each person, name that column in "
                         "person; random=[] then gives one logit for everyone."
                     )
+                if (
+                    np.bincount(self.numbers) - n_best == 1
+                ).all() and not n_worst.any():
+                    remedy = f"If 0 marks the worst, pass y - 1. {_RENUMBERED}"
                 raise ValueError(
                     f"More than one row is {word} in {self._names(tasks)}. {remedy}"
                 )
@@ -268,6 +323,8 @@ class Answers(NamedTuple):
                 f"y has the labels {listing(labels)}, but must be 1 for the chosen row "
                 "of each task, -1 for the worst if that was asked, and otherwise 0. If "
                 "y repeats the number of the chosen option, pass y == X[option]."
+                + f" {_RENUMBERED}"
+                * (labels.tolist() == [0, 1, 2])
             )
         return cls(labels, np.array(marks, np.int8))
 

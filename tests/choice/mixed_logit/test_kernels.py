@@ -28,7 +28,7 @@ def test_each_persons_likelihood_is_the_product_over_their_choices(seed, n, size
     )
     situations = _panel.Situations(owners, counts, sizes, differences)
     panel, coefs = (
-        _panel.Panel.of(situations, n, np.eye(3)),
+        _panel.Panel.of(situations, n, np.eye(3), np.zeros(3, bool)),
         rng.normal(0, size, (n, 3)),
     )
     values, gradients = panel.evaluate(coefs)
@@ -38,6 +38,22 @@ def test_each_persons_likelihood_is_the_product_over_their_choices(seed, n, size
     for step, slopes in zip(1e-4 * np.eye(3), gradients.T, strict=True):
         above, below = (panel.evaluate(coefs + x).values for x in (step, -step))
         assert_allclose(slopes, (above - below) / 2e-4, atol=1e-5)
+
+
+def test_a_log_enters_the_likelihood_by_the_chain_rule():
+    rng, logs = np.random.default_rng(0), np.array([False, True, False])
+    choices = np.arange(20) % 4, np.ones(20), np.full(20, 2), rng.normal(size=(40, 3))
+    plain, panel = (
+        _panel.Panel.of(_panel.Situations(*choices), 4, np.eye(3), x)
+        for x in (0 * logs, logs)
+    )
+    points = rng.normal(size=(4, 3))
+    coefs, slopes = (np.where(logs, np.exp(points), x) for x in (points, 1))
+    assert_allclose(panel.evaluate(points)[0], plain.evaluate(coefs)[0])
+    assert_allclose(panel.evaluate(points)[1], plain.evaluate(coefs)[1] * slopes)
+    expected = np.einsum("ijn,ni,nj->ijn", plain.information(coefs), slopes, slopes)
+    assert_allclose(panel.information(points), expected)
+    assert np.isfinite(panel.evaluate(points + 1e9)[0]).all()
 
 
 class Measurements(NamedTuple):
@@ -50,7 +66,8 @@ class Measurements(NamedTuple):
         slopes = (self.seen - points) * self.precisions
         return _panel.Fit((slopes * (points - self.seen)).sum(axis=1) / 2, slopes)
 
-    information = _panel.Panel.information
+    def information(self, points):
+        return np.eye(points.shape[1])[..., None] * self.precisions.T
 
 
 def test_a_leap_solves_with_each_persons_own_matrix():
@@ -71,8 +88,9 @@ def test_a_leap_solves_with_each_persons_own_matrix():
 def test_a_conditionals_gradient_is_that_of_its_value(kind):
     rng = np.random.default_rng(1)
     people = Measurements(rng.normal(size=(7, 4)), rng.uniform(1, 3, (7, 4)))
-    prior = _chain.Hyperprior(np.eye(4) + 0.2, 1.5)
-    chain = _chain.HierarchyChain(people, (7, 3), prior, 1, GO)
+    prior = _chain.Hyperprior(np.kron(np.eye(2), np.eye(4) + 0.2), np.r_[1.5, 1, 2])
+    design = np.c_[np.ones(7), np.arange(-3, 4) / 2]
+    chain = _chain.HierarchyChain(people, design, prior, 1, GO)
     chain.initialise(rng, GO)
     chain.advance(2, False, rng, GO)
     part = kind(chain)
@@ -91,8 +109,8 @@ def test_the_chain_agrees_with_weighted_draws_from_the_prior():
     seen = rng.multivariate_normal([1, 0, -1], [[2, 1, 0], [1, 1, 0], [0, 0, 0.1]], 5)
     people = Measurements(seen, rng.uniform(0.5, 1.5, seen.shape))
     precision = np.array([[1.5, 0.3, 0.6], [0.3, 1, 0], [0.6, 0, 1.5]])
-    prior = _chain.Hyperprior(precision, scale)
-    chain = _chain.HierarchyChain(people, (5, 2), prior, 500, GO)
+    prior = _chain.Hyperprior(precision, np.full(2, scale))
+    chain = _chain.HierarchyChain(people, np.ones((5, 1)), prior, 500, GO)
     run = run_chain(chain, 100, 2500, 0, GO)
 
     # Huang and Wand's own statement of their prior, with the people integrated out.

@@ -9,13 +9,21 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logsumexp, softmax
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    HalvingGridSearchCV,
+    KFold,
+    cross_val_predict,
+    learning_curve,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skpref import MixedLogitClassifier
-from skpref.datasets import load_sample_survey
+from skpref.datasets import best_worst_to_long, load_sample_survey
 from skpref.plotting import plot_effects
 
 SURVEY = load_sample_survey()
@@ -212,7 +220,10 @@ def test_predictions_sum_over_all_answers_and_average_over_draws(
 ):
     rng = np.random.default_rng(seed)
     sizes = np.r_[3, rng.integers(1, 6, 4)]
-    marks = np.concatenate([[1, -rng.integers(2), 0, 0, 0][:n] for n in sizes])
+    starts = rng.choice([[1, -1], [1, 0], [-1, 0]], 5)
+    marks = np.concatenate(
+        [[*x, 0, 0, 0][:n] for x, n in zip(starts, sizes, strict=True)]
+    )
     table = pd.DataFrame(rng.normal(0, size, (len(marks), 2)), columns=["a", "b"])
     table["person"] = rng.integers(2, size=5).repeat(sizes)
     table["task"] = np.arange(5).repeat(sizes)
@@ -288,10 +299,14 @@ def test_a_pickle_holds_only_plain_state(model):
 def test_the_plot_shows_means_intervals_and_people(model, pooled):
     ax, table = plot_effects(model, interval=0.5), model.summary(0.5)
     _, people, means = ax.lines
-    assert_allclose(people.get_xdata(), model.individual_coef_.to_numpy().ravel())
-    assert_allclose(means.get_xdata(), model.coef_)
+    widths = np.r_[1, 1, 1, np.ptp(X.dropna().to_numpy()[:, 3:], axis=0), 1].astype(
+        float
+    )
+    assert_allclose(people.get_xdata(), np.ravel(model.individual_coef_ * widths))
+    assert_allclose(means.get_xdata(), model.coef_ * widths)
     ends = np.array(ax.collections[0].get_segments())[..., 0]
-    assert_allclose(ends, table[["coef_lower", "coef_upper"]])
+    assert_allclose(ends, table[["coef_lower", "coef_upper"]].mul(widths, axis=0))
+    assert ax.texts[-1].get_text() == f"{X['price'].min():g} to {X['price'].max():g}"
     assert [x.get_text() for x in ax.get_yticklabels()] == list(model.features_)
     assert len(plot_effects(pooled).lines) == 2
     with pytest.raises(TypeError, match="got LogisticRegression"):
@@ -360,6 +375,51 @@ def test_best_worst_answers_beat_counting():
     expected = (chances**2).sum(axis=0) / 360
     found = [chances[drawn == label, label + 1].sum() / 360 for label in (-1, 0, 1)]
     assert_allclose(found, expected, atol=0.05)
+
+
+def test_a_worst_needs_no_best():
+    names, counts = ["anchor", "size", "speed"], np.array([400, 100, 100])
+    wide = pd.DataFrame({"shown": ";".join(names), "best": "", "worst": names})
+    survey = best_worst_to_long(wide, "shown")
+    table, y = survey.data, survey.target
+    model = MixedLogitClassifier(task="task", random_state=0)
+    model.fit(table, y, counts.repeat(3))
+    errors = model.posterior_["coef"].std(axis=(0, 1)).max() / np.sqrt(model.ess_)
+    # The posterior mean and the prior each differ from the mode by about 1 / count.
+    expected = np.log(counts).mean() - np.log(counts)
+    assert_allclose(model.coef_, expected, atol=4 * errors + 0.005)
+    assert_allclose(model.predict_proba(table)[:3, 0], counts / 600, atol=0.005)
+    assert list(model.predict(table[:3])) == [-1, 0, 0]
+    assert model.score(table[:3], y[:3]) == pytest.approx(np.log(4 / 6), abs=0.01)
+    many = table.iloc[np.tile(range(3), 2000)].assign(task=np.arange(6000) // 3)
+    drawn = model.sample(many, 0).reshape(-1, 3)
+    assert_allclose(-drawn.mean(axis=0), counts / 600, atol=4 * np.sqrt(0.25 / 2000))
+
+
+def test_best_worst_labels_in_scikit_learns_tools():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(480, 2)), columns=["a", "b"])
+    table = table.assign(person=table.index // 40, task=table.index // 4)
+    y = np.tile([0, 0, -1, 1], 120)
+    model = MixedLogitClassifier(**ROLES, **TINY, random=[])
+    folds = {"cv": GroupKFold(2), "groups": table["person"]}
+    assert cross_val_predict(model, table, y, **folds).reshape(-1, 4).any(axis=1).all()
+    for labels in y, np.minimum(y, 0):
+        with pytest.raises(ValueError, match="cross_val_predict renumbers"):
+            cross_val_predict(model, table, labels, method="predict_proba", **folds)
+
+    folds["error_score"] = "raise"
+    scores = learning_curve(model, table, y, train_sizes=[120, 240], **folds)[2]
+    assert np.isfinite(scores).all()
+    for sizes in [122], [10]:
+        with pytest.raises(ValueError, match="learning_curve and the halving"):
+            learning_curve(model, table, y, train_sizes=sizes, **folds)
+    groups, grid = folds.pop("groups"), {"prior_scale": [1, 2, 3]}
+    search = HalvingGridSearchCV(model, grid, random_state=0, **folds)
+    with pytest.raises(ValueError, match="halving searches .* resource='n_iter'"):
+        search.fit(table, y, groups=groups)
+    search.set_params(resource="n_iter", min_resources=8, max_resources=24)
+    assert np.isfinite(search.fit(table, y, groups=groups).best_score_)
 
 
 def test_only_the_listed_columns_differ_among_people():

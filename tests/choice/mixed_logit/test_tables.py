@@ -49,6 +49,7 @@ FORMS = {
     "zeros for none": {"X": X.fillna({"battery": 0, "waterproof": 0, "price": 0})},
     "zeros in some rows": {"X": X.fillna({"price": X["price"][:200].fillna(0)})},
     "the word none": {"X": X.fillna({"brand": "none"}).fillna(0)},
+    "a word of its own": {"X": X.fillna({"brand": "no purchase"}).fillna(0)},
     "the code 0": {"X": X.fillna({"brand": "0"}).fillna(0)},
 }
 
@@ -65,7 +66,7 @@ def test_each_form_of_a_table_gives_the_same_fit(form):
 
 @quiet
 def test_units_and_origins_do_not_matter():
-    table, y = X.fillna({"price": 0}), Y
+    table, y = X.fillna({"price": 1}), Y
     table = table.assign(brand=table["brand"].fillna("other")).fillna(0)
     moved = table.assign(
         price=table["price"] * 1e6 + 1e12, battery=table["battery"] / 1e9
@@ -136,6 +137,7 @@ def changed(table, row, column, value):
 
 
 FULL = X.fillna({"brand": "none"}).fillna(0)
+AGED = X.assign(age=20 + X["person"] % 5)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +178,17 @@ FULL = X.fillna({"brand": "none"}).fillna(0)
         ({"random": ["price"], "person": None}, "person is None"),
         ({"X": X[["person", "task"]]}, "no column besides"),
         ({"X": X[["person", "task"]].assign(age=3)}, "No feature differs"),
+        ({"X": AGED}, "'age' describe who chose.* List them in traits"),
+        ({"X": X.assign(age=X["task"]), "traits": ["age"]}, "varies within a person"),
+        ({"traits": ["waterproof"]}, "'waterproof' is NaN or blank in rows 3, "),
+        ({"X": AGED, "traits": "age"}, "traits must be a list"),
+        ({"traits": ["age"]}, "entry of traits must name one column"),
+        ({"traits": ["person"]}, "traits lists the column of task or person"),
+        ({"X": AGED, "traits": ["age"], "signs": {"age": 1}}, "are not features"),
+        ({"signs": ["price"]}, "signs must map columns to -1 or 1"),
+        ({"signs": {"price": 0}}, "signs must map columns to -1 or 1"),
+        ({"signs": {"cost": -1}}, "entry of signs must name one column"),
+        ({"signs": {"brand": -1}}, "'brand', but the coefficients of levels"),
         (
             {"X": changed(X, 5, "person", None)},
             "'person' of X is NaN or blank in rows 5",
@@ -263,8 +276,11 @@ def test_a_row_of_zeros_gets_a_constant(form):
 
 @quiet
 @pytest.mark.parametrize("columns", [["brand"], ["brand", "price", "amount"]])
-def test_the_zero_of_none_is_no_level_of_a_category(columns):
+@pytest.mark.parametrize("code", [0, 4])
+def test_the_code_of_none_is_no_level_of_a_category(columns, code):
     table, y = market([0.5, 0, -0.5])
+    table["brand"] = table["brand"].replace(0, code)
+    columns = [*columns, "price"] if code and len(columns) == 1 else columns
     model = fit_market(table.astype({"brand": "category"})[["task", *columns]], y)
     assert list(model.features_) == [
         "brand=1",
@@ -348,8 +364,16 @@ def test_small_whole_amounts_get_a_slope(worths):
     assert fit_market(*market(worths)).features_[0] == "brand"
 
 
-def test_a_persons_traits_change_nothing():
-    table = X.assign(name="p" + X["person"].astype(str), age=np.nan)
+@quiet
+def test_a_brand_that_merely_lacks_a_feature_is_not_none():
+    table, y = market([0, 0, 0], none=False)
+    table["brand"] = pd.Categorical(np.tile([*"abcd"], 1200))
+    table["advertised"] = (table.pop("price") == 15) & (table["brand"] != "d")
+    assert "brand=d" in fit_market(table.drop(columns="amount"), y).features_
+
+
+def test_what_never_varies_within_a_task_changes_nothing():
+    table = X.assign(name="t" + X["task"].astype(str), age=np.nan)
     with pytest.warns(UserWarning, match="'name', 'age' never vary"):
         model = fit(table)
     assert not model.individual_coef_[["name", "age"]].any(axis=None)
