@@ -2,11 +2,13 @@
 
 from skpref import _upgrades, datasets  # noqa: F401
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
+from skpref.choice._comparison import compare_models
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._ranker._estimator import PlackettLuceRanker, kendall_scorer
 from skpref.ranking._checks import compare_rankings, goodness_of_fit, two_sample_auc
-from skpref.ranking._encoder import OrderingEncoder
+from skpref.ranking._elections import winners
+from skpref.ranking._encoder import OrderingEncoder, to_orderings
 from skpref.ranking._kemeny import kemeny_ranking
 from skpref.ranking._kendall import kendall_distance
 from skpref.ranking._mallows._estimator import MallowsEstimator
@@ -36,6 +38,7 @@ __all__ = [
     "WMDKNeighborsClassifier",
     "WMDKNeighborsRegressor",
     "WMDKNeighborsTransformer",
+    "compare_models",
     "compare_rankings",
     "datasets",
     "document_distances",
@@ -44,7 +47,9 @@ __all__ = [
     "kendall_distance",
     "kendall_scorer",
     "paired_document_distances",
+    "to_orderings",
     "two_sample_auc",
+    "winners",
     "word_flow",
 ]
 

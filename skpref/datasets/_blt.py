@@ -1,9 +1,12 @@
-"""Reading BLT files, the ballot format of OpenSTV, OpaVote and Scottish councils."""
+"""BLT files, the ballot format of OpenSTV, OpaVote and Scottish councils."""
 
 import csv
 import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from skpref._validation import check_option, listing
@@ -14,9 +17,14 @@ from skpref.datasets._files import (
     blank_ranks,
     bundle,
     check_size,
+    names_to_write,
+    one_line,
     parse_integer,
     read_lines,
+    replacing,
+    tally_orders,
 )
+from skpref.ranking._elections import check_seats
 
 # The numbers on each line of the file's first part.
 _Numbers = list[tuple[int, list[str]]]
@@ -111,6 +119,55 @@ def read_blt(
     result = bundle(ranks, counts, names, aggregate, as_frame, shuffle)
     result.update(title=title, n_seats=n_seats, withdrawn=[names[i] for i in withdrawn])
     return result
+
+
+def write_blt(
+    path: PathLike,
+    X: Any,
+    *,
+    seats: int,
+    counts: ArrayLike | None = None,
+    feature_names: Any = None,
+    title: str = "",
+    withdrawn: Any = (),
+) -> None:
+    """Write a rank matrix as a BLT file in UTF-8, replacing any old file in one step.
+
+    Equal ballots are merged. Ties are written with ``=``, which not every counting
+    program reads. A line break in a name becomes a space.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+    X, counts, feature_names, title
+        As in :func:`write_preflib`, except that names may repeat.
+    seats : int
+        How many are to be elected.
+    withdrawn : list of str, default=()
+        The names of the candidates who withdrew.
+    """
+    orders, m = tally_orders(X, counts)
+    names, title = names_to_write(X, feature_names, m), one_line(title)
+    gone = set(map(one_line, [withdrawn] if isinstance(withdrawn, str) else withdrawn))
+    if unclear := sorted(name for name in gone if names.count(name) != 1):
+        raise ValueError(
+            f"Each of withdrawn must name one of {listing(names)}; got "
+            f"{listing(unclear)}."
+        )
+    lines = [f"{m} {check_seats(seats, m)}"]
+    if gone:
+        lines.append(" ".join(f"-{i}" for i, x in enumerate(names, 1) if x in gone))
+    for order, count in orders.most_common():
+        ties = ("=".join(str(column + 1) for column in tie) for tie in order)
+        lines.append(" ".join([str(count), *ties, "0"]))
+    texts = {f"ALTERNATIVE NAME {i}": x for i, x in enumerate(names, 1)}
+    texts["TITLE"] = title
+    lines += ["0", *('"' + text.replace('"', '""') + '"' for text in texts.values())]
+    # A final quotation would be read as a party, unless a comment confirms it.
+    lines += [f"# {key}: {text}" for key, text in texts.items() if text.endswith('"')]
+    with replacing(Path(path).expanduser()) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 
 def _out_of_cells(lines: Lines) -> Lines:
@@ -258,9 +315,14 @@ def _parse_names(
             f"a line of its own, but found {listing(names) or 'none'}. Pass title='' "
             "if only the title is missing. Otherwise the file may be truncated"
         )
-    # A spreadsheet puts quotations into quotes of its own.
-    names[:-1] = map(_with_party, names[:-1])
-    return [re.sub(r'^"([^"]*)"$', r"\1", name) for name in names]
+    # A spreadsheet puts quotations into quotes of its own. They belong to a name only
+    # if a comment repeats them.
+    plain = [*map(_with_party, names[:-1]), names[-1]]
+    literal = {*commented.values(), title} if all_quoted else ()
+    return [
+        name if name in literal else re.sub(r'^"([^"]*)"$', r"\1", other)
+        for name, other in zip(names, plain, strict=True)
+    ]
 
 
 def _with_party(name: str) -> str:

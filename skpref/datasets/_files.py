@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,11 +11,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Bunch
 
+from skpref._data._columns import column_names
+from skpref._data._ranks import check_ranks, check_values, tied_blocks
 from skpref._data._rows import group_rows
-from skpref._validation import MAX_VOTERS, check_flag
+from skpref._validation import MAX_VOTERS, check_flag, check_weights
 
 PathLike = str | os.PathLike
 Lines = list[tuple[int, str]]
@@ -123,6 +126,38 @@ def bundle(
     data: Any = ranks[rows]
     data = pd.DataFrame(data, columns=names, copy=False) if as_frame else data
     return Bunch(data=data, counts=voters, feature_names=names)
+
+
+def tally_orders(X: Any, counts: ArrayLike | None) -> tuple[Counter, int]:
+    """Return the voters of each order (tied blocks of columns), and the width of X."""
+    ranks = check_ranks(X)
+    voters = check_weights(counts, len(ranks), "counts")
+    if (voters % 1).any():
+        raise ValueError("counts must be whole numbers of voters. Round them.")
+    check_values(ranks, voters)
+    orders: Counter[tuple] = Counter()
+    for row, count in zip(ranks, voters, strict=True):
+        if count:
+            orders[tuple(map(tuple, tied_blocks(row)))] += int(count)
+    if not any(orders):
+        raise ValueError("No voter in X ranks anything, so there is nothing to write.")
+    return orders, ranks.shape[1]
+
+
+def names_to_write(X: Any, feature_names: Any, m: int) -> list[str]:
+    """Return the names of the columns as a reader will find them."""
+    given = column_names(X) if feature_names is None else feature_names
+    names = [one_line(label) for label in (range(1, m + 1) if given is None else given)]
+    if len(names) != m:
+        raise ValueError(
+            f"feature_names must name all {m} alternatives; got {len(names)}."
+        )
+    return names
+
+
+def one_line(value: object) -> str:
+    """Return text that cannot begin another line of a file."""
+    return " ".join(str(value).replace("\0", " ").splitlines()).strip()
 
 
 @contextmanager

@@ -10,9 +10,7 @@ from urllib.parse import quote
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from skpref._data._columns import column_names
-from skpref._data._ranks import check_ranks, check_values, tied_blocks
-from skpref._validation import check_option, check_weights, listing
+from skpref._validation import check_option, listing
 from skpref.datasets._files import (
     Lines,
     PathLike,
@@ -21,9 +19,12 @@ from skpref.datasets._files import (
     bundle,
     cached_file,
     check_size,
+    names_to_write,
+    one_line,
     parse_integer,
     read_lines,
     replacing,
+    tally_orders,
 )
 
 _URL = "https://raw.githubusercontent.com/PrefLib/PrefLib-Data/main/datasets"
@@ -259,19 +260,15 @@ def write_preflib(
         another form, completed by assumption, or generated.
     """
     check_option("modification_type", modification_type, _MODIFICATION_TYPES)
-    file, ranks = Path(path).expanduser(), check_ranks(X)
-    m, voters = ranks.shape[1], check_weights(counts, len(ranks), "counts")
-    if (voters % 1).any():
-        raise ValueError("counts must be whole numbers of voters. Round them.")
-    names = _check_names(column_names(X) if feature_names is None else feature_names, m)
-    check_values(ranks, voters)
-    orders: Counter[str] = Counter()
-    for row, count in zip(ranks, voters, strict=True):
-        if count:
-            orders[",".join(map(_format_block, tied_blocks(row)))] += int(count)
-    empty = orders.pop("", 0)
-    if not orders:
-        raise ValueError("No voter in X ranks anything, so there is nothing to write.")
+    file, (tally, m) = Path(path).expanduser(), tally_orders(X, counts)
+    names = names_to_write(X, feature_names, m)
+    if repeats := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(
+            f"PrefLib allows no duplicate names, but several alternatives are called "
+            f"{listing(repeats)}. Pass feature_names that differ."
+        )
+    empty = tally.pop((), 0)
+    orders = Counter({",".join(map(_format_block, o)): n for o, n in tally.items()})
     header = {
         "FILE NAME": file.name,
         "TITLE": title,
@@ -288,29 +285,13 @@ def write_preflib(
         **({"EMPTY BALLOTS": empty} if empty else {}),
         **{f"ALTERNATIVE NAME {i}": name for i, name in enumerate(names, start=1)},
     }
-    lines = [f"# {key}: {_one_line(value)}" for key, value in header.items()]
+    lines = [f"# {key}: {one_line(value)}" for key, value in header.items()]
     lines += [f"{count}: {order}" for order, count in orders.most_common()]
     with replacing(file) as scratch:
         scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
 
 
-def _check_names(given: Any, m: int) -> list[str]:
-    """Return the names as a reader will find them."""
-    labels = range(1, m + 1) if given is None else given
-    names = [_one_line(label) for label in labels]
-    if len(names) != m:
-        raise ValueError(
-            f"feature_names must name all {m} alternatives; got {len(names)}."
-        )
-    if repeats := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(
-            f"PrefLib allows no duplicate names, but several alternatives are called "
-            f"{listing(repeats)}. Pass feature_names that differ."
-        )
-    return names
-
-
-def _format_block(columns: list[int]) -> str:
+def _format_block(columns: tuple[int, ...]) -> str:
     ids = ",".join(str(column + 1) for column in columns)
     return ids if len(columns) == 1 else f"{{{ids}}}"
 
@@ -329,7 +310,3 @@ def _data_type(file: Path, orders: list[str], m: int) -> str:
             f"alternatives. End the name in .{needed}."
         )
     return needed
-
-
-def _one_line(value: object) -> str:
-    return " ".join(str(value).replace("\0", " ").splitlines()).strip()

@@ -1,5 +1,8 @@
 """How far generated ballots are from real ones, and whether that is too far."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +13,12 @@ from scipy.special import poch
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots, block_end, read_ballots
-from skpref._data._columns import check_same_names, column_names
+from skpref._data._columns import check_same_names, column_names, label_index
 from skpref._data._ranks import check_ranks, check_values
 from skpref._memory import require_memory
 from skpref._parallel import run_task
 from skpref._sampling._chain import draw_seeds
-from skpref._validation import check_integer, check_weights
+from skpref._validation import check_integer, check_weights, listing
 from skpref.ranking._base import RankingModel
 from skpref.ranking._kendall import (
     THOROUGH,
@@ -34,7 +37,7 @@ _MAX_SIMULATED_VOTERS, _MAX_SIMULATED_CELLS = 10_000_000, 250_000_000
 # Statistics this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-9
 
-_N_FOLDS = 5
+N_FOLDS = 5
 # scikit-learn's least leaf, which would leave a small sample without a single split. So
 # a leaf may be as small as this share of the smaller set.
 _LEAF, _LEAF_SHARE = 20, 0.1
@@ -158,6 +161,7 @@ def goodness_of_fit(
     estimator: RankingModel,
     X: Any,
     *,
+    statistics: Mapping[str, Callable] | None = None,
     n_replicates: int = 200,
     sample_weight: ArrayLike | None = None,
     random_state: Any = None,
@@ -174,6 +178,10 @@ def goodness_of_fit(
         A fitted Mallows, Plackett-Luce or contextual model, or a mixture.
     X : array-like of shape (n_voters, n_alternatives)
         Ranks, from training or held out.
+    statistics : dict of callable, default=None
+        Your own statistics, each of which adds a two-sided row. A function takes ranks
+        from 1, with a row for each voter in no set order, and returns a number or a
+        bool. It gets a DataFrame if the alternatives have names.
     n_replicates : int, default=200
         The number of posterior draws. No p-value is below ``1 / (n_replicates + 1)``.
     sample_weight : array-like of shape (n_voters,), default=None
@@ -209,47 +217,88 @@ def goodness_of_fit(
             "pipeline[:-1].transform(X)."
         )
     n = check_integer("n_replicates", n_replicates, 1)
+    own = {} if statistics is None else statistics
+    if not isinstance(own, Mapping) or not all(map(callable, own.values())):
+        raise TypeError(
+            f"statistics must be a dict of names and functions; got {statistics!r}."
+        )
+    if taken := [name for name in own if name in _TWO_SIDED + _ONE_SIDED]:
+        raise ValueError(f"The table has its own {listing(taken)}. Rename yours.")
     ballots = estimator._read(X)
-    voters = check_weights(sample_weight, len(ballots.lengths))
-    if (voters % 1).any():
-        raise ValueError(
-            "sample_weight must hold whole numbers, since each voter is simulated. "
-            "Round the weights."
-        )
-    limit = min(_MAX_SIMULATED_VOTERS, _MAX_SIMULATED_CELLS // ballots.n_alternatives)
-    if voters.sum() > max(limit, len(voters)):
-        raise ValueError(
-            f"sample_weight adds up to {voters.sum():,.0f} voters, more than the limit "
-            f"of {limit:,} that goodness_of_fit can simulate. Check a random sample of "
-            "them: pass rng.multinomial(100_000, sample_weight / sample_weight.sum())."
-        )
     m = ballots.n_alternatives
+    voters = simulated_voters(sample_weight, len(ballots.lengths), m)
     require_memory(
         _profile_bytes(3, m) + voters.sum() * 8 * m + 8 * voters @ ballots.lengths,
         f"Simulating {voters.sum():,.0f} voters on {m:,} alternatives",
         "Check a random sample of the voters, or fewer alternatives.",
     )
     rng = np.random.default_rng(draw_seeds(random_state, 1))
+    names = column_names(X) if estimator._names is None else estimator._names
+    measure = partial(_own_statistics, own, names)
     observed, replicated = run_task(
-        _replicate, estimator, *ballots.merge(voters), n, rng
+        _replicate, estimator, *ballots.merge(voters), measure, n, rng
     )
     margin = _ROUNDING * np.abs(observed)
     above = (1 + (replicated >= observed - margin).sum(axis=0)) / (n + 1)
     below = (1 + (replicated <= observed + margin).sum(axis=0)) / (n + 1)
-    index = pd.Index(_TWO_SIDED + _ONE_SIDED, name="statistic")
+    index = label_index([*_TWO_SIDED, *_ONE_SIDED, *own], "statistic")
     either = np.minimum(2 * np.minimum(above, below), 1)
     columns = {
         "observed": observed.mean(axis=0),
         "replicated": replicated.mean(axis=0),
-        "p_value": np.where(index.isin(_TWO_SIDED), either, above),
+        "p_value": np.where(index.isin(_ONE_SIDED), above, either),
     }
     return pd.DataFrame(columns, index)
+
+
+def simulated_voters(sample_weight: ArrayLike | None, n_rows: int, m: int) -> NDArray:
+    """Return each row's voters, if they can be simulated one by one."""
+    voters = check_weights(sample_weight, n_rows)
+    if (voters % 1).any():
+        raise ValueError(
+            "sample_weight must hold whole numbers, since each voter is simulated. "
+            "Round the weights."
+        )
+    limit = min(_MAX_SIMULATED_VOTERS, _MAX_SIMULATED_CELLS // m)
+    if voters.sum() > max(limit, len(voters)):
+        raise ValueError(
+            f"sample_weight adds up to {voters.sum():,.0f} voters, more than the limit "
+            f"of {limit:,} that can be simulated. Check a random sample of "
+            "them: pass rng.multinomial(100_000, sample_weight / sample_weight.sum())."
+        )
+    return voters
+
+
+def rank_matrix(ballots: Ballots, voters: NDArray) -> NDArray:
+    """Return a row of ranks from 1 for each voter."""
+    levels = ballots.levels()
+    return np.where(levels, levels, np.nan).repeat(voters.astype(np.int64), axis=0)
+
+
+def _own_statistics(
+    functions: Mapping, names: NDArray | None, ballots: Ballots, voters: NDArray
+) -> list[float]:
+    """Call each of the user's functions, on a copy of the ballots that it may alter."""
+    values = []
+    for name, function in functions.items():
+        ranks = rank_matrix(ballots, voters)
+        value = function(
+            ranks if names is None else pd.DataFrame(ranks, None, [*names])
+        )
+        if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
+            raise ValueError(
+                f"The statistic {name!r} must return one finite number or a bool; got "
+                f"{value!r}."
+            )
+        values.append(float(value))
+    return values
 
 
 def _replicate(
     model: RankingModel,
     ballots: Ballots,
     voters: NDArray,
+    measure: Callable[[Ballots, NDArray], list[float]],
     n_replicates: int,
     rng: Generator,
     stop: NDArray,
@@ -268,7 +317,8 @@ def _replicate(
         fake = Ballots.from_ranks(ranks, ballots.last)
         return fake, ones, Profile.of(fake, ones, projection, stop)
 
-    out = np.zeros((2, n_replicates, len(_TWO_SIDED + _ONE_SIDED)))
+    own = measure(ballots, voters)
+    out = np.zeros((2, n_replicates, len(_TWO_SIDED + _ONE_SIDED) + len(own)))
     for i, draw in enumerate(rng.integers(len(centres), size=n_replicates)):
         if stop[0]:
             break
@@ -276,7 +326,8 @@ def _replicate(
         for side, (data, sizes, profile) in enumerate([real, simulate(draw)]):
             moments = distance_moments(centres[draw], data, sizes, stop)
             gaps = profile.differences(yardstick)
-            out[side, i] = [*moments, *(gaps[name] for name in _ONE_SIDED)]
+            extra = measure(data, sizes) if side else own
+            out[side, i] = [*moments, *(gaps[name] for name in _ONE_SIDED), *extra]
     return out
 
 
@@ -325,10 +376,10 @@ def two_sample_auc(X: Any, Y: Any, *, random_state: Any = None) -> float:
     real, voters, other = read_pair(X, Y, "unknown", None)
     sides = [_features(real).repeat(voters.astype(np.int64), axis=0), _features(other)]
     sizes = [len(side) for side in sides]
-    if min(sizes) < _N_FOLDS:
+    if min(sizes) < N_FOLDS:
         raise ValueError(
             f"X has {sizes[0]:,} ballots and Y has {sizes[1]:,}, but each needs at "
-            f"least {_N_FOLDS}, one for each fold. For so few, use compare_rankings."
+            f"least {N_FOLDS}, one for each fold. For so few, use compare_rankings."
         )
     seed = draw_seeds(random_state, 1)[0] % 2**32
     rng, most = np.random.default_rng(seed), _MAX_RATIO * min(sizes)
@@ -339,7 +390,7 @@ def two_sample_auc(X: Any, Y: Any, *, random_state: Any = None) -> float:
         np.vstack(sides),
         np.repeat([0, 1], np.minimum(sizes, most)),
         scoring="roc_auc",
-        cv=StratifiedKFold(_N_FOLDS, shuffle=True, random_state=seed),
+        cv=StratifiedKFold(N_FOLDS, shuffle=True, random_state=seed),
         error_score="raise",
     )
     return float(scores.mean())

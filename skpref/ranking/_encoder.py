@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import check_same_names, column_names
-from skpref._data._ranks import check_ranks, tied_blocks
+from skpref._data._ranks import check_ranks, check_values, tied_blocks
 from skpref._stored import StoredEstimator
 from skpref._validation import all_or_nothing, check_option, listing
 
@@ -145,18 +145,47 @@ class OrderingEncoder(TransformerMixin, StoredEstimator):
             )
         if names is not None:
             check_same_names(self.get_feature_names_out(), list(map(str, names)), "fit")
-        return [
-            [
-                block[0] if len(block) == 1 else set(block)
-                for block in (self.alternatives_[c] for c in tied_blocks(row))
-            ]
-            for row in ranks
-        ]
+        return _orderings(ranks, self.alternatives_)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """Return the alternatives' labels as strings. `input_features` is ignored."""
         check_is_fitted(self)
         return np.array([str(label) for label in self.alternatives_], dtype=object)
+
+
+def to_orderings(X: Any) -> list[list]:
+    """Return each voter's alternatives, best first, with a set for each tie.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_voters, n_alternatives)
+        Ranks: lower is better, equal is a tie, NaN is unranked and is left out.
+
+    Returns
+    -------
+    list of lists
+        Names for a DataFrame, and otherwise column numbers.
+
+    Examples
+    --------
+    >>> from skpref import to_orderings
+    >>> to_orderings([[3, 1, 2], [2, 2, 1], [None, 1, None]])
+    [[1, 2, 0], [2, {0, 1}], [1]]
+    """
+    ranks, names = check_ranks(X), column_names(X)
+    check_values(ranks)
+    if names is not None and len(set(names)) < len(names):
+        raise ValueError(
+            f"The columns of X need different names; got {listing(names)}."
+        )
+    return _orderings(ranks, range(ranks.shape[1]) if names is None else names)
+
+
+def _orderings(ranks: NDArray, labels: Any) -> list[list]:
+    return [
+        [labels[b[0]] if len(b) == 1 else {labels[c] for c in b} for b in blocks]
+        for blocks in map(tied_blocks, ranks)
+    ]
 
 
 def _is_sequence(value: object) -> bool:
