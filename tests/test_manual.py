@@ -31,9 +31,9 @@ EXAMPLES = {
     "reuse_graph.py": (f"{CORPUS} {VECTORS} --max-k 3", "one cached graph"),
     "season.py": ("races.csv --first 9", "equal chances"),
     "elections.py": ("ballots.soi --transfers --plot plot.png", "mango"),
-    "generating.py": ("ballots.soi --elections 2 --plot plot.png", "real winner"),
+    "generating.py": ("ballots.soi --plot plot.png", "are in plot.png"),
     "benchmarks/contextual.py": ("ballots.soi --repeats 1", "choix's time"),
-    "compare_models.py": ("ballots.soi --n-iter 20 --replicates 5", "3 x Mallows"),
+    "compare_models.py": ("few.blt few.blt --groups 1 --elections 2", "mean of 2"),
     "leaderboard.py": ("--plot plot.png", "Otters"),
     "survey.py": ("--n-iter 10 --plot plot.png", "Willingness to pay"),
     "benchmarks/surveys.py": (
@@ -126,6 +126,7 @@ def own_data(tmp_path):
     vectors.save_word2vec_format(str(tmp_path / "vectors.bin"), binary=True)
     ballots = datasets.load_sample_ballots(as_frame=True).data
     datasets.write_preflib(tmp_path / "ballots.soi", ballots)
+    datasets.write_blt(tmp_path / "few.blt", ballots.dropna()[:9], seats=2)
     races = ballots.dropna().head(9).rename_axis(index="race", columns="driver")
     races.stack().rename("position").to_csv(tmp_path / "races.csv")
     survey = datasets.load_sample_survey()

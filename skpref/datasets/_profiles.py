@@ -40,7 +40,8 @@ def to_votekit(X: Any, *, counts: ArrayLike | None = None) -> Any:
     """Return ballots as a ``RankProfile`` of VoteKit.
 
     Its candidates are a DataFrame's names, or else the column numbers. Empty ballots,
-    which VoteKit refuses to count, are left out.
+    which VoteKit refuses to count, are left out. Its STV takes ties only after
+    ``votekit.utils.resolve_profile_ties``.
 
     Parameters
     ----------
@@ -99,7 +100,7 @@ def from_votekit(
         if len(places[-1]) < len(marks):
             raise ValueError(
                 f"The ballot {listing(c for c, _ in marks)} repeats a candidate. Clean "
-                "the profile with votekit.cleaning first."
+                "the profile with votekit.cleaning.remove_repeat_cands_rank_profile."
             )
     weights = [ballot.weight for ballot in profile.ballots]
     names = {c: c for c in profile.candidates}

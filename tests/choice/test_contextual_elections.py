@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import train_test_split
 
 from skpref import ContextualPlackettLuceEstimator as Contextual
-from skpref import PlackettLuceEstimator, two_sample_auc
+from skpref import PlackettLuceEstimator, two_sample_auc, winners
 
 QUICK = {"unranked": "last", "n_chains": 1, "n_iter": 100, "n_warmup": 30}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -33,17 +33,10 @@ def test_generated_ballots_pass_for_real(real_ballots):
 
 
 def test_generated_elections_have_burlingtons_mayor(real_ballots):
-    def winner(ranks):
-        ranks, left = np.nan_to_num(ranks, nan=99), list(range(6))
-        while len(left) > 1:
-            live = ranks[:, left][ranks[:, left].min(axis=1) < 99]
-            del left[np.bincount(live.argmin(axis=1), minlength=len(left)).argmin()]
-        return left[0]
-
     X = real_ballots("00005-00000002.toi")
     model = Contextual(unranked="last", random_state=0).fit(X)
-    winners = [winner(model.sample(len(X), seed)) for seed in range(50)]
-    assert winners.count(winner(X)) >= 45 and model.rhat_ <= 1.02
+    found = [winners(model.sample(len(X), seed), "irv") for seed in range(50)]
+    assert found.count(winners(X, "irv")) >= 45 and model.rhat_ <= 1.02
 
 
 @pytest.mark.parametrize("name", ["legacy-00002-00000001.soi", "00006-00000027.toc"])

@@ -5,12 +5,15 @@ from collections import Counter
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from numpy import nan
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
-from skpref.datasets import read_blt
+from skpref.datasets import read_blt, write_blt
 
 pytestmark = pytest.mark.filterwarnings("error")
 BALLOTS = "3 1\n4 1 2 3 0\n3 3 1 0\n0\n"
@@ -154,3 +157,48 @@ def test_fuzzed_files_raise_only_value_error(read):
         except ValueError:
             outcomes["refused"] += 1
     assert set(outcomes) == {2, "refused"}
+
+
+TEXT = st.text('ab 0-=#"\u201c\u201d(),;:\n\\é', max_size=8)
+
+
+@given(
+    names=st.lists(TEXT, min_size=4, max_size=4), title=TEXT, seed=st.integers(0, 99)
+)
+@example(names=['Ann "Red"', '"Bo"', "# TITLE: x", ""], title='"Ward"', seed=0)
+def test_what_is_written_is_read_back_whole(tmp_path_factory, names, title, seed):
+    path, rng = tmp_path_factory.getbasetemp() / "out.blt", np.random.default_rng(seed)
+    X = rng.choice([1, 2, 3, nan], (6, 4))
+    X[0], X[1], counts = [4, 1, 3, 2], nan, rng.integers(1, 4, 6)
+    write_blt(path, X, seats=2, counts=counts, feature_names=names, title=title)
+    votes = read_blt(path)
+    expected = rankdata(X, "dense", axis=1, nan_policy="omit").repeat(counts, axis=0)
+    assert_array_equal(
+        votes.data[np.lexsort(votes.data.T)], expected[np.lexsort(expected.T)]
+    )
+    texts = [text.replace("\n", " ").strip() for text in (*names, title)]
+    assert [*votes.feature_names, votes.title] == texts and votes.n_seats == 2
+
+
+def test_a_written_file_has_the_classic_layout(tmp_path):
+    X = pd.DataFrame([[2, nan, 1], [1, 2, 3]], columns=list("ABC"))
+    write_blt(tmp_path / "f", X, seats=1, counts=[3, 4], title="Title")
+    assert (tmp_path / "f").read_text() == PLAIN
+    write_blt(tmp_path / "f", X, seats=1, withdrawn=["C", "A"])
+    assert read_blt(tmp_path / "f").withdrawn == ["A", "C"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seats": 3}, "only 2 candidates"),
+        ({"counts": [0.5]}, "whole numbers"),
+        ({"feature_names": ["a"]}, "name all 2"),
+        ({"withdrawn": ["Zed"]}, "got 'Zed'"),
+    ],
+)
+def test_a_refused_write_keeps_the_old_file(tmp_path, options, message):
+    (tmp_path / "f").write_text("old")
+    with pytest.raises(ValueError, match=message):
+        write_blt(tmp_path / "f", [[1, 2]], **{"seats": 1} | options)
+    assert (tmp_path / "f").read_text() == "old"

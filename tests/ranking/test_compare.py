@@ -1,9 +1,10 @@
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from numpy import nan
 from scipy.spatial.distance import cdist
-from scipy.stats import rankdata
+from scipy.stats import binom, rankdata
 
 from skpref import (
     MallowsEstimator,
@@ -12,6 +13,7 @@ from skpref import (
     compare_rankings,
     goodness_of_fit,
     kendall_distance,
+    winners,
 )
 
 CENTRE = np.array([2, 3, 1, 5, 6, 4])
@@ -105,3 +107,36 @@ def test_bad_arguments():
         goodness_of_fit(SOURCES[0], [CENTRE], sample_weight=[0.5])
     with pytest.raises(TypeError, match="Pipeline"):
         goodness_of_fit(None, [CENTRE])
+
+
+def test_own_statistics_are_measured_on_every_voter_and_every_replicate():
+    model = PlackettLuceEstimator.from_parameters([3, 1], feature_names=["a", "b"])
+    X, n = pd.DataFrame({"a": [10, 20], "b": [20, 10]}), 400
+    statistics = {
+        "vandal": lambda ballots: ballots.pop("a").size,
+        "firsts": lambda ballots: (ballots["a"] == 1).sum(),
+        "wins": lambda ballots: winners(ballots, "condorcet") == ["a"],
+    }
+    options = {"sample_weight": [4, 5], "n_replicates": n, "random_state": 0}
+    table = goodness_of_fit(model, X, statistics=statistics, **options)
+    assert table[:5].equals(goodness_of_fit(model, X, **options))
+    assert table["observed"][5:].to_dict() == {"vandal": 9, "firsts": 4, "wins": 0}
+    votes, error = binom(9, 0.75), 4 / n**0.5
+    assert abs(table.loc["firsts", "replicated"] - votes.mean()) < votes.std() * error
+    spread = (votes.sf(4) * votes.cdf(4)) ** 0.5
+    assert abs(table.loc["wins", "replicated"] - votes.sf(4)) < spread * error
+    assert abs(table.loc["firsts", "p_value"] - 2 * votes.cdf(4)) < 2 * spread * error
+
+
+@pytest.mark.parametrize(
+    ("statistics", "message"),
+    [
+        ([len], "dict of names and functions"),
+        ({"energy": len}, "its own 'energy'"),
+        ({"who": lambda X: winners(X, "irv")}, "'who' must return one finite number"),
+        ({"gap": lambda X: nan}, "'gap' must return"),
+    ],
+)
+def test_unusable_statistics_are_refused(statistics, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        goodness_of_fit(SOURCES[1], [CENTRE], statistics=statistics)
