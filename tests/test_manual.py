@@ -33,7 +33,7 @@ EXAMPLES = {
     "elections.py": ("ballots.soi --transfers --plot plot.png", "mango"),
     "generating.py": ("ballots.soi --plot plot.png", "are in plot.png"),
     "benchmarks/contextual.py": ("ballots.soi --repeats 1", "choix's time"),
-    "compare_models.py": ("few.blt few.blt --groups 1 --elections 2", "mean of 2"),
+    "compare_models.py": ("few.blt few.blt --elections 2", "mean of 2"),
     "leaderboard.py": ("--plot plot.png", "Otters"),
     "survey.py": ("--n-iter 10 --plot plot.png", "Willingness to pay"),
     "benchmarks/surveys.py": (

@@ -17,6 +17,7 @@ from sklearn.base import clone
 from skpref._data._ballots import read_ballots
 from skpref._data._columns import label_index
 from skpref._data._ranks import check_ranks
+from skpref._memory import require_memory
 from skpref._parallel import run_tasks, with_progress
 from skpref._sampling._chain import draw_seeds
 from skpref._validation import check_execution, check_integer, check_option
@@ -38,6 +39,8 @@ _MODELS = {
     "contextual": ContextualPlackettLuceEstimator,
 }
 _COLUMNS = ["log_likelihood", "auc", "first_choices", "same_winners", "seconds"]
+# A row for each voter is held this many times over: real, split, generated and counted.
+_COPIES = 7
 
 
 def compare_models(
@@ -100,6 +103,11 @@ def compare_models(
     ranks, named = check_ranks(X, min_alternatives=2), _name_models(models)
     seats = check_seats(seats, ranks.shape[1])
     voters = simulated_voters(sample_weight, *ranks.shape)
+    require_memory(
+        _COPIES * 8 * voters.sum() * ranks.shape[1],
+        f"Counting elections of {voters.sum():,.0f} voters",
+        "Compare the models on a random sample of them.",
+    )
     ballots = read_ballots(ranks, voters, unranked)[0]
     if voters @ (ballots.lengths > 0) < 2:
         raise ValueError("X needs two voters who rank something, to hold one out.")
@@ -130,7 +138,7 @@ def compare_models(
         key = "unranked" if hasattr(model, "unranked") else "estimator__unranked"
         wanted = {key: unranked, "random_state": seed, "n_jobs": n_jobs}
         own = model.get_params()
-        unset = {name: x for name, x in wanted.items() if own[name] in (None, "auto")}
+        unset = {k: wanted[k] for k in wanted if k in own and own[k] in (None, "auto")}
         whole = clone(model).set_params(**unset).fit(ranks, sample_weight=voters)
         if has_gaps and (whole.unranked_ == "last") != ballots.last:
             raise ValueError(

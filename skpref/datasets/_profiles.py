@@ -18,10 +18,7 @@ def to_pref_voting(X: Any, *, counts: ArrayLike | None = None) -> Any:
     extended strict preference, so the unranked are last, as in :func:`skpref.winners`.
     Empty ballots are no votes, and are left out.
 
-    Parameters
-    ----------
-    X, counts : array-like
-        As in :func:`write_preflib`.
+    `X` and `counts` are as in :func:`write_preflib`.
     """
     from pref_voting.profiles_with_ties import ProfileWithTies
 
@@ -43,10 +40,7 @@ def to_votekit(X: Any, *, counts: ArrayLike | None = None) -> Any:
     which VoteKit refuses to count, are left out. Its STV takes ties only after
     ``votekit.utils.resolve_profile_ties``.
 
-    Parameters
-    ----------
-    X, counts : array-like
-        As in :func:`write_preflib`.
+    `X` and `counts` are as in :func:`write_preflib`.
     """
     from votekit import RankBallot, RankProfile
 

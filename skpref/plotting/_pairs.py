@@ -35,12 +35,12 @@ from skpref.ranking._kendall import pair_counts
 _MAX_TICKS = 15
 # A colour whose red, green and blue average less than this needs white type.
 _DARK = 0.55
-# In inches: the side of a cell, room for the colour bar, and for a letter of a name.
-_CELL, _BESIDE, _PER_LETTER = 0.36, 2.2, 0.08
+# In inches: the side of a cell and of all, room for the colour bar, and for a letter.
+_CELL, _WIDEST, _BESIDE, _PER_LETTER = 0.36, 18, 2.2, 0.08
 # A panel without names is as high as this many rows with one.
 _PANEL_ROWS = 12
-# A model's transfers are counted from this many of its ballots.
-_N_BALLOTS = 200_000
+# A model's transfers are counted from ballots with this many ranks in all.
+_N_RANKS = 2_000_000
 _KINDS = {
     "places": "mean place on the ballots that rank it",
     "first_choices": "% of first choices",
@@ -106,7 +106,7 @@ def plot_transfers(
     estimator : array-like of shape (n_voters, n_alternatives), or estimator
         Real or generated ranks, drawn in the order of their columns; a tie counts as
         all its orders alike. Or a fitted ranking model: the contextual one is drawn
-        exactly and best first, and any other from 200,000 of its ballots.
+        exactly and best first, and any other from a large sample of its ballots.
     sample_weight : array-like of shape (n_voters,), default=None
         How many voters each row of ranks stands for.
     ax : Axes, default=None
@@ -123,14 +123,15 @@ def plot_transfers(
     if isinstance(estimator, ContextualPlackettLuceEstimator):
         shares, names = _model_transfers(estimator)
     elif isinstance(estimator, RankingModel):
-        shares, names = _ballot_transfers(estimator.sample(_N_BALLOTS, 0), None)
+        generated = estimator.sample(_N_RANKS // estimator.n_features_in_, 0)
+        shares, names = _ballot_transfers(generated, None)
     else:
         shares, names = _ballot_transfers(estimator, sample_weight)
     m, columns = len(names), [*map(str, names), "exhausted"]
     if not (shares[:, m] > 0).any():
         shares, columns = shares[:, :m], columns[:m]
-    room = _PER_LETTER * max(map(len, columns))
-    ax = axes_for(ax, m + round(room / _CELL), _CELL, _BESIDE + room + _CELL * m)
+    room, cell = _PER_LETTER * max(map(len, columns)), min(_CELL, _WIDEST / m)
+    ax = axes_for(ax, m + round(room / cell), cell, _BESIDE + room + cell * m)
     named_rows(ax, names)
     np.fill_diagonal(shares, np.nan)
     # By square roots, small transfers stay visible on a scale that goes up to 100.
