@@ -136,8 +136,8 @@ def plot_transfers(
     np.fill_diagonal(shares, np.nan)
     # By square roots, small transfers stay visible on a scale that goes up to 100.
     image = ax.imshow(100 * shares, "Blues", PowerNorm(0.5, 0, 100), aspect="auto")
-    style = AS_TYPED | {"fontsize": ax.get_yticklabels()[0].get_fontsize()}
-    ax.set_xticks(range(len(columns)), columns, rotation=90, **style)
+    size = ax.get_yticklabels()[0].get_fontsize()
+    ax.set_xticks(range(len(columns)), columns, rotation=90, size=size, **AS_TYPED)
     if len(columns) > m:
         ax.axvline(m - 0.5, color="k", linewidth=0.8)
     ax.set(xlabel="second choice", ylabel="first choice")
@@ -179,7 +179,7 @@ def _write_in_cells(ax: Axes, image: AxesImage, values: Any, first_column: int) 
     if min(ax.bbox.size) / ax.figure.dpi >= _ROOM_FOR_DIGITS * len(values):
         colours = image.to_rgba(np.asarray(image.get_array()))
         dark = colours[..., :3].mean(axis=2) < _DARK
-        for a, b in np.argwhere(~np.eye(*values.shape, dtype=bool) & ~np.isnan(values)):
+        for a, b in np.argwhere((np.eye(*values.shape) == 0) & ~np.isnan(values)):
             text = ax.text(first_column + b, a, f"{values[a, b]:.0f}", size=7)
             text.set(ha="center", va="center", color="w" if dark[a, b] else "k")
 
