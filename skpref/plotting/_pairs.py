@@ -136,7 +136,7 @@ def plot_transfers(
     np.fill_diagonal(shares, np.nan)
     # By square roots, small transfers stay visible on a scale that goes up to 100.
     image = ax.imshow(100 * shares, "Blues", PowerNorm(0.5, 0, 100), aspect="auto")
-    size = ax.get_yticklabels()[0].get_fontsize()
+    size = ax.yaxis.get_major_ticks()[0].label1.get_fontsize()
     ax.set_xticks(range(len(columns)), columns, rotation=90, size=size, **AS_TYPED)
     if len(columns) > m:
         ax.axvline(m - 0.5, color="k", linewidth=0.8)
