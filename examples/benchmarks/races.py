@@ -21,6 +21,7 @@ from skpref import PlackettLuceEstimator
 from skpref.datasets import read_preflib, read_rankings
 
 ELO_STEPS = 0.01, 0.02, 0.04, 0.08
+SHARPNESS = 1, 1.5, 2, 3
 
 
 def simulate(n_races, n_runners, size, seed=0, a_day=1):
@@ -82,8 +83,8 @@ def elo(races, first, step):
         ratings.update(zip(order, own + step * (beaten - ahead.sum(1)), strict=True))
 
 
-def openskill(races, first):
-    """Use its defaults, and the chances that its Plackett-Luce update assumes."""
+def openskill(races, first, sharpness):
+    """Use its defaults, and `sharpness` times the log-odds that its update assumes."""
     from openskill.models import PlackettLuce
 
     model = PlackettLuce()
@@ -91,10 +92,9 @@ def openskill(races, first):
     for race, order in enumerate(fields(races)):
         teams = [[ratings[name]] for name in order]
         if race >= first:
-            ahead = [[model.predict_win([a, b])[0] for b in teams] for a in teams]
             spread = np.sqrt(sum(x.sigma**2 + model.beta**2 for (x,) in teams))
-            wins = softmax([x.mu / spread for (x,) in teams])
-            yield losses(wins, np.array(ahead))
+            own = np.array([x.mu for (x,) in teams]) * sharpness / spread
+            yield losses(softmax(own), expit(own[:, None] - own))
         ratings.update(zip(order, (x for (x,) in model.rate(teams)), strict=True))
 
 
@@ -108,7 +108,8 @@ def forecasts(args):
     methods = {"skpref": ours(races, first)}
     methods |= {f"Elo, step {step}": elo(races, first, step) for step in ELO_STEPS}
     if importlib.util.find_spec("openskill"):
-        methods["openskill"] = openskill(races, first)
+        for x in SHARPNESS:
+            methods[f"openskill, sharpness {x}"] = openskill(races, first, x)
     print(f"Log loss of the winner, and of pairs, in {len(races) - first} races")
     for name, scores in methods.items():
         print(f"  {name}:", np.mean(list(scores), axis=0).round(3), flush=True)

@@ -70,13 +70,10 @@ class Stages(NamedTuple):
 
     def merged(self) -> "Stages":
         """Join equal stages. A set is known by the sum of its members' random keys."""
-        keys = np.random.default_rng(0).integers(
-            2**63, size=self.items.max(initial=0) + 1
-        )
-        sums, (firsts, sizes, ends, places) = (
-            np.r_[0, keys[self.items].cumsum()],
-            self.spans.T,
-        )
+        firsts, sizes, ends, places = self.spans.T
+        n_items = self.items.max(initial=0) + 1
+        keys = np.random.default_rng(0).integers(2**63, size=n_items)
+        sums = np.r_[0, keys[self.items].cumsum()]
         sets = sums[ends] - sums[firsts], sums[firsts + sizes] - sums[firsts]
         examples, kinds = group_rows(places, *sets)
         counts = np.bincount(kinds, self.counts).astype(float)
@@ -239,9 +236,8 @@ class DampedDensity(DampedLikelihood):
         logs, (m, n_free) = log_softmax(self.log_weights(points), 1), self.design.shape
         learned = points[:, n_free:] / DAMPING_SCALE
         values += self.alpha * logs.sum(axis=1) - (learned**2).sum(axis=1) / 2
-        gradients[:, :n_free] += (
-            self.alpha * (1 - m * self.by_column @ np.exp(logs.T)).T
-        )
+        weights = np.exp(logs) @ self.design
+        gradients[:, :n_free] += self.alpha * (1 - m * weights)
         gradients[:, n_free:] -= learned / DAMPING_SCALE
         return values, gradients
 

@@ -91,16 +91,11 @@ class RaceModel(BayesianModel, WeightModel):
         if self.inference == "mcmc":
             Season(*races, fixed, 0.0).check_chain_size()
         season, approximation = run_task(fit_season, *races, self.damping, fixed)
-        if self.inference == "mcmc" or (
-            self.inference == "auto" and season.suits_a_chain()
-        ):
-            beliefs, sample = season.by_chain(
-                approximation, self.proposal, self._sample
-            )
-            self._store(beliefs)
-            self._report(
-                sample, self._draws, "Raise n_iter, or set inference='laplace'."
-            )
+        quick = self.inference == "auto" and season.suits_a_chain()
+        if quick or self.inference == "mcmc":
+            found, sample = season.by_chain(approximation, self.proposal, self._sample)
+            self._store(found)
+            self._report(sample, self._draws, "Raise n_iter.")
         else:
             rng = np.random.default_rng(draw_seeds(self.random_state, 1))
             request = approximation, (self.n_chains, self.n_iter), rng
@@ -139,9 +134,7 @@ class RaceModel(BayesianModel, WeightModel):
         for time, rows in dates:
             races = ballots.select(rows)
             field, items = np.unique(races.items, return_inverse=True)
-            stages = Stages.of(
-                races._replace(items=items), np.ones(len(rows)), apart=True
-            )
+            stages = Stages.of(races._replace(items=items), np.ones(len(rows)), True)
             strengths = self._strengths_at(time, field, noise, some)
             points = with_damping(strengths, self._dampings()[some])
             logs = run_task(evaluate_stages, stages, points, 0)[0]
@@ -275,9 +268,8 @@ class RaceModel(BayesianModel, WeightModel):
         history, runners = self._history("history"), self._races["runners"]
         listed = [alternatives] if isinstance(alternatives, str) else alternatives
         wanted = runners[find_columns(listed, self._labels.tolist())]
-        numbers, times, values = history.careers(
-            wanted[wanted >= 0], self._effects(), interval
-        )
+        raced, effects = wanted[wanted >= 0], self._effects()
+        numbers, times, values = history.careers(raced, effects, interval)
         columns = {
             "alternative": label_index(self._labels[runners >= 0], "alternative")[
                 numbers
@@ -334,10 +326,8 @@ class RaceModel(BayesianModel, WeightModel):
 
         distinct, kinds = rows.select(np.flatnonzero(used)).distinct()
         examples, places = group_rows(times[used], kinds)
-        races, voters = (
-            distinct.select(kinds[examples]),
-            np.bincount(places, weights[used]),
-        )
+        races = distinct.select(kinds[examples])
+        voters = np.bincount(places, weights[used])
         warn_about_draws(races, voters)
         n_places = len(voters) * len(labels) if self._last else len(races.items)
         require_memory(
@@ -357,20 +347,13 @@ class RaceModel(BayesianModel, WeightModel):
         """Return the ranks in X, and each distinct time with its rows."""
         columns, names = read_table(self, X, False, min_columns=3)
         place, dated = self._races["column"], self._races["dated"]
-        times, _ = read_times(
-            columns.pop(place), f"Column {names[place]!r} of X", dated
-        )
-        return _as_table(columns, self._labels), pd.Series(times).groupby(
-            times
-        ).indices.items()
+        what = f"Column {names[place]!r} of X"
+        times = pd.Series(read_times(columns.pop(place), what, dated)[0])
+        return _as_table(columns, self._labels), times.groupby(times).indices.items()
 
     def _read_at(self, at: Any) -> float:
-        line = self._history().timeline
-        return (
-            line.ends[-1]
-            if at is None
-            else read_times([at], "at", self._races["dated"])[0][0]
-        )
+        end = self._history().timeline.ends[-1]
+        return end if at is None else read_times([at], "at", self._races["dated"])[0][0]
 
     def _store(self, beliefs: Beliefs) -> None:
         """Keep the `beliefs` as plain arrays, with draws for those who never raced."""
@@ -418,11 +401,8 @@ class RaceModel(BayesianModel, WeightModel):
 
     def _dampings(self) -> NDArray:
         """Return the damping in each pooled draw."""
-        draws, shape = (
-            self.posterior_.get("damping", self.damping_),
-            self.posterior_["weights"].shape,
-        )
-        return np.broadcast_to(draws, shape[:2]).ravel()
+        draws = self.posterior_.get("damping", self.damping_)
+        return np.broadcast_to(draws, self.posterior_["weights"].shape[:2]).ravel()
 
     def _some_draws(self) -> slice:
         return slice(None, None, 1 + (len(self._dampings()) - 1) // _N_SCORED)
@@ -442,11 +422,9 @@ class RaceModel(BayesianModel, WeightModel):
         runners = np.r_[self._races["runners"], -1].take(columns, mode="clip")
         draws = self._draws.pooled("strengths")[some].take(columns, 1, mode="clip").T
         times = np.full(len(columns), time)
-        where = runners, times, history.timeline.n_begun(times)
+        where = runners, times, history.timeline.n_begun(times), self._effects()[some]
         history = history._replace(rests=history.rests[some])
-        variances = history.move(
-            draws, *where, self._effects()[some], scales["drift_scale"]
-        )
+        variances = history.move(draws, *where, scales["drift_scale"])
         variances[runners < 0] += scales["prior_scale"] ** 2
         draws += np.sqrt(variances)[:, None] * noise[columns, some]
         return draws.T
@@ -455,10 +433,8 @@ class RaceModel(BayesianModel, WeightModel):
         """Return a model of some `columns` of the `labels`, as they are at `time`."""
         then, noise = copy.copy(self), self._noise(len(labels) - self._n_alternatives)
         then._set_strengths(self._strengths_at(time, columns, noise))
-        then._names, then.length_distribution_ = (
-            labels[columns],
-            np.zeros(len(columns) + 1),
-        )
+        then._names = labels[columns]
+        then.length_distribution_ = np.zeros(len(columns) + 1)
         return then
 
     def _summary_columns(self, interval: float) -> dict[str, NDArray]:

@@ -116,19 +116,14 @@ class Season:
         fixed: dict[str, float],
         damping: float | None,
     ) -> None:
-        self.damping, self.fixed, self.n_runners = (
-            damping,
-            fixed,
-            ballots.n_alternatives,
-        )
+        self.damping, self.fixed = damping, fixed
+        self.n_runners = ballots.n_alternatives
         runners, slots = ballots.items.astype(np.int64), np.arange(len(ballots.items))
         self.races = races = np.arange(len(voters)).repeat(ballots.lengths)
-        self.voters, (periods, *edges) = voters[races], periods_of(times)
-        line, knots = Timeline.of(*edges, runners, periods[races], self.voters)
-        self.timeline, self.stages = (
-            line,
-            Stages.of(ballots, voters)._replace(items=slots),
-        )
+        self.voters, (periods, starts, ends) = voters[races], periods_of(times)
+        line, knots = Timeline.of(starts, ends, runners, periods[races], self.voters)
+        self.timeline = line
+        self.stages = Stages.of(ballots, voters)._replace(items=slots)
         self.blocks = blocks = Blocks(
             drift=Block((line.keys,)),
             offsets=Block((voters,)),
@@ -137,19 +132,16 @@ class Season:
             absence=Block(),
             damping=Block() if damping is None else None,
         )
-        columns = (
-            knots,
-            blocks["offsets"].start + races,
-            blocks["levels"].start + runners,
-        )
-        entries = np.ones(3 * len(slots)), (np.tile(slots, 3), np.concatenate(columns))
+        offsets, levels = blocks["offsets"].start, blocks["levels"].start
+        columns = np.r_[knots, offsets + races, levels + runners]
+        entries = np.ones(len(columns)), (np.tile(slots, 3), columns)
         self.design = sparse.csr_array(entries)
         before = line.standing(line.players, line.ends[line.periods], line.periods)
         self.standing = before[:, knots]
         flips = np.random.default_rng(0).choice([-1, 1], len(slots))
         self.signs = (_PATTERNS[:, slots % 4] * flips).astype(np.int8)
         # What a chain samples, and what is drawn for the last date.
-        lasting = np.arange(blocks["levels"].start, blocks.size)
+        lasting = np.arange(levels, blocks.size)
         self.sampled = np.r_[: len(line.keys), lasting[: self.n_runners + 2]]
         self.reported = np.r_[line.last_knots, lasting]
         priors = dict.fromkeys(["prior_scale", "drift_scale"], (0.0, 1.0))
@@ -159,9 +151,8 @@ class Season:
 
     def suits_a_chain(self) -> bool:
         """Tell whether ``inference="auto"`` means Metropolis-Hastings."""
-        return (
-            len(self.sampled) <= _QUICK_SIZE and self.stages.n_options <= _QUICK_OPTIONS
-        )
+        small = len(self.sampled) <= _QUICK_SIZE
+        return small and self.stages.n_options <= _QUICK_OPTIONS
 
     def check_chain_size(self) -> None:
         """Refuse a chain whose curvature would be too large to factorise."""
@@ -199,9 +190,8 @@ class Season:
         affordable = max(_MAX_STRENGTHS // self.n_runners, _LEAST_DRAWS)
         n_draws = n_chains * min(n_iter, math.ceil(affordable / n_chains))
         kept = np.ones(self.blocks.size)
-        kept[self.blocks["drift"]] = kept[self.blocks["levels"]] = (
-            1 - 1 / self.n_runners
-        )
+        for centred in "drift", "levels":
+            kept[self.blocks[centred]] -= 1 / self.n_runners
         centre = partial(self._centre, scales["drift_time"])
         draws, logs, covariance = approximation.draw(
             self.reported, n_draws, centre, kept, rng, stop
@@ -223,10 +213,8 @@ class Season:
         """
         line, start = self.timeline, approximation.fit.mean
         scales, n_knots = self.scales(approximation.logs), len(line.keys)
-        size, root = (
-            len(self.sampled),
-            line.root(scales["drift_time"], np.ones(n_knots)),
-        )
+        size = len(self.sampled)
+        root = line.root(scales["drift_time"], np.ones(n_knots))
         drift, lasting = slice(0, n_knots), slice(n_knots, size)
         factors = [
             Factor(drift, scales["drift_scale"], None, (root.T @ root).tocsr()),
@@ -289,10 +277,8 @@ class Season:
 
     def _centre(self, reversion: float, deviations: NDArray) -> NDArray:
         """Remove from each column, in place, the shifts that no race can show."""
-        line, (drifts, levels) = (
-            self.timeline,
-            (deviations[self.blocks[x]] for x in ("drift", "levels")),
-        )
+        line, blocks = self.timeline, self.blocks
+        drifts, levels = deviations[blocks["drift"]], deviations[blocks["levels"]]
         levels -= levels.mean(axis=0)
         drifts -= line.total_drift(drifts, reversion)[line.periods] / self.n_runners
         return deviations
