@@ -8,6 +8,7 @@ simulated races are used. openskill is skipped if it is not installed.
 import argparse
 import importlib.util
 import time
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -154,7 +155,7 @@ def damping(args):
     nascar = read_rankings(path, "long", id_column="race", **names).data
     dublin = read_preflib(Path(args.folder, "preflib/00001-00000001.soi")).data
     cases = [("NASCAR", nascar, "unknown", 3), ("Dublin North", dublin, "last", 2)]
-    for name, X, unranked, n_folds in cases:
+    for name, X, unranked, n_folds in cases:  # Short chains serve for the means.
         for value in 0, "learned":
             model = PlackettLuceEstimator(
                 unranked=unranked,
@@ -177,6 +178,7 @@ if __name__ == "__main__":
     parser.add_argument("--years", nargs=2, type=int, default=[2019, 2021])
     parser.add_argument("--scale", type=float, default=1.0, help="of the simulations")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "Nobody ranked")  # Those new to a fold.
     for name in args.only:
         if args.folder or name != "damping":
             parts[name](args)

@@ -87,7 +87,7 @@ def read_rankings(
     time_column : str, default=None
         For ``"long"``, a column of dates or numbers, which may be `id_column` too.
         ``data`` is then a DataFrame that begins with it and is in its order, for the
-        ``time`` of :class:`~skpref.PlackettLuceEstimator`.
+        ``time`` of :class:`~skpref.PlackettLuceEstimator`. Repeated lines count once.
     na_values : list of str or float, default=()
         Cells that mean unranked, besides empty ones. Where a rank is expected, "NA",
         "NaN" and the like do too; where a name is expected, "undervote" and the like.
@@ -169,6 +169,8 @@ def read_rankings(
     ids, counted, *chosen = at
     body = _ballot_columns(table, [*chain(*chosen)], ids + counted, layout)
     table = without_footer(table, body, skip, skipfooter)
+    if time_column is not None:  # A race that was entered twice.
+        table = table.drop_duplicates()
     counts = np.ones(len(table), np.int64)
     if counted:
         counts = _parse_counts(table.iloc[:, counted[0]])

@@ -274,6 +274,12 @@ def test_the_order_of_day_and_month_is_one_for_a_column_and_for_later_dates():
     assert_frame_equal(model.summary(at="02/03/2020"), model.summary(at="2020-03-02"))
 
 
+def test_a_race_entered_twice_is_read_once():
+    sheet = pd.DataFrame({"day": 3, "alternative": ["a", "b"] * 2, "rank": [1, 2] * 2})
+    races = read_rankings(sheet, "long", id_column="day", time_column="day").data
+    assert races.to_numpy().tolist() == [[3, 1, 2]]
+
+
 def test_a_race_has_one_date():
     sheet = pd.DataFrame(
         {"voter": 1, "day": [1, 2], "alternative": ["a", "b"], "rank": 1}

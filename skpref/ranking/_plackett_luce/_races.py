@@ -320,7 +320,7 @@ class RaceModel(BayesianModel, WeightModel):
         self._describe(*rows.merge(weights), labels)
         # For scikit-learn, the column of times is a feature too.
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = names
 
@@ -434,7 +434,7 @@ class RaceModel(BayesianModel, WeightModel):
         then, noise = copy.copy(self), self._noise(len(labels) - self._n_alternatives)
         then._set_strengths(self._strengths_at(time, columns, noise))
         then._names = labels[columns]
-        then.length_distribution_ = np.zeros(len(columns) + 1)
+        then.length_distribution_ = np.bincount([len(columns)])
         return then
 
     def _summary_columns(self, interval: float) -> dict[str, NDArray]:
