@@ -81,8 +81,8 @@ def plot_win_probabilities(
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])
     extent = 0.5, m + 0.5, m - 0.5, -0.5
     reach = max(abs(chances - 0.5).max(), _LEAST_REACH)
-    limits = {"vmin": 0.5 - reach, "vmax": 0.5 + reach}
-    image = ax.imshow(chances, "RdBu", aspect="auto", extent=extent, **limits)
+    image = ax.imshow(chances, "RdBu", aspect="auto", extent=extent)
+    image.set_clim(0.5 - reach, 0.5 + reach)
     ax.set_xticks(range(1, m + 1, 1 + (m - 1) // _MAX_TICKS))
     ax.set_xlabel("opponent, by rank")
     label = "chance to win, if not drawn"

@@ -183,7 +183,8 @@ def _without_copies(tally: Tally, groups: NDArray) -> Tally | None:
     unanimous = np.isclose(sums**2, sizes * squares)[sizes > 1]
     if not len(unanimous) or unanimous.mean() < _UNANIMOUS:
         return None
-    return tally._replace(counts=(counts / sizes.clip(1)[runs, None]).tocsr())
+    copies = np.where(groups < 0, 1, sizes.clip(1)[runs])  # Anonymous votes are none.
+    return tally._replace(counts=(counts / copies[:, None]).tocsr())
 
 
 def _learn_again(last: Fitted, tally: Tally, fixed: dict, stop: NDArray) -> Fitted:

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.isotonic import isotonic_regression
 
 from skpref._data._columns import (
     Labels,
@@ -39,9 +38,11 @@ TASTE = "taste_scale"
 # What turning a whole number or a date into text may add to it.
 _AS_TEXT = re.compile(r"([-\d]+)(?:\.0| 00:00:00)")
 # A covariate with 0 among at most this many values is a flag or a count, unless results
-# zigzag. One that looks like an id is judged from this many contests, and must have a
-# trend of this t value.
+# differ by level. One that looks like an id is judged from this many contests, and must
+# have a trend of this t value.
 _FEW_VALUES, _LEAST_CONTESTS, _CLEAR_TREND = 5, 20, 4.0
+# Chance gives at most five levels this chi-square once in 20,000 times.
+_CLEAR_DIFFERENCE = 25.0
 
 
 class Contests(NamedTuple):
@@ -411,8 +412,8 @@ def _is_id(values: NDArray, tally: Tally) -> bool:
     zeros = sizes[levels == 0].sum()
     if 2 * zeros > sizes.sum() or len(levels) == 1 or not levels.sum():
         return False
-    if zeros and len(levels) <= _FEW_VALUES:
-        return _zigzags(places, tally)
+    if zeros and len(levels) <= _FEW_VALUES and not _levels_differ(places, tally):
+        return False
     # Regress who won on the value. Ids may differ in their results without a trend, so
     # the error variance is at least that of the levels around the line, if they are
     # enough to show it.
@@ -427,30 +428,21 @@ def _is_id(values: NDArray, tally: Tally) -> bool:
     return explained <= _CLEAR_TREND**2 * variance
 
 
-def _zigzags(places: NDArray, tally: Tally) -> bool:
-    """Tell whether results clearly go up and down with the levels, as with judges.
+def _levels_differ(places: NDArray, tally: Tally) -> bool:
+    """Tell whether three or more levels clearly differ in who wins, or in draws.
 
-    A count moves the first side's lead one way. Draws fall away from an even contest,
-    so their share may have one peak. Errors allow for repeats of the same contest.
+    Errors allow for repeats of the same contest.
     """
-    totals, signs, n = tally.totals, np.sign(tally.grades), places.max() + 1
-    if np.bincount(places).min() < _LEAST_CONTESTS:
+    totals, signs = tally.totals, np.sign(tally.grades)
+    if places.max() < 2 or np.bincount(places).min() < _LEAST_CONTESTS:
         return False
     sizes = np.bincount(places, totals)
-    for scores, peaks in (signs, [0, n]), (signs == 0, range(n + 1)):
-        sums = tally.counts @ scores
+    for sums in tally.counts @ signs, tally.counts @ (signs == 0):
         means = np.bincount(places, sums) / sizes
         squares = np.bincount(places, (sums - totals * means[places]) ** 2)
         weights = sizes**2 / (squares + totals @ totals / len(totals))
-        misfits = np.zeros(len(peaks))
-        for i, peak in enumerate(peaks):
-            for part in np.arange(peak), np.arange(n - 1, peak - 1, -1):
-                if len(part):
-                    rising = isotonic_regression(
-                        means[part], sample_weight=weights[part]
-                    )
-                    misfits[i] += weights[part] @ (means[part] - rising) ** 2
-        if misfits.min() > _CLEAR_TREND**2:
+        gaps = means - np.average(means, weights=weights)
+        if weights @ gaps**2 > _CLEAR_DIFFERENCE:
             return True
     return False
 
