@@ -229,7 +229,7 @@ def plot_effects(
         "color": "grey",
         "transform": ax.get_yaxis_transform(),
     }
-    for row in np.flatnonzero((low < high) & ((low != 0) | (high != 1))):
+    for row in np.flatnonzero((low < high) & ((low != 0) | (high != 1))).tolist():
         size = ax.get_yticklabels()[row].get_fontsize()
         ax.text(1.01, row, f"{low[row]:g} to {high[row]:g}", size=size, **style)
     own = estimator.individual_coef_.to_numpy() * widths

@@ -91,8 +91,8 @@ class Attribute(NamedTuple):
 
     def names_only(self, rows: NDArray) -> bool:
         """Tell whether these rows share a level that none of the several others is."""
-        own = self.used(rows) if self.is_text else ()
-        alone = len(own) == 1 and (self.holds(own[0]) == rows).all()
+        own = self.used(rows)
+        alone = self.is_text and len(own) == 1 and (self.holds(own[0]) == rows).all()
         return bool(alone) and len(self.used(~rows)) > 1
 
     def counts_up(self) -> bool:

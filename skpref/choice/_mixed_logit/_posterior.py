@@ -95,7 +95,7 @@ class Basis(NamedTuple):
     @property
     def signed(self) -> NDArray:
         """Which of the user's coefficients have a sign."""
-        return self.matrix[:, self.logs].any(axis=1)
+        return self.matrix @ self.logs != 0
 
     def coefficients(self, points: NDArray) -> NDArray:
         """Return the user's coefficients."""

@@ -15,12 +15,14 @@ from skpref._validation import check_weights, listing, warn
 from skpref.choice._mixed_logit._chain import kept_iterations
 from skpref.choice._mixed_logit._coding import Coding, Options
 from skpref.choice._mixed_logit._table import Roles, Tasks
-from skpref.choice._mixed_logit._tastes import Crowd, Tastes, market_shares, shifted
+from skpref.choice._mixed_logit._tastes import Tastes, market_shares, shifted
 from skpref.choice._mixed_logit._traits import Traits
 from skpref.choice._model import ChoiceModel
 
 # Willingness to pay gets a warning unless price lowers utility in this share of draws.
 _SURE = 0.975
+# A median is taken over so many new people for each one in fit, and at least so many.
+_NEW_PER_PERSON, _LEAST_NEW = 4, 2000
 
 
 class SurveyReports(ChoiceModel):
@@ -73,7 +75,7 @@ class SurveyReports(ChoiceModel):
             return pd.DataFrame(columns, self._feature_index)
         columns |= summarise("spread", self._draws.pooled("spread"), interval)
         if not np.isnan(self._ranges).any():
-            signs = [x.weights @ [x.coefs > 0, x.coefs < 0] for x in self._crowds()]
+            signs = [w[:, 0] @ [x > 0, x < 0] for x, w in self._crowds()]
             columns["minority"] = np.min(signs, axis=1).mean(axis=0)
         table = pd.DataFrame(columns, self._feature_index)
         if not len(self.traits_):
@@ -193,10 +195,10 @@ class SurveyReports(ChoiceModel):
                 "so, more tasks are needed, or give its sign in signs."
             )
         ratios = draws[:, ~is_price] / costs
-        if person is None and self._signed[is_price].any():
-            ratios = np.array(
-                [x.median_worths(is_price) for x in self._crowds(segment)]
-            )
+        differ = self.covariance_.any() or len(self.traits_)
+        if person is None and differ and self._signed[is_price].any():
+            own = (x[~is_price] / -x[is_price] for x in self._new_people(segment))
+            ratios = np.array([np.median(x, axis=1) for x in own])
         columns = summarise("wtp", ratios, interval, np.median(ratios, axis=0))
         return pd.DataFrame(columns, self._feature_index[~is_price])
 
@@ -220,28 +222,54 @@ class SurveyReports(ChoiceModel):
         effects = effects[np.arange(n) * len(effects) // n]
         return Tastes(self._population, individual, self.people_, effects, self._signed)
 
+    @property
+    def _kept(self) -> NDArray:
+        """The places among all draws of those with a covariance, if any has one."""
+        n_chains, n_iter = self.posterior_["coef"].shape[:2]
+        n_kept = self.posterior_.get("covariance", self.posterior_["coef"]).shape[1]
+        kept = kept_iterations(n_kept, n_iter)
+        return (n_iter * np.c_[:n_chains] + kept).ravel()
+
     def _crowds(
         self, segment: NDArray | None = None, weights: Any = None
-    ) -> Iterator[Crowd]:
-        """Yield draws of the people in fit, or of them as members of a segment."""
+    ) -> Iterator[tuple[NDArray, NDArray]]:
+        """Yield draws of the people in fit, or of them as members of a segment.
+
+        With each come their weights. The people stand for a population, so a second
+        column weights them anew, by the Bayesian bootstrap (Rubin 1981).
+        """
         tastes, traits = self._tastes, Traits(*self._traits)
         counts, weights = traits.counts, self._weigh(weights)
-        moves = 0 * traits.people if segment is None else traits.moves(segment)
-        draws, effects = tastes.individual, tastes.effects
+        moves, draws, effects = traits.moves(segment), tastes.individual, tastes.effects
         if len(draws):
-            n_chains, n_iter = self.posterior_["coef"].shape[:2]
-            kept = kept_iterations(len(draws) // n_chains, n_iter)
-            effects = self._effects[(n_iter * np.c_[:n_chains] + kept).ravel()]
+            effects = self._effects[self._kept]
         else:
             draws, moves = tastes.population[:, None], traits.people + moves
             if not len(self.traits_):  # All are alike.
                 moves, counts, weights = moves[:1], counts[:1], 1.0
-        rng, total, move = np.random.default_rng(0), weights * counts, moves.any()
+        rng, move = np.random.default_rng(0), moves.any() or len(moves) > draws.shape[1]
         for coefs, effect in zip(draws, effects, strict=True):
-            if move or len(coefs) < len(moves):
-                coefs = shifted(coefs, moves @ effect, self._signed)
-            resampled = weights * rng.standard_gamma(counts)
-            yield Crowd(coefs, total / total.sum(), resampled / resampled.sum())
+            coefs = shifted(coefs, moves @ effect, self._signed) if move else coefs
+            both = weights * np.array([counts, rng.standard_gamma(counts)])
+            yield coefs, both.T / both.sum(axis=1)
+
+    def _new_people(self, segment: NDArray | None) -> Iterator[NDArray]:
+        """Yield, by (feature, person), many people from each draw of the population."""
+        traits, rng = Traits(*self._traits), np.random.default_rng(0)
+        n = max(_NEW_PER_PERSON * len(self.people_), _LEAST_NEW)
+        totals = traits.counts.cumsum() / traits.counts.sum()
+        people = traits.people + traits.moves(segment)
+        people = people[totals.searchsorted((np.arange(n) + 0.5) / n)]
+        coefs, effects = self._draws.pooled("coef"), self._effects
+        units = np.sqrt(self.covariance_.diagonal())
+        squares = np.outer(units, units) + np.finfo(float).tiny
+        for place, draw in enumerate(self._kept):
+            shifts = people @ effects[draw]
+            if units.any():  # The covariance is singular, and in units of any size.
+                scaled = self._draws.pooled("covariance")[place] / squares
+                normal = rng.multivariate_normal(0 * units, scaled, n, "ignore")
+                shifts += normal * units
+            yield shifted(coefs[draw], shifts, self._signed).T
 
     def _segment(self, traits: Any) -> NDArray:
         """Return the coded traits that a mapping gives, and NaN for the others."""

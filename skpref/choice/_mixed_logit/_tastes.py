@@ -64,7 +64,7 @@ class Tastes(NamedTuple):
             table, losses = table[asked], -utilities[asked]
             logs[asked] += losses[table == WORST]
             logs[asked] -= softmax(losses, (table != BEST)[..., None])[1]
-            scores[some] = logsumexp(logs, axis=1) - np.log(logs.shape[1])
+            scores[some] = logsumexp(logs, axis=1) - np.log(utilities.shape[2])
         return scores
 
     def draw(self, tasks: Tasks, options: Options, rng: Generator) -> NDArray:
@@ -108,33 +108,17 @@ class Tastes(NamedTuple):
                     yield some, rows, _features(options, rows) @ coefs
 
 
-class Crowd(NamedTuple):
-    """A draw of people's coefficients, and their weights, which sum to 1.
-
-    The people stand for a population, so each draw also has `resampled` weights, by the
-    Bayesian bootstrap (Rubin 1981).
-    """
-
-    coefs: NDArray
-    weights: NDArray
-    resampled: NDArray
-
-    def median_worths(self, is_price: NDArray) -> NDArray:
-        """Return a draw of the population's median willingness to pay, by feature."""
-        values = self.coefs[:, ~is_price] / -self.coefs[:, is_price]
-        order = values.argsort(axis=0)
-        middle = (self.resampled[order].cumsum(axis=0) < 0.5).sum(axis=0)
-        return np.take_along_axis(values, order, 0)[middle, np.arange(len(middle))]
-
-
 def market_shares(
-    crowds: Iterable[Crowd],
+    crowds: Iterable[tuple[NDArray, NDArray]],
     markets: list[NDArray],
     options: Options,
     sides: NDArray,
     majority: NDArray,
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return the mean shares of the rows in `markets`, in turn, and draws of them.
+
+    A crowd is a draw of people's coefficients, with two columns of weights: for the
+    mean, and for that draw.
 
     `sides` is 1 or -1 where a kind of option has a feature above or below its fitted
     range. Also mark the features there whose minority, the people without the sign in
@@ -146,20 +130,20 @@ def market_shares(
         features = _features(options, rows)
         beyond = sides[options.kinds[rows]] * features.any(axis=1, keepdims=True)
         parts.append((features, beyond, np.zeros((2, *beyond.shape))))
-    draws, total = [], 0.0
-    for coefs, weights, resampled in crowds:
+    draws, total = [], np.zeros(sum(rows.size for rows in markets))
+    for coefs, weights in crowds:
         found = []
         for features, beyond, votes in parts:
             for some in blocks(len(features), features.shape[1] * len(coefs)):
                 shares = softmax(features[some] @ coefs.T, None)[0]
-                found.append(shares.reshape(-1, len(coefs)) @ np.c_[weights, resampled])
+                found.append(shares.reshape(-1, len(coefs)) @ weights)
                 if beyond[some].any():
                     task, option, feature = at = np.nonzero(beyond[some])
                     own, liking = shares[task, option], (coefs * majority).T[feature]
                     repels = beyond[some][at] * majority[feature] < 0
                     resisting = np.where(repels[:, None], own, 1 - own)
-                    votes[0, some][at] += (resisting * np.sign(liking)) @ weights
-                    votes[1, some][at] += (liking * own * (1 - own)) @ weights
+                    votes[0, some][at] += (resisting * np.sign(liking)) @ weights[:, 0]
+                    votes[1, some][at] += (liking * own * (1 - own)) @ weights[:, 0]
         mean, draw = np.concatenate(found).T
         total += mean
         draws.append(draw.copy())

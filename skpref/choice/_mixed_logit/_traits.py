@@ -103,12 +103,14 @@ class Traits(NamedTuple):
         table[:, coded] = np.nan_to_num(found)
         return table
 
-    def moves(self, segment: NDArray) -> NDArray:
+    def moves(self, segment: NDArray | None) -> NDArray:
         """Return what to add to `people` to make them members of a segment.
 
         The traits that it leaves open, as NaN, move by their regression on the others:
         if business travellers are richer, so is the segment of business travellers.
         """
+        if segment is None:
+            return 0 * self.people
         given = ~np.isnan(segment)
         scaled = self.people * np.sqrt(self.counts)[:, None]
         slopes = np.linalg.lstsq(scaled[:, given], scaled, _NO_VARIANCE)[0]
