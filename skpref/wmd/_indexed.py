@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpref._validation import check_execution, check_integer, check_option, listing
 from skpref.wmd._base import DocumentEstimator, changes_state
-from skpref.wmd._input._bags import append, find, merged, spans
+from skpref.wmd._input._bags import append, find, merged
 from skpref.wmd._input._counts import Order
 from skpref.wmd._input._reader import Reading
 from skpref.wmd._search._index import Index
@@ -45,12 +45,13 @@ class IndexedEstimator(DocumentEstimator):
 
     @changes_state
     def remove(self, indices: ArrayLike) -> Self:
-        """Remove training documents, in time that follows their size.
+        """Remove training documents, without building the index again each time.
 
-        The others keep their indices, and no index is used again. Words that only the
-        removed documents held leave `vocabulary_`, and a pickle holds neither those
-        nor the documents. What `fit` learned from them stays until the next `fit`. To
-        correct a label, remove the document and add it again with `partial_fit`.
+        The others keep their indices, and no index is used again. The order of the
+        removed documents' words is dropped, and words that only they held leave
+        `vocabulary_`. A pickle holds neither those nor the documents. What `fit`
+        learned from them stays until the next `fit`. To correct a label, remove the
+        document and add it again with `partial_fit`.
 
         Parameters
         ----------
@@ -69,6 +70,8 @@ class IndexedEstimator(DocumentEstimator):
         index = index.remove(rows[documents >= 0])
         self._index, self._removed = index.state(), merged(self._removed, rows)
         self._forget(rows)
+        if self._order is not None:
+            self._order = tuple(Order(*self._order).emptied(rows))
         if len(index.removed_rows) * (1 - _MAX_REMOVED) > _MAX_REMOVED * index.n_rows:
             self._rebuild()
         return self
@@ -130,11 +133,7 @@ class IndexedEstimator(DocumentEstimator):
         self._keep(lexicon)
         self._index = replace(index, longest_word=old.longest_word).state()
         if self._order is not None:
-            starts, words = self._order
-            lengths = np.diff(starts)
-            lengths[self._removed] = 0
-            starts, slots = spans(starts[:-1], lengths)
-            self._order = tuple(Order(starts, words[slots]).renumbered(numbers))
+            self._order = tuple(Order(*self._order).renumbered(numbers))
 
 
 def _checked_indices(indices: ArrayLike, n: int, removed: NDArray) -> NDArray:

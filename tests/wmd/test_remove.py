@@ -135,6 +135,18 @@ def test_wrong_indices_remove_nothing(indices, error, message):
     assert len(model.radius_neighbors(DOCS[:1], np.inf)[1][0]) == 28
 
 
+def test_the_live_model_drops_the_order_of_removed_words():
+    model = fit()
+    twin, longest = copy.copy(model), np.argmax([len(doc) for doc in DOCS])
+    model.remove([longest]).partial_fit(DOCS[:1], [0])
+    kept = [[] if row == longest else doc for row, doc in enumerate(DOCS)] + DOCS[:1]
+    for holder, docs in (model, kept), (copy.deepcopy(model), kept), (twin, DOCS):
+        names = {row: word for word, row in holder.vocabulary_.items()}
+        starts, words = holder._order  # No public call shows a removed document.
+        found = np.split(words, starts[1:-1])
+        assert [[names[word] for word in doc] for doc in found] == docs
+
+
 def test_all_may_be_removed_and_empty_ones_too():
     with pytest.warns(UserWarning, match="no known word"):
         model = fit(k=1).partial_fit([[]], [0])

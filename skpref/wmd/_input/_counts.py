@@ -58,6 +58,13 @@ class Order(NamedTuple):
         starts, slots = spans(firsts, self.starts[rows + 1] - firsts)
         return Order(starts, self.words[slots])
 
+    def emptied(self, rows: NDArray) -> "Order":
+        """Return a copy in which these distinct documents have no words."""
+        lengths = np.diff(self.starts, prepend=0)
+        slots = spans(self.starts[rows], lengths[rows + 1])[1]
+        lengths[rows + 1] = 0
+        return Order(lengths.cumsum(), np.delete(np.asarray(self.words), slots))
+
     def renumbered(self, numbers: NDArray) -> "Order":
         """Give each word its new number, and drop those whose number is -1."""
         words = numbers.astype(np.int32)[self.words]
