@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse.csgraph import connected_components
 from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.neighbors import sort_graph_by_row_values
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skpref._validation import check_option, check_real
@@ -137,8 +139,10 @@ class WMDKNeighborsTransformer(
     k : int, default=3
         The number of neighbours. As in scikit-learn's ``KNeighborsTransformer``,
         ``mode="distance"`` stores one more, since a training document finds itself.
-    mode : {"distance", "connectivity"}, default="distance"
-        Whether to store the distances, or ones.
+    mode : {"distance", "connectivity", "symmetric"}, default="distance"
+        Whether to store the distances, or ones. ``"symmetric"`` is ``"distance"``, but
+        `fit_transform` returns the graph that HDBSCAN needs: each link goes both ways,
+        none has length zero, and far links join the parts that would be separate.
     radius : float, default=None
         If given, link all training documents within this distance instead, exactly:
         the graph ignores `k` and `m`. DBSCAN needs this, with at least its `eps`.
@@ -254,7 +258,10 @@ class WMDKNeighborsTransformer(
     @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix | csr_array:
         """Fit to `X`, which may be an iterator, and return its own graph."""
-        return self._graph(self._fit_documents(X, y))
+        graph = self._graph(self._fit_documents(X, y))
+        if self.mode != "symmetric":
+            return graph
+        return _undirected(graph, self._fitted_index().longest_word)
 
     @reads_state
     def transform(self, X: Any) -> csr_matrix | csr_array:
@@ -296,7 +303,7 @@ class WMDKNeighborsTransformer(
                 k * np.arange(len(rows) + 1), rows.ravel(), distances.ravel()
             )
         values = (
-            found.distances if self.mode == "distance" else np.ones(len(found.rows))
+            np.ones(len(found.rows)) if self.mode == "connectivity" else found.distances
         )
         shape = len(found.counts), self.n_samples_fit_
         as_array = get_config().get("sparse_interface") == "sparray"
@@ -305,7 +312,7 @@ class WMDKNeighborsTransformer(
 
     def _check_search_parameters(self) -> None:
         super()._check_search_parameters()
-        check_option("mode", self.mode, ("distance", "connectivity"))
+        check_option("mode", self.mode, ("distance", "connectivity", "symmetric"))
         if self.radius is not None:
             check_real("radius", self.radius, 0, np.inf)
 
@@ -315,3 +322,14 @@ class WMDKNeighborsTransformer(
     @property
     def _n_features_out(self) -> int:
         return self.n_samples_fit_
+
+
+def _undirected(graph: Any, unit: float) -> Any:
+    """Make a graph symmetric and connected. `unit` is the longest word vector."""
+    # SciPy's spanning tree would take the zero between two copies for no link at all.
+    graph.data = np.maximum(graph.data, 1e-12 * unit)
+    parts = connected_components(graph, directed=False)[1]
+    firsts = np.unique(parts, return_index=True)[1]
+    bridges = np.full(len(firsts) - 1, 4 * unit), (firsts[:-1], firsts[1:])
+    graph = graph + type(graph)(bridges, shape=graph.shape)
+    return sort_graph_by_row_values(graph.maximum(graph.T), warn_when_not_sorted=False)
