@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from skpref.wmd._base import changes_state, reads_state
+from skpref.wmd._contributions import Deletions
 from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._labels import Labels, read_labels, vote_shares
 from skpref.wmd._learned_vote import LearnedVote, Trial
@@ -21,6 +22,8 @@ from skpref.wmd._neighbors import VotingEstimator
 _EDGE = 2.0**-53
 # In `score_samples`, the weight of the likeliest class's log odds, and their limit.
 _ODDS_WEIGHT, _LEAST_DOUBT = 0.15, 1e-3
+# Most deletions change no vote, so contributions add this much of a plain vote's lead.
+_LEAD_WEIGHT = 0.01
 
 
 class WMDKNeighborsClassifier(ClassifierMixin, VotingEstimator):
@@ -364,6 +367,27 @@ default="prefetch_and_prune"
             "prediction": self.classes_[chosen],
             "probabilities": pd.Series(chances, self.classes_),
         }
+
+    def _support(self, copies: Deletions, distances: NDArray, rows: NDArray) -> NDArray:
+        chances = self._probabilities(copies.reading, distances, rows)
+        several, best = self._labels.several, chances[0].argmax()
+        if self.weights != "learned" and rows[0, 0] >= 0:
+            for column in np.flatnonzero(chances[0] > 0.5) if several else [best]:
+                lead = self._lead(copies, distances[:, 0], column)
+                chances[:, column] += _LEAD_WEIGHT * lead
+        return chances if several else chances[:, best]
+
+    def _lead(self, copies: Deletions, nearest: NDArray, column: int) -> NDArray:
+        """Return by what share each copy's `nearest` beats all that lack a label."""
+        index, labels = self._fitted_index(), self._labels
+        rows, lead = index.all_rows()[0], np.zeros(len(nearest))
+        codes = labels.codes[rows]
+        own = codes[:, column] > 0 if labels.several else labels.places[codes] == column
+        if not own.all():
+            rival = copies.nearest(index.remove(rows[own]), 1)[0][:, 0]
+            ahead = nearest < rival
+            lead[ahead] = 1 - nearest[ahead] / rival[ahead]
+        return lead
 
     def _labels_of(self, rows: NDArray) -> NDArray:
         return self._labels.at(rows)

@@ -245,4 +245,4 @@ def word_flow(
         )
     source, target = bags.select(np.array([0])), bags.select(np.array([1]))
     names = lexicon.words(source.words), lexicon.words(target.words)
-    return list_moves(*transport(source, target), *names)
+    return list_moves(transport(source, target), *names)

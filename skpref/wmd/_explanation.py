@@ -1,7 +1,9 @@
-"""Why documents are near: the moves of their words, and how those are shown."""
+"""Why documents are near: the moves of their words, and how an answer is shown."""
 
+import re
+from collections.abc import Iterable, Iterator
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,56 +19,66 @@ from skpref.wmd._transport._costs import all_costs
 _LEAST_MOVE = 1e-14
 # Two words are a match if they are nearer than this many times their vectors' length.
 _NEAR = 0.9
-# The notebook shows this many classes, and this many words of a document.
-_MAX_CLASSES, _MAX_WORDS = 5, 300
+# How many words, labels and neighbours are shown, and characters of a line or a word.
+_MAX_WORDS, _MAX_LABELS, _MAX_NEIGHBORS, _LINE, _WORD = 6, 4, 3, 160, 40
+# The bytes of HTML for the text, and for each neighbour.
+_TEXT_BYTES, _NEIGHBOR_BYTES = 12_000, 2500
+# The text's strongest words are coloured, down to this share of the very strongest.
+_MAX_COLORED, _FAINTEST = 25, 0.05
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|&#?\w+;")
 
 
-def transport(a: Bags, b: Bags, relaxed: bool = False) -> tuple[NDArray, NDArray]:
-    """Return the mass that each word of one bag sends to each of another, and costs."""
+class Transport(NamedTuple):
+    """The mass that each word of one bag sends to each of another, and the costs."""
+
+    plan: NDArray
+    cost: NDArray
+    slopes: NDArray  # Of the distance, by the mass of each word of the first bag.
+
+
+def transport(a: Bags, b: Bags, relaxed: bool = False) -> Transport:
+    """Move one bag onto another at the least cost."""
     cost = all_costs(a.vectors[a.words], b.vectors[b.words])
     if relaxed:
-        plan = _relaxed_plan(a.masses, b.masses, cost)
+        plan, slopes = _relaxed_plan(a.masses, b.masses, cost)
     else:
-        plan = run_task(_optimal_plan, a.masses, b.masses, cost)
-    return np.where(plan > _LEAST_MOVE, plan, 0), cost
+        plan, slopes = run_task(_optimal_plan, a.masses, b.masses, cost)
+    return Transport(np.where(plan > _LEAST_MOVE, plan, 0), cost, slopes)
 
 
-def list_moves(
-    plan: NDArray, cost: NDArray, a_words: NDArray, b_words: NDArray
-) -> Bunch:
-    """Return the distance and moves of a plan, given its rows' and columns' words."""
-    i, j = np.nonzero(plan)
-    flow = pd.DataFrame(
-        {
-            "source": a_words[i],
-            "target": b_words[j],
-            "mass": plan[i, j],
-            "distance": cost[i, j],
-            "cost": plan[i, j] * cost[i, j],
-        }
-    )
-    flow = flow.sort_values("mass", ascending=False, kind="stable", ignore_index=True)
-    return Bunch(distance=float(flow["cost"].sum()), flow=flow)
+def list_moves(moves: Transport, a_words: NDArray, b_words: NDArray) -> Bunch:
+    """Return the distance and the moves, given the words of the two bags."""
+    plan, cost, _ = moves
+    cells = np.argwhere(plan)
+    i, j = cells[np.argsort(-plan[plan > 0], kind="stable")].T
+    flow = {
+        "source": a_words[i],
+        "target": b_words[j],
+        "mass": plan[i, j],
+        "distance": cost[i, j],
+        "cost": plan[i, j] * cost[i, j],
+    }
+    return Bunch(distance=float(flow["cost"].sum()), flow=pd.DataFrame(flow))
 
 
-def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: NDArray) -> NDArray:
+def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: NDArray) -> tuple:
     import ot
 
-    scaled = cost / (cost.max() or 1)  # POT's tolerances are absolute.
-    plan, log = ot.emd(a, b, scaled, numItermax=10**9, log=True)
+    scale = cost.max() or 1  # POT's tolerances are absolute.
+    plan, log = ot.emd(a, b, cost / scale, numItermax=10**9, log=True)
     if log["warning"] is not None:
         raise RuntimeError(f"The transport solver found no optimum: {log['warning']}")
-    return plan
+    return plan, scale * log["u"]
 
 
-def _relaxed_plan(a: NDArray, b: NDArray, cost: NDArray) -> NDArray:
+def _relaxed_plan(a: NDArray, b: NDArray, cost: NDArray) -> tuple:
     """Move each word to its nearest, in the direction in which that costs more."""
     plan = np.zeros_like(cost)
     if a @ cost.min(axis=1) >= b @ cost.min(axis=0):
         plan[np.arange(len(a)), cost.argmin(axis=1)] = a
-    else:
-        plan[cost.argmin(axis=0), np.arange(len(b))] = b
-    return plan
+        return plan, cost.min(axis=1)
+    plan[cost.argmin(axis=0), np.arange(len(b))] = b
+    return plan, np.zeros(len(a))
 
 
 class WrittenWords:
@@ -85,25 +97,23 @@ class WrittenWords:
             number = {name: place for place, name in enumerate(self.names)}
             self.places = np.array([number.get(w, -1) for w in self.written], int)
 
-    def table(self, masses: NDArray) -> pd.DataFrame:
-        """Return each written word with its share of the mass."""
+    def totals(self, masses: NDArray) -> NDArray:
+        """Return the mass of each of `names`, and then a zero."""
         kept = self.owners >= 0
-        totals = np.bincount(self.owners[kept], masses[kept], len(self.names) + 1)
+        return np.bincount(self.owners[kept], masses[kept], len(self.names) + 1)
+
+    def table(self, masses: NDArray, **columns: Any) -> pd.DataFrame:
+        """Return each written word with its share of the mass, and other `columns`."""
         repeats = np.bincount(self.places + 1)[self.places + 1]
-        mass = totals[self.places] / repeats
-        return pd.DataFrame(
-            {"word": pd.Series(self.written, dtype=object), "mass": mass}
-        )
+        mass = self.totals(masses)[self.places] / repeats
+        words = pd.Series(self.written, dtype=object)
+        return pd.DataFrame({"word": words, "mass": mass} | columns)
 
     def matched(
-        self,
-        source: "WrittenWords",
-        plan: NDArray,
-        cost: NDArray,
-        masses: NDArray,
-        unit: float,
+        self, source: "WrittenWords", moves: Transport, masses: NDArray, unit: float
     ) -> pd.DataFrame:
         """Return `table`, with the near word of `source` that sends each the most."""
+        plan, cost, _ = moves
         shape = len(source.names) + 1, len(self.names) + 1  # The last is for markers.
         i, j = np.nonzero((plan > 0) & (cost < _NEAR * unit))
         sent, paid = np.zeros(shape), np.zeros(shape)
@@ -114,94 +124,151 @@ class WrittenWords:
         best = sent.argmax(axis=0)[self.places]
         moved, names = sent[best, self.places], [*source.names, None]
         match = [names[row] if m else None for row, m in zip(best, moved, strict=True)]
-        return self.table(masses).assign(
+        return self.table(
+            masses,
             match=pd.Series(match, dtype=object),
             distance=paid[best, self.places] / np.where(moved > 0, moved, np.nan),
         )
 
 
 class Explanation(Bunch):
-    """The result of ``explain``, which a notebook shows as a table."""
+    """The result of ``explain``, which prints as a summary and has a notebook view."""
+
+    def __repr__(self) -> str:
+        lines = [f"Text: {self._text()[:_LINE]}"]
+        lines += [f"{name}: {line}" for name, line in self._summary()]
+        for heading, table in self._nearest():
+            best = table.dropna().sort_values("mass", ascending=False, kind="stable")
+            pairs = dict.fromkeys(
+                row.word if row.match == row.word else f"{row.match} ~ {row.word}"
+                for row in best.itertuples()
+            )
+            lines.append(f"{heading}: {' '.join(map(str, table.word))}")
+            lines.append(f"    matches: {_listed(pairs) or 'none'}")
+        return "\n".join(_plain(line, _LINE) for line in lines)
 
     def _repr_html_(self) -> str:
-        weighty = self.words["mass"].max() or 1
-        words = [
-            f'<span style="opacity:{0.55 + 0.45 * row.mass / weighty:.2f}" '
-            f'title="{row.mass:.0%} of the text">{_text(row.word)}</span>'
-            if row.mass
-            else f"<s>{_text(row.word)}</s>"
-            for row in self.words.head(_MAX_WORDS).itertuples()
-        ]
-        lines = {"Text": _sentence(words, len(self.words))}
-        if self.prediction is not None:
-            lines["Prediction"] = f"<b>{_label(self.prediction)}</b>"
-        if self.probabilities is not None:
-            likeliest = self.probabilities.sort_values(ascending=False, kind="stable")
-            n_shown = max(_MAX_CLASSES, np.size(self.prediction))
-            lines["Probabilities"] = ", ".join(
-                f"{_text(name)} {chance:.1%}"
-                for name, chance in likeliest.head(n_shown).items()
-            )
-        lines["Not seen before"] = ", ".join(
-            f"{_text(word)} (most like {_text(like)})"
-            for word, like in self.guessed.items()
-        )
-        lines["Ignored"] = ", ".join(map(_text, self.ignored))
-        summary = "".join(
-            f"<tr>{_cells([name], 'th')}{_cells([line])}</tr>"
-            for name, line in lines.items()
-            if line
+        rows = [("Text", _joined(self._colored(), "", _TEXT_BYTES))]
+        rows += [(name, _html(line, _LINE)) for name, line in self._summary()]
+        for heading, table in self._nearest():
+            words = map(_marked, table.itertuples())
+            rows.append((heading, _joined(words, " ", _NEIGHBOR_BYTES)))
+        cell = 'dir="auto" style="text-align:start"'
+        body = "".join(
+            f"<tr><th {cell}>{_html(name, _LINE)}</th><td {cell}>{line}</td></tr>"
+            for name, line in rows
         )
         # The classes keep a notebook from reading dollar signs as mathematics.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<table>{summary}</table>{self._neighbors()}</div>"
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore"><table>{body}</table></div>'
 
-    def _neighbors(self) -> str:
+    def _text(self) -> str:
+        return self.text or " ".join(map(str, self.words.word))
+
+    def _summary(self) -> list[tuple[str, str]]:
+        """Return the headings and plain lines that both views show."""
+        lines = []
+        if self.prediction is not None:
+            lines.append(("Answer", self._named(self.prediction)))
+        if self.probabilities is not None:
+            others = self.probabilities.drop(np.ravel(self.prediction))
+            if others.max() > 1e-15:
+                lines.append(("Runner-up", self._named(others.idxmax())))
+            elif len(others):
+                lines.append(("Runner-up", "none has a vote"))
+        for name, column in self._reasons().items():
+            for side, sign in ("For", 1), ("Against", -1):
+                top = sign * (sign * column[sign * column > 0]).nlargest(_MAX_WORDS)
+                words = (f"{word} {value:+.2g}" for word, value in top.items())
+                lines.append((f"{side} {name}".strip(), ", ".join(words)))
+        guessed = (f"{word} (most like {like})" for word, like in self.guessed.items())
+        lines.append(("Not seen before", _listed(guessed)))
+        lines.append(("Unknown", _listed(self.unknown)))
+        lines.append(("Ignored", _listed(self.ignored)))
+        if tags := dict.fromkeys(_MARKUP.findall(self.text or "")):
+            lines.append(("Markup, read like other text", _listed(tags)))
         if not len(self.indices):
-            return "<p>No word is known, so there are no neighbours.</p>"
-        head = ["Row", "Distance", "Label", "Neighbour, with its matches marked"]
-        rows = []
-        for place, table in enumerate(self.matches):
-            words = [_marked(row) for row in table.head(_MAX_WORDS).itertuples()]
-            label: Any = "" if self.labels is None else self.labels[place]
-            if self.probabilities is not None and np.ndim(label):
-                label = self.probabilities.index[label > 0]
-            cells = [str(self.indices[place]), f"{self.distances[place]:.3f}"]
-            rows.append([*cells, _label(label), _sentence(words, len(table))])
-        if self.labels is None:
-            for cells in head, *rows:
-                del cells[2]
-        body = "".join(f"<tr>{_cells(cells)}</tr>" for cells in rows)
-        return f"<table><tr>{_cells(head, 'th')}</tr>{body}</table>"
+            cause = "No word is known" if len(self.words) else "The text has no words"
+            rests = ", and the answer rests on the training labels alone"
+            rests = "" if self.prediction is None else rests
+            lines.append(("Note", f"{cause}, so there are no neighbours{rests}."))
+        return [(name, line) for name, line in lines if line]
+
+    def _named(self, answer: Any) -> str:
+        """Return labels with their probabilities, or else amounts."""
+        if self.probabilities is None:
+            return _listed(f"{amount:.4g}" for amount in np.ravel(answer))
+        chances = self.probabilities.loc[np.ravel(answer)]
+        return _listed(f"{name} ({p:.1%})" for name, p in chances.items()) or "none"
+
+    def _reasons(self) -> dict[Any, pd.Series]:
+        """Return the contributions to show, for each of the likeliest labels."""
+        table = self.contributions
+        if not isinstance(table, pd.DataFrame):
+            return {} if table is None else {"": table}
+        names = table.columns
+        if self.probabilities is not None:
+            names = self.probabilities.nlargest(max(len(self.prediction), 1)).index
+        return {name: table[name] for name in names[:_MAX_LABELS]}
+
+    def _nearest(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Yield a heading for each of the nearest documents, and its matches."""
+        for place, table in enumerate(self.matches[:_MAX_NEIGHBORS]):
+            heading = f"Row {self.indices[place]} at {self.distances[place]:.3f}"
+            if self.labels is not None:
+                label = self.labels[place]
+                if self.probabilities is None:
+                    label = [f"{amount:.4g}" for amount in np.ravel(label)]
+                elif np.ndim(label):
+                    label = self.probabilities.index[label > 0]
+                heading += f" ({_listed(np.ravel(label)) or 'none'})"
+            yield heading, table
+
+    def _colored(self) -> Iterator[str]:
+        """Yield the text in pieces: words for the answer in blue, against in orange."""
+        text, marks, patterns = self._text()[:_TEXT_BYTES], [], []
+        for column in list(self._reasons().values())[:1]:
+            sizes = column.abs() / (column.abs().max() or 1)
+            for word, size in sizes[sizes > _FAINTEST].nlargest(_MAX_COLORED).items():
+                color = "0,120,255" if column[word] > 0 else "255,110,0"
+                style = f"background:rgba({color},{0.1 + size / 2:.2f})"
+                marks.append(f'<span style="{style}" title="{column[word]:+.2g}">')
+                # An emoji, or a word of a script without spaces, has no boundaries.
+                whole = rf"\b{(bare := re.escape(str(word)))}\b"
+                patterns.append(f"({whole if re.search(whole, text, re.I) else bare})")
+        for piece in re.finditer("|".join([*patterns, "."]), text, re.I | re.S):
+            shown, found = _html(piece[0]), piece.lastindex
+            yield f"{marks[found - 1]}{shown}</span>" if found else shown
 
 
-def _text(value: Any) -> str:
-    """Escape a user's text; half of a surrogate pair could not be saved."""
-    plain = str(value).encode("utf-8", "replace").decode()
-    return escape(plain)
+def _plain(value: Any, width: int) -> str:
+    """Cut a user's text to one short line that a terminal or a file can take."""
+    text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]", " ", str(value))
+    text = text if len(text) <= width else f"{text[: width - 3]}..."
+    return text.encode("utf-8", "replace").decode()  # Half of a surrogate pair.
 
 
-def _label(value: Any) -> str:
-    items = np.ravel(value)
-    shown = [f"{x:.4g}" if items.dtype.kind == "f" else _text(x) for x in items]
-    return ", ".join(shown) or "none"
+def _html(value: Any, width: int = _WORD) -> str:
+    return escape(_plain(value, width))
+
+
+def _listed(items: Iterable) -> str:
+    words = [*map(str, items)]
+    rest = f" and {len(words) - _MAX_WORDS:,} more" * (len(words) > _MAX_WORDS)
+    return ", ".join(words[:_MAX_WORDS]) + rest
 
 
 def _marked(row: Any) -> str:
     if row.match is None:
-        return _text(row.word)
-    other = "" if row.match == row.word else f"<sub>{_text(row.match)}</sub>"
-    return f'<mark title="distance {row.distance:.2f}">{_text(row.word)}</mark>{other}'
+        return _html(row.word)
+    other = "" if row.match == row.word else f"<sub>{_html(row.match)}</sub>"
+    return f"<mark>{_html(row.word)}</mark>{other}"
 
 
-def _sentence(words: list[str], n_words: int) -> str:
-    rest = f" and {n_words - len(words):,} more words" if n_words > len(words) else ""
-    return " ".join(words) + rest
-
-
-def _cells(cells: list[str], tag: str = "td") -> str:
-    return "".join(
-        f'<{tag} dir="auto" style="text-align:start">{cell}</{tag}>' for cell in cells
-    )
+def _joined(pieces: Iterable[str], gap: str, n_bytes: int) -> str:
+    """Join as many pieces of HTML as fit."""
+    kept = []
+    for piece in pieces:
+        if (n_bytes := n_bytes - len(piece.encode()) - len(gap)) <= 0:
+            return gap.join([*kept, "..."])
+        kept.append(piece)
+    return gap.join(kept)

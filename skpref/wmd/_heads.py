@@ -59,7 +59,7 @@ class Heads(NamedTuple):
     ) -> "Heads":
         """Learn from the documents of `reading`, whose classes `labels` marks."""
         usable = np.flatnonzero(reading.bags.lengths)
-        if (counts := _word_counts(reading.counts)) is not None:
+        if (counts := word_counts(reading.counts)) is not None:
             counts = counts.select(usable)
         cost = _MULTILABEL_COST if multilabel else _COST
         learn = check_memory(memory).cache(_learn)
@@ -79,7 +79,7 @@ class Heads(NamedTuple):
         margins, cosines = directions @ weights + intercepts, directions @ prototypes
         if self.wording is None:
             return np.array([np.zeros_like(margins), margins, cosines])
-        if (counts := _word_counts(reading.counts)) is None:
+        if (counts := word_counts(reading.counts)) is None:
             raise ValueError(
                 "weights='learned' has learned from the names of the tokens, but X "
                 "holds bare arrays. Pass texts, or DataFrames indexed by token."
@@ -88,7 +88,7 @@ class Heads(NamedTuple):
         return np.array([wording, margins, cosines])
 
 
-def _word_counts(counts: Counts) -> Counts | None:
+def word_counts(counts: Counts) -> Counts | None:
     """Return counts of words, also for tokens if those have names."""
     if counts.vectors is None:
         return counts

@@ -1,15 +1,18 @@
 """What the neighbour estimators share: searches of the index, and their vote."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from skpref._validation import check_integer, check_option, check_real
 from skpref.wmd._base import reads_state
+from skpref.wmd._contributions import Deletions
 from skpref.wmd._explanation import Explanation, WrittenWords, list_moves, transport
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
@@ -116,9 +119,9 @@ class NeighborsEstimator(IndexedEstimator):
 
     @reads_state
     def explain(self, document: Any) -> Bunch:
-        """Show one document's answer, its neighbours, and how its words match theirs.
+        """Show one document's answer, the words behind it, and its neighbours.
 
-        A notebook displays the result as a table.
+        The result prints as a summary, and a notebook colours the words of the text.
 
         Parameters
         ----------
@@ -131,6 +134,15 @@ class NeighborsEstimator(IndexedEstimator):
             prediction, probabilities
                 Those of ``predict`` and, as a Series, ``predict_proba``; None if the
                 estimator has none. With several labels, the prediction lists them.
+            contributions
+                A Series by word, largest first: how far the answer's probability, or
+                the predicted amount, falls if the word is deleted. With several labels
+                or outputs, a DataFrame with a column for each. None for a transformer.
+                A plain vote adds a hundredth of the fall in its lead, to rank the
+                words that change no vote. Beyond 40 distinct words, the distances
+                without a word are approximate; beyond 1,024, light words get NaN.
+            text
+                The document, if it is a string.
             indices, distances, labels
                 Those of :meth:`kneighbors`, and the neighbours' `y` (None for a
                 transformer). A document with no known word has no neighbours.
@@ -161,19 +173,31 @@ class NeighborsEstimator(IndexedEstimator):
             if text is not None:  # With its stop words.
                 written = self._reader.analyzer(stop_words=None)(text)
         source, flows, matches = WrittenWords(names, written, tokens), [], []
+
+        @cache
+        def moves_to(place: int) -> Any:
+            other = index.documents.select(np.array([place]))
+            return transport(bag, other, self.algorithm == "rwmd")
+
         for row, place in zip(found.rows, index.documents_at(found.rows), strict=True):
             other = index.documents.select(place[None])
-            plan, cost = transport(bag, other, self.algorithm == "rwmd")
             others = lexicon.words(other.words)
-            flows.append(list_moves(plan, cost, names, others))
+            flows.append(list_moves(moves_to(place), names, others))
             target = WrittenWords(others, self._written(row, other, others), tokens)
             unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()
-            matches.append(target.matched(source, plan, cost, other.masses, unit))
+            matches.append(target.matched(source, moves_to(place), other.masses, unit))
         unknown = list(compress(counts.words, ~reading.known))
         read, spelt = set(names), " ".join(map(str, source.names))
         emoji = [sign for sign in emoji_in(text or "") if sign[0] not in spelt]
         unread = [*counts.words, *sorted(written or []), *emoji]
+        answer = {"prediction": None, "probabilities": None, "contributions": None}
+        if isinstance(self, VotingEstimator):
+            answer |= self._answer(reading, *found.tables(k))
+            copies = Deletions(reading, source, self._k_request(k), moves_to)
+            words = [*source.written, *(() if tokens else counts.words)]
+            answer["contributions"] = self._contributions(copies, words)
         return Explanation(
+            text=text,
             indices=found.rows,
             distances=found.distances,
             labels=self._labels_of(found.rows),
@@ -183,8 +207,7 @@ class NeighborsEstimator(IndexedEstimator):
             guessed=reading.guessed(lexicon),
             words=source.table(bag.masses),
             matches=matches,
-            **{"prediction": None, "probabilities": None}
-            | self._answer(reading, *found.tables(k)),
+            **answer,
         )
 
     def _n_voters(self) -> int:
@@ -198,10 +221,6 @@ class NeighborsEstimator(IndexedEstimator):
         name_of = dict(zip(bag.words.tolist(), names, strict=True))
         written = Order(*self._order).select(np.array([row])).words
         return [name_of[word] for word in written.tolist()]
-
-    def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
-        """Return the prediction for one document with these neighbours, if any."""
-        return {}
 
     def _labels_of(self, rows: NDArray) -> NDArray | None:
         """Return the `y` of these training rows, if it is kept."""
@@ -299,6 +318,30 @@ class VotingEstimator(NeighborsEstimator):
         """Return documents as read, and their neighbours' distances and rows."""
         k, reading = self._n_voters(), self._read(X)
         return reading, *self._nearest(reading, k, consequence)[:2]
+
+    def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
+        """Return the prediction for one document with these neighbours."""
+        raise NotImplementedError
+
+    def _support(self, copies: Deletions, distances: NDArray, rows: NDArray) -> NDArray:
+        """Return what each copy makes of the first one's answer, or of each label."""
+        raise NotImplementedError
+
+    def _contributions(self, copies: Deletions, words: list) -> Any:
+        """Return how far the answer falls without each of a document's `words`."""
+        nearest = copies.nearest(self._fitted_index(), self._n_voters())
+        support = self._support(copies, *nearest)
+        falls = support[0] - support[1:]
+        falls[np.abs(falls) <= 1e-14 * np.abs(support[0])] = 0  # Rounding.
+        places = {word: place for place, word in enumerate(copies.words)}
+        index = pd.Index(dict.fromkeys(words), dtype=object, name="word")
+        # A word that the model never read gets the zeros at the end.
+        falls = np.concatenate([falls, np.zeros_like(support[:1])])
+        falls = falls[[places.get(word, -1) for word in index]]
+        falls[index.isin(copies.untried)] = np.nan
+        if falls.ndim == 2:
+            return pd.DataFrame(falls, index, getattr(self, "classes_", None))
+        return pd.Series(falls, index).sort_values(ascending=False, kind="stable")
 
     def _votes(self, distances: NDArray) -> NDArray:
         """Return the weight of each neighbour."""

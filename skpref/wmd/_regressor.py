@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from skpref.wmd._base import changes_state, reads_state
+from skpref.wmd._contributions import Deletions
 from skpref.wmd._input._bags import append
 from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._labels import refuse_missing
@@ -166,6 +167,9 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
 
     def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
         return {"prediction": self._means(distances, rows)[0]}
+
+    def _support(self, copies: Deletions, distances: NDArray, rows: NDArray) -> NDArray:
+        return self._means(distances, rows)
 
     def _blank_labels(self) -> None:
         self._targets = self._blanked(self._targets)
