@@ -1,7 +1,7 @@
 """Time what a service does: one message, given pairs, and corpora of growing size.
 
-The messages are Banking77's. Everything runs on one thread, and the peers take turns
-with skpref.
+The messages are Banking77's, and the articles BBCSport's. Everything runs on one
+thread, and the peers take turns with skpref.
 """
 
 import argparse
@@ -12,15 +12,17 @@ from functools import partial
 import numpy as np
 from gensim.models import KeyedVectors
 from measure import in_new_process, seconds, seconds_in_turns
+from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 from skpref import WCDTransformer, WMDKNeighborsClassifier, paired_document_distances
-from skpref.datasets import fetch_banking77, load_bbcsport
+from skpref.datasets import fetch_banking77, fetch_bbcsport, load_bbcsport
 
-SECTIONS = "message", "learned", "pairs", "scale"
+SECTIONS = "message", "learned", "articles", "reasons", "few", "pairs", "scale"
 PUBLISHED = {
     "supervised": False,
     "stop_words": "english",
@@ -29,6 +31,17 @@ PUBLISHED = {
 }
 EVERY_WORD = PUBLISHED | {"stop_words": None}
 analyze = CountVectorizer().build_analyzer()
+SVM = make_pipeline(
+    make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    ),
+    LinearSVC(random_state=0),
+)
+OURS = {
+    "default": WMDKNeighborsClassifier(),
+    "learned": WMDKNeighborsClassifier(20, weights="learned"),
+}
 
 
 def one_by_one(model, messages):
@@ -58,14 +71,7 @@ def message(train, queries, args):
 
 def learned(train, queries, args):
     print(f"{'The learned vote':34}{'fit':>8}{'message':>11}")
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    models = {
-        "SVM, words and letters": make_pipeline(
-            make_union(words, letters), LinearSVC(random_state=0)
-        ),
-        "skpref": WMDKNeighborsClassifier(20, weights="learned"),
-    }
+    models = {"SVM, words and letters": clone(SVM), "skpref": clone(OURS["learned"])}
     first = WMDKNeighborsClassifier().fit(train.data, train.target)
     first.predict(queries)  # Compiles, off the clock.
     fits = [partial(model.fit, train.data, train.target) for model in models.values()]
@@ -76,6 +82,71 @@ def learned(train, queries, args):
         print(f"  {name:32}{fit:6.1f} s{took * 1e3:8.2f} ms")
     fit, took = fit_times[1] / fit_times[0], times[1] / times[0]
     print(f"  {'ratio':32}{fit:8.2f}{took:11.2f}")
+
+
+def articles(train, queries, args):
+    news = train if args.corpus else fetch_bbcsport()
+    print(f"{'Five folds of articles':34}{'fit':>8}{'predict':>9}  to SVM  accuracy")
+    first = WMDKNeighborsClassifier().fit(news.data[::9], news.target[::9])
+    first.predict(news.data[:9])  # Compiles, off the clock.
+    totals = []
+    for name, model in ({"SVM, words and letters": SVM} | OURS).items():
+        result = cross_validate(model, news.data, news.target)
+        fit, predict = result["fit_time"].sum(), result["score_time"].sum()
+        totals.append(fit + predict)
+        ratio, accuracy = totals[-1] / totals[0], result["test_score"].mean()
+        print(f"  {name:32}{fit:6.1f} s{predict:7.1f} s{ratio:8.2f}{accuracy:10.3f}")
+
+
+def faithfulness(model, texts):
+    """Return the fall without the first word over that without the best, in total."""
+    first = best = 0
+    for text in texts:
+        why = model.explain(text)
+        copies = [
+            " ".join(word for word in why.words.word if word != gone)
+            for gone in [None, *why.contributions.index]
+        ]
+        chances = model.predict_proba(copies)[:, why.prediction]
+        first += chances[0] - chances[1]
+        best += chances[0] - chances[1:].min()
+    return first / best if best else np.nan
+
+
+def reasons(train, queries, args):
+    print(f"{'Explaining':24}median ms  slowest  lines  HTML KB  faithful")
+    news = train if args.corpus else fetch_bbcsport()
+    rest = np.arange(len(news.data)) % 40 > 0
+    X, y = np.array(news.data, object), news.target
+    corpora = {
+        "message": (train.data, train.target, queries),
+        "article": (X[rest], y[rest], X[~rest]),
+    }
+    for kind, (X, y, texts) in corpora.items():
+        for name, model in OURS.items():
+            model = clone(model).fit(X, y)
+            results = [model.explain(text) for text in texts]
+            times = [1e3 * seconds(partial(model.explain, text)) for text in texts]
+            lines = max(len(str(why).splitlines()) for why in results)
+            size = max(len(why._repr_html_().encode()) for why in results) / 1000
+            share = faithfulness(model, texts) if kind == "message" else np.nan
+            cells = f"{np.median(times):9.0f}{max(times):9.0f}{lines:7}{size:9.1f}"
+            print(f"  {f'{kind}, {name}':22}{cells}{share:10.3f}", flush=True)
+
+
+def few(train, queries, args):
+    print("Examples a class     SVM  default  learned")
+    X, y = np.array(train.data, object), train.target
+    for n in 1, 2, 5, 10:
+        scores = []
+        for seed in range(args.draws):
+            order = np.random.default_rng(seed).permutation(len(y))
+            by_class = [order[y[order] == c] for c in np.unique(y)]
+            seen = np.concatenate([rows[:n] for rows in by_class])
+            held = np.concatenate([rows[n:][-20:] for rows in by_class])
+            fits = [clone(m).fit(X[seen], y[seen]) for m in (SVM, *OURS.values())]
+            scores.append([model.score(X[held], y[held]) for model in fits])
+        print(f"{n:15}" + "".join(f"{s:9.3f}" for s in np.mean(scores, axis=0)))
 
 
 def pairs(train, queries, args):
@@ -148,6 +219,7 @@ def main():
     parser.add_argument("--only", choices=SECTIONS, help="run one section")
     parser.add_argument("--corpus", help="a zip or folder with one folder per class")
     parser.add_argument("--pairs", type=int, default=5000)
+    parser.add_argument("--draws", type=int, default=3, help="of few examples")
     parser.add_argument("--sizes", type=int, nargs="*", default=[10**4, 10**5, 10**6])
     parser.add_argument("--repeats", type=int, default=7, help="report their median")
     args = parser.parse_args()

@@ -1,5 +1,6 @@
 """Nearest-neighbour classification by Word Mover's Distance."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._labels import Labels, read_labels, vote_shares
 from skpref.wmd._learned_vote import LearnedVote, Trial
 from skpref.wmd._neighbors import VotingEstimator
+from skpref.wmd._search._queries import voters
 
 # With several labels, scikit-learn wants probabilities strictly between 0 and 1.
 _EDGE = 2.0**-53
@@ -264,7 +266,16 @@ default="prefetch_and_prune"
         -------
         ndarray of shape (n_documents, n_classes)
         """
-        return self._probabilities(*self._consult(X, "they get the class frequencies"))
+        self._fitted_index()
+        labels, searcher = self._labels, None
+        # Once documents are added, the learned vote depends on which ones are nearest.
+        grown = self._learned and LearnedVote(*self._learned).n_documents < len(
+            labels.codes
+        )
+        if self.supervised_ and not labels.several and not grown:
+            searcher = partial(voters, classes=labels.codes)
+        found = self._consult(X, "they get the class frequencies", searcher)
+        return self._probabilities(*found)
 
     @available_if(lambda self: self._labels.several)
     def decision_function(self, X: Any) -> NDArray:
@@ -348,7 +359,8 @@ default="prefetch_and_prune"
         if self.weights != "learned":
             votes = self._votes(distances)
             totals = vote_shares(labels.codes[rows], votes, len(labels.sizes))
-            by_code[known] = totals / votes.sum(axis=1, keepdims=True)
+            cast = votes if labels.several else totals  # Unanimity is then exactly 1.
+            by_code[known] = totals / cast.sum(axis=1, keepdims=True)
         elif self._learned is None:
             raise ValueError(
                 "weights='learned' was set after this model was fitted. Fit it again."

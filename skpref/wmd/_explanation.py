@@ -144,7 +144,7 @@ class Explanation(Bunch):
                 for row in best.itertuples()
             )
             lines.append(f"{heading}: {' '.join(map(str, table.word))}")
-            lines.append(f"    matches: {_listed(pairs) or 'none'}")
+            lines.append(f"    matches: {_listed([*pairs][:_MAX_WORDS]) or 'none'}")
         return "\n".join(_plain(line, _LINE) for line in lines)
 
     def _repr_html_(self) -> str:

@@ -20,7 +20,7 @@ from skpref.wmd._input._counts import Counts
 from skpref.wmd._input._reader import Reader, Reading
 from skpref.wmd._labels import Labels, vote_shares
 from skpref.wmd._search._index import Index, distinct
-from skpref.wmd._search._queries import Request, search
+from skpref.wmd._search._queries import Request, search, voters
 from skpref.wmd._supervision import read_targets
 
 # The terms of a logit. Each one's weight has a normal prior and a lower limit. The
@@ -61,9 +61,9 @@ _MAX_WORDS = 200_000
 _MAX_CELLS = 2**21
 # A class that came after the heads has at least this share of an even chance.
 _LEAST_CHANCE = 0.05
-# Supervised centroids follow WMD closely. So where documents have more words than this,
-# a trial saves time by searching only so many candidates for each neighbour.
-_SHORT, _CANDIDATES = 30, 4
+# Supervised centroids follow WMD closely. So on long documents, a trial saves time by
+# searching only so many candidates for each neighbour.
+_CANDIDATES = 4
 
 
 class HeldOut(NamedTuple):
@@ -198,11 +198,13 @@ class Trial(NamedTuple):
         known = reader.read_reference(part, lexicon)
         new = reader.read(counts.select(held), lexicon)
         index, m = Index.build(*known.usable()), self.m
-        if m is None and self.supervised and known.bags.lengths.mean() > _SHORT:
+        if m is None and self.supervised and known.bags.are_long:
             m = _CANDIDATES * self.k
         request = Request(self.algorithm, min(self.k, index.n_rows), m)
         queries, rows = new.usable()
-        found, _ = search(queries, index, request, self.n_jobs, reader.verbose)
+        task = queries, index, request, self.n_jobs, reader.verbose
+        by_class = self.supervised and codes.ndim == 1
+        found, _ = voters(*task, codes[seen]) if by_class else search(*task)
         distances, places = found.tables(request.k)
         marks = _indicators(codes)[seen]
         scores = Heads.learn(known, marks, codes.ndim == 2, reader.memory).scores(new)

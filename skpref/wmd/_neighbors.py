@@ -236,11 +236,11 @@ class NeighborsEstimator(IndexedEstimator):
         return Request(self.algorithm, k, self.m)
 
     def _nearest(
-        self, X: Reading | None, k: int | None, consequence: str
+        self, X: Reading | None, k: int | None, consequence: str, searcher: Any = None
     ) -> tuple[NDArray, NDArray, dict[str, int]]:
         """Return tables of the `k` nearest distances and rows, and the stats."""
         request = self._k_request(k)
-        found, stats = self._search(X, request, consequence)
+        found, stats = self._search(X, request, consequence, searcher)
         return *found.tables(request.k), stats
 
     def _within(
@@ -255,7 +255,11 @@ class NeighborsEstimator(IndexedEstimator):
         return self._search(X, request, _NO_NEIGHBORS)
 
     def _search(
-        self, X: Reading | None, request: Request, consequence: str
+        self,
+        X: Reading | None,
+        request: Request,
+        consequence: str,
+        searcher: Any = None,
     ) -> tuple[Matches, dict[str, int]]:
         """Search for documents; `consequence` is what befalls empty ones."""
         index, queries = self._fitted_index(), None
@@ -272,7 +276,7 @@ class NeighborsEstimator(IndexedEstimator):
                 "removed ones and those with no known word do not count). Lower k or "
                 "add documents."
             )
-        found, stats = self._searcher()(
+        found, stats = (searcher or self._searcher())(
             queries, index, request, n_jobs=self.n_jobs, verbose=self.verbose
         )
         return found.among(rows, n_queries), stats
@@ -314,10 +318,12 @@ class VotingEstimator(NeighborsEstimator):
             )
         return X
 
-    def _consult(self, X: Any, consequence: str) -> tuple[Reading, NDArray, NDArray]:
+    def _consult(
+        self, X: Any, consequence: str, searcher: Any = None
+    ) -> tuple[Reading, NDArray, NDArray]:
         """Return documents as read, and their neighbours' distances and rows."""
         k, reading = self._n_voters(), self._read(X)
-        return reading, *self._nearest(reading, k, consequence)[:2]
+        return reading, *self._nearest(reading, k, consequence, searcher)[:2]
 
     def _answer(self, reading: Reading, distances: NDArray, rows: NDArray) -> dict:
         """Return the prediction for one document with these neighbours."""

@@ -42,6 +42,9 @@ _DROPPED_MASS = 1e-4
 _DECAY = 0.99
 # Documents from which the scatter of centroids is estimated.
 _SAMPLE = 20_000
+# Articles of so few classes are told apart as well in fewer dimensions and batches of
+# half the size, which is three times as fast (benchmarks/serving.py).
+_DIMENSIONS, _FEW_DIMENSIONS, _FEW_GROUPS = 100, 32, 8
 
 
 class Targets(NamedTuple):
@@ -149,12 +152,16 @@ def learn_from_targets(
     rng = np.random.default_rng(0)
     sample = _paired_order(targets.groups, rng)[:_SAMPLE]
     model: FreeVectors | LinearMap
+    batch_size = _BATCH
     if words is None:
         model = LinearMap(bags.vectors, masses[sample], targets.select(sample).groups)
     else:
-        model = FreeVectors(masses[sample], words, rng)
-    n_steps = int(np.clip(model.passes * bags.n_documents / _BATCH, *_STEPS))
-    batches = enumerate(islice(_batches(targets.groups, rng), n_steps))
+        width = _DIMENSIONS
+        if bags.are_long and targets.groups.max() < _FEW_GROUPS:
+            width, batch_size = _FEW_DIMENSIONS, _BATCH // 2
+        model = FreeVectors(masses[sample], words, width, rng)
+    n_steps = int(np.clip(model.passes * bags.n_documents / batch_size, *_STEPS))
+    batches = enumerate(islice(_batches(targets.groups, batch_size, rng), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
         batch = masses[rows]
@@ -183,9 +190,9 @@ def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
     return (pull - directions * np.vecdot(pull, directions)[:, None]) / lengths
 
 
-def _batches(groups: NDArray, rng: np.random.Generator) -> Iterator[NDArray]:
+def _batches(groups: NDArray, size: int, rng: np.random.Generator) -> Iterator[NDArray]:
     while True:
-        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // _BATCH))
+        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // size))
 
 
 def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:
@@ -210,7 +217,7 @@ class FreeVectors:
     # The passes over the documents, the typical change of a weight in the first step,
     # and the share of words that each step hides.
     passes, rate, dropout = 20, 0.006, 0.2
-    _DIMENSIONS, _NGRAM_SIZES = 100, (3, 4, 5)
+    _NGRAM_SIZES = 3, 4, 5
     # The weight of a word's own row, where that of all its n-grams together is 1.
     _OWN_WEIGHT = 0.5
     # The share of rows that each step hides from a word, as a typo would.
@@ -226,8 +233,10 @@ class FreeVectors:
     # is scaled by this power of its variance, taken as at least this share of the most.
     _VARIANCE_POWER, _LEAST_VARIANCE = 0.25, 1e-4
 
-    def __init__(self, sample: csr_array, words: list, rng: np.random.Generator):
-        self._sample, self._rng = sample, rng
+    def __init__(
+        self, sample: csr_array, words: list, width: int, rng: np.random.Generator
+    ):
+        self._sample, self._width, self._rng = sample, width, rng
         frequency = np.bincount(sample.indices, minlength=len(words))
         idf = smooth_idf(frequency, sample.shape[0])
         ngrams = character_ngrams(words, self._NGRAM_SIZES).matrix()
@@ -250,20 +259,20 @@ class FreeVectors:
         subspace iteration are enough (Halko, Martinsson and Tropp 2011).
         """
         tfidf, features = tfidf.astype(np.float32), self._features
-        shape = features.shape[1], self._DIMENSIONS
+        shape = features.shape[1], self._width
         weights = self._rng.standard_normal(shape, np.float32)
         for _ in range(4):
             topics = np.linalg.qr(tfidf @ (features @ weights))[0]
             weights = features.T @ (tfidf.T @ topics)
         weights /= np.average(unit(features @ weights)[1][:, 0], weights=frequency)
-        return np.pad(weights, [(0, 0), (0, self._DIMENSIONS - weights.shape[1])])
+        return np.pad(weights, [(0, 0), (0, self._width - weights.shape[1])])
 
     def centroids(self, masses: csr_array) -> NDArray:
         """Return the centroids of a batch, and remember it for `gradient`."""
         words, self._masses = _used_columns(masses.astype(np.float32))
         self._rows, self._parts = _used_columns(self._features[words])
         self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
-        self._vectors = self._parts @ self.weights[self._rows]
+        self._vectors = self._parts @ self.weights.take(self._rows, axis=0)
         self._centroids = self._masses @ self._vectors
         return self._centroids
 

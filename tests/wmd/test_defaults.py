@@ -254,7 +254,29 @@ def test_real_neighbours_and_duplicates_without_labels(banking):
 
 
 def test_accuracy_on_real_articles(news):
-    assert (
-        cross_val_score(WMDKNeighborsClassifier(), news.data, news.target).mean()
-        >= 0.99
-    )
+    scores = cross_val_score(WMDKNeighborsClassifier(), news.data, news.target)
+    assert scores.mean() >= 0.99
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"k": 7, "m": 9}, {"weights": "uniform"}, {"weights": "learned"}]
+)
+def test_articles_get_the_vote_of_their_true_neighbours(options):
+    # Many together take a shortcut where the vote is sure to be unanimous.
+    rng = np.random.default_rng(0)
+    words = np.arange(240).astype(str).reshape(3, 80)
+    topics = np.arange(18) % 3
+    docs = [rng.choice(words[topic], 50).tolist() for topic in topics]
+    mixed = [
+        [*rng.choice(words[0], n), *rng.choice(words[1 + n % 2], 60 - n)]
+        for n in range(0, 61, 3)
+    ]
+    labels = np.where(np.arange(19) == 4, 2, [*topics, 1])  # Two of them are wrong.
+    model = WMDKNeighborsClassifier(**options).fit([*docs, docs[0]], labels)
+    for change in None, "remove", "add":
+        if change == "remove":
+            model.remove([4, 18])
+        elif change == "add":
+            model.partial_fit(docs[:2], [0, 7])
+        found = model.predict_proba(mixed)
+        assert_allclose(found, [model.predict_proba([x])[0] for x in mixed], atol=1e-12)

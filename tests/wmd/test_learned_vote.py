@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import joblib
 import numpy as np
@@ -10,10 +11,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_predict
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_banking77
@@ -158,6 +160,25 @@ def test_the_wording_sees_the_order_of_words(n_classes):
     assert fitted.predict(queries).tolist() == list(range(n_classes))
     alone = fitted.predict_proba(queries[:1])
     assert_allclose(alone, fitted.predict_proba(queries)[:1], atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_few_examples_do_as_well_as_an_svm(cached, n):
+    data = fetch_banking77(data_home=cached("banking77/train.csv").parents[1])
+    frame = pd.DataFrame({"text": data.data, "y": data.target})
+    words_and_letters = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    )
+    svm = make_pipeline(words_and_letters, LinearSVC(random_state=0))
+    ours, lead = WMDKNeighborsClassifier(20, weights="learned"), 0
+    for seed in range(3 // n):
+        by_class = frame.sample(frac=1, random_state=seed).groupby("y")
+        train, held = by_class.head(n), by_class.tail(15)
+        with warnings.catch_warnings(action="ignore"):  # Of so many classes.
+            lead += ours.fit(train.text, train.y).score(held.text, held.y)
+            lead -= svm.fit(train.text, train.y).score(held.text, held.y)
+    assert lead >= 0
 
 
 def test_real_messages(cached):

@@ -132,7 +132,9 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous):
     groups, values = np.array([0, 0, 0, 1, 1, 1, 2]), rng.normal(size=(7, 2))
     words = ["cards", "card", "lost", "a"]
     geometry = (
-        FreeVectors(masses, words, rng) if free else LinearMap(vectors, masses, groups)
+        FreeVectors(masses, words, 100, rng)
+        if free
+        else LinearMap(vectors, masses, groups)
     )
     geometry._ROW_DROPOUT, shape = 0, geometry.weights.shape
 

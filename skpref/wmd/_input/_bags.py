@@ -63,6 +63,11 @@ class Bags(NamedTuple):
         """The number of distinct words in each bag."""
         return self.starts[1:] - self.starts[:-1]
 
+    @property
+    def are_long(self) -> bool:
+        """Whether these are articles rather than messages, on average."""
+        return len(self.words) > 30 * self.n_documents
+
     def centroids(self) -> NDArray:
         """Return each bag's weighted mean vector; zero for an empty bag."""
         shape = self.n_documents, len(self.vectors)

@@ -102,7 +102,12 @@ def tally(
     This is a sparse matrix without SciPy's cost of making one, which would be most of
     the time that a single query takes.
     """
-    cells, places = np.unique(rows * width + columns, return_inverse=True)
+    cells = rows * width + columns
+    if weights is None and cells.max(initial=0) < 8 * len(cells):  # Faster than a sort.
+        totals = np.bincount(cells)
+        cells = np.flatnonzero(totals > 0)
+        return *np.divmod(cells, width), totals[cells].astype(float)
+    cells, places = np.unique(cells, return_inverse=True)
     rows, columns = np.divmod(cells, width)
     return rows, columns, np.bincount(places, weights).astype(float)
 
