@@ -48,7 +48,10 @@ EXAMPLES = {
         "--only speed coverage --scale 0.005 --repeats 1",
         "evalica, one fit",
     ),
-    "benchmarks/serving.py": (f"{CORPUS} --repeats 1 --sizes 300", "from gensim is"),
+    "benchmarks/serving.py": (
+        f"{CORPUS} --repeats 1 --sizes 300 --only message learned reasons pairs scale",
+        "from gensim is",
+    ),
     "benchmarks/wmd.py": (
         f"vectors.bin {CORPUS} --pairs 20 --repeats 1",
         "equal to exhaustive: True",

@@ -216,7 +216,7 @@ def scale(train, queries, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=SECTIONS, help="run one section")
+    parser.add_argument("--only", choices=SECTIONS, nargs="+", default=SECTIONS)
     parser.add_argument("--corpus", help="a zip or folder with one folder per class")
     parser.add_argument("--pairs", type=int, default=5000)
     parser.add_argument("--draws", type=int, default=3, help="of few examples")
@@ -227,7 +227,7 @@ def main():
 
     train = load_bbcsport(args.corpus) if args.corpus else fetch_banking77()
     test = train if args.corpus else fetch_banking77(subset="test")
-    for name in [args.only] if args.only else SECTIONS:
+    for name in args.only:
         globals()[name](train, test.data[::15], args)
 
 

@@ -41,6 +41,8 @@ def transport(a: Bags, b: Bags, relaxed: bool = False) -> Transport:
     cost = all_costs(a.vectors[a.words], b.vectors[b.words])
     if relaxed:
         plan, slopes = _relaxed_plan(a.masses, b.masses, cost)
+    elif cost.size < 10_000:  # Over before a thread, which lets Ctrl-C in, has started.
+        plan, slopes = _optimal_plan(a.masses, b.masses, cost)
     else:
         plan, slopes = run_task(_optimal_plan, a.masses, b.masses, cost)
     return Transport(np.where(plan > _LEAST_MOVE, plan, 0), cost, slopes)
@@ -58,10 +60,12 @@ def list_moves(moves: Transport, a_words: NDArray, b_words: NDArray) -> Bunch:
         "distance": cost[i, j],
         "cost": plan[i, j] * cost[i, j],
     }
-    return Bunch(distance=float(flow["cost"].sum()), flow=pd.DataFrame(flow))
+    return Bunch(
+        distance=float(flow["cost"].sum()), flow=pd.DataFrame(flow, copy=False)
+    )
 
 
-def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: NDArray) -> tuple:
+def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: Any = None) -> tuple:
     import ot
 
     scale = cost.max() or 1  # POT's tolerances are absolute.
@@ -107,7 +111,7 @@ class WrittenWords:
         repeats = np.bincount(self.places + 1)[self.places + 1]
         mass = self.totals(masses)[self.places] / repeats
         words = pd.Series(self.written, dtype=object)
-        return pd.DataFrame({"word": words, "mass": mass} | columns)
+        return pd.DataFrame({"word": words, "mass": mass} | columns, copy=False)
 
     def matched(
         self, source: "WrittenWords", moves: Transport, masses: NDArray, unit: float

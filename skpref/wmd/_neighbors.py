@@ -179,9 +179,11 @@ class NeighborsEstimator(IndexedEstimator):
             other = index.documents.select(np.array([place]))
             return transport(bag, other, self.algorithm == "rwmd")
 
-        for row, place in zip(found.rows, index.documents_at(found.rows), strict=True):
+        places = index.documents_at(found.rows)
+        near = index.documents.select(places)
+        their_names = np.split(lexicon.words(near.words), near.starts[1:-1])
+        for row, place, others in zip(found.rows, places, their_names, strict=False):
             other = index.documents.select(place[None])
-            others = lexicon.words(other.words)
             flows.append(list_moves(moves_to(place), names, others))
             target = WrittenWords(others, self._written(row, other, others), tokens)
             unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()

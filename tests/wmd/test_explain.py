@@ -218,6 +218,18 @@ def test_contributions_in_every_form_of_documents(form, learned):
     assert_allclose(found, answers[0] - answers[1:], atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:.*no known word")
+@pytest.mark.parametrize("weights", ["uniform", "learned"])
+@pytest.mark.parametrize("shape", [(6,), (3, 6)])
+def test_words_without_names_go_by_position(shape, weights):
+    docs = np.random.default_rng(0).random((9, *shape))
+    model = WMDKNeighborsClassifier(weights=weights, supervised=False)
+    why = model.fit(docs[1:], [0, 1] * 4).explain(docs[0])
+    assert sorted(map(int, why.contributions.index)) == list(range(shape[0]))
+    assert why.contributions.any() and "<span" in why._repr_html_()
+    assert "no neighbours" in str(model.explain(0 * docs[0]))
+
+
 def test_a_unanimous_vote_still_names_its_reason():
     vectors = dict(zip(["my", "card", "rate"], np.eye(3), strict=True))
     model = WMDKNeighborsClassifier(1, embeddings=vectors)

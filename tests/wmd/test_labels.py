@@ -73,7 +73,8 @@ def test_named_labels_are_explained_and_must_keep_their_columns():
     model = WMDKNeighborsClassifier(1, embeddings=VECTORS).fit(DOCS, Y)
     why = model.explain(DOCS[3])
     assert why.prediction.tolist() == Y.columns[MARKS[3] > 0].tolist()
-    assert f"<b>{', '.join(why.prediction)}</b>" in why._repr_html_()
+    assert all(f"For {label}" in why._repr_html_() for label in why.prediction)
+    assert why.contributions.columns.tolist() == model.classes_.tolist()
     for y, message in [
         (Y[list("abcd")], "not the labels of classes_"),
         (MARKS[:, :3], "3 label columns.*4 label columns"),
