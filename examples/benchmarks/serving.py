@@ -223,7 +223,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="*", default=[10**4, 10**5, 10**6])
     parser.add_argument("--repeats", type=int, default=7, help="report their median")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*no known word")
+    warnings.filterwarnings("ignore", ".*no known word|The number of unique classes")
 
     train = load_bbcsport(args.corpus) if args.corpus else fetch_banking77()
     test = train if args.corpus else fetch_banking77(subset="test")

@@ -385,7 +385,7 @@ default="prefetch_and_prune"
         several, best = self._labels.several, chances[0].argmax()
         if self.weights != "learned" and rows[0, 0] >= 0:
             for column in np.flatnonzero(chances[0] > 0.5) if several else [best]:
-                lead = self._lead(copies, distances[:, 0], column)
+                lead = self._lead(copies, distances[:, 0], int(column))
                 chances[:, column] += _LEAD_WEIGHT * lead
         return chances if several else chances[:, best]
 

@@ -270,7 +270,7 @@ def _marked(row: Any) -> str:
 
 def _joined(pieces: Iterable[str], gap: str, n_bytes: int) -> str:
     """Join as many pieces of HTML as fit."""
-    kept = []
+    kept: list[str] = []
     for piece in pieces:
         if (n_bytes := n_bytes - len(piece.encode()) - len(gap)) <= 0:
             return gap.join([*kept, "..."])
