@@ -152,7 +152,7 @@ def test_real_weights_that_change_are_noticed(real, tmp_path):
     from_folder = WCDTransformer(embeddings=folder).fit(TEXTS)
     real.save(folder)
     assert_allclose(from_folder.transform(TEXTS), before, atol=1e-5)
-    next(real.parameters()).data[5, 0] += 1
+    next(real.parameters()).data[7, 0] += 1  # The vector of "card".
     after = WCDTransformer(embeddings=real).fit_transform(TEXTS)
     assert np.abs(after - before).max() > 0.01
     real.save(folder)
