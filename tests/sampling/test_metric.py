@@ -12,8 +12,8 @@ from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import run_chain
 from skpref._sampling._metric import (
     MAX_DENSE,
-    ArrayMetric,
     JacobiMetric,
+    TriangularMetric,
     as_metric,
 )
 from skpref._sampling._posterior import Factor, Posterior, Prior, learn_scales
@@ -56,9 +56,20 @@ def test_a_metric_is_a_root_of_the_covariance(seed, bandwidth, stored_sparse):
     assert_allclose(metric.variances(), covariance.diagonal(), atol=1e-7)
 
 
+def test_a_large_dense_metric_is_a_root_for_one_vector_and_for_many():
+    precision, eye = autoregression(300).toarray(), np.eye(300)
+    metric = as_metric(precision)
+    root = metric.unwhiten(eye).T
+    assert_allclose(root.T @ precision @ root, eye, atol=0.01)
+    assert_allclose(metric.pull_back(eye), root, atol=1e-12)
+    for multiply in metric.unwhiten, metric.pull_back:
+        assert_allclose(multiply(eye[7]), multiply(eye)[7], atol=1e-12)
+        assert_allclose(multiply(eye[:1]), multiply(eye)[:1], atol=1e-12)
+
+
 def test_a_matrix_too_large_to_factorise_knows_how_wide_it_is():
     forms = [type(as_metric(autoregression(MAX_DENSE + n))) for n in (0, 1)]
-    assert forms == [ArrayMetric, JacobiMetric]
+    assert forms == [TriangularMetric, JacobiMetric]
     # In units of the diagonal, the slowest wave has a variance of (1 + r²) / (1 - r)².
     widest = (1 + 0.9**2) ** 0.5 / (1 - 0.9)
     assert widest / 2 < as_metric(autoregression(MAX_DENSE + 1)).widest() < widest
