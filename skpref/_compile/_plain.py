@@ -36,9 +36,13 @@ def _function(source: Source) -> Any:
 
 @functools.cache
 def _allow_method(name: str) -> None:
-    """Let ``type(record).name`` find a kernel in the class of a named tuple."""
+    """Let ``type(record).name`` find a kernel in the class of a named tuple.
 
-    @overload_attribute(types.NamedTupleClass, name, inline="always")
+    It must not be inlined: numba then removes what it takes for dead code from the
+    caller, such as writes to an array in a named tuple that the caller made.
+    """
+
+    @overload_attribute(types.NamedTupleClass, name)
     def find(record: Any) -> Any:
         method = methods(record.instance_class).get(name)
 
@@ -60,6 +64,11 @@ class _Entry:
         if kinds not in self._variants:
             self._variants[kinds] = _Variant(self._source, kinds)
         return self._variants[kinds].call(args, kwargs)
+
+    @property
+    def signatures(self) -> list[Any]:
+        """What has been compiled or loaded, as in numba's dispatchers."""
+        return [s for v in self._variants.values() for s in v.dispatcher.signatures]
 
 
 class _Variant:

@@ -113,6 +113,31 @@ def test_a_record_brings_its_method_and_an_error_does_not_repeat_the_call(way):
     assert calls[0] == 3
 
 
+class Box(NamedTuple):
+    values: np.ndarray
+
+    @kernel
+    def first(self):
+        return self.values[0]
+
+
+@kernel
+def new_box():
+    return Box(np.zeros(2))
+
+
+@kernel
+def fill_and_read(x):
+    box = new_box()
+    for i in range(2):
+        box.values[i] = x
+    return type(box).first(box)
+
+
+def test_a_write_through_a_record_is_kept_beside_a_method_call(way):
+    assert fill_and_read(7.0) == 7
+
+
 @kernel
 def sum_and_find(x, limit):
     sums = zeros = splat(0.0)
