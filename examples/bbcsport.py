@@ -3,6 +3,7 @@
 import argparse
 import time
 
+from benchmarks.baseline import SVM
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import (
     GridSearchCV,
@@ -11,9 +12,8 @@ from sklearn.model_selection import (
     train_test_split,
 )
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_bbcsport, load_bbcsport
@@ -81,15 +81,8 @@ baseline = make_pipeline(
 )
 score = cross_val_score(baseline, X, y, cv=folds).mean()
 print(f"  tf-idf with L1 distance, k = {K}: {score:.3f}")
-svm = make_pipeline(
-    make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    ),
-    LinearSVC(random_state=0),
-)
 models = {
-    "SVM, words and letters": svm,
+    "SVM, words and letters": SVM,
     "default": WMDKNeighborsClassifier(),
     "learned vote": WMDKNeighborsClassifier(20, m=100, weights="learned"),
 }

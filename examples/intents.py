@@ -4,16 +4,15 @@ import argparse
 import re
 
 import numpy as np
+from benchmarks.baseline import SVM
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import clone
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.svm import LinearSVC
 
 from skpref import WMDKNeighborsClassifier
 from skpref.datasets import fetch_banking77, load_bbcsport
@@ -113,14 +112,8 @@ if args.model:
         "learned vote": wmd.set_params(embeddings=args.model, supervised=True, m=50),
     }
 else:
-    words_and_letters = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    )
     models = {
-        "SVM, words and letters": make_pipeline(
-            words_and_letters, LinearSVC(random_state=0)
-        ),
+        "SVM, words and letters": clone(SVM),
         "default": WMDKNeighborsClassifier(),
         "learned vote": wmd,
     }

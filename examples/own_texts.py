@@ -10,12 +10,12 @@ import time
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
+from benchmarks.baseline import SVM
+from sklearn.base import clone
 from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import LinearSVC
+from sklearn.pipeline import make_pipeline
 
 from skpref import WMDKNeighborsClassifier
 
@@ -37,14 +37,8 @@ elif "fold" in table:
 else:
     splits = list(KFold(5, shuffle=True, random_state=0).split(X))
 
-options = {"sublinear_tf": True}
-svm = make_pipeline(
-    make_union(
-        TfidfVectorizer(ngram_range=(1, 2), **options),
-        TfidfVectorizer(ngram_range=(2, 5), analyzer="char_wb", **options),
-    ),
-    OneVsRestClassifier(LinearSVC(random_state=0)),
-)
+features, linear = clone(SVM)
+svm = make_pipeline(features, OneVsRestClassifier(linear))
 wmd = WMDKNeighborsClassifier(20, m=args.m, weights="learned")
 print(f"{'':24}{'micro F1' if args.several else 'accuracy':>10}{'CPU, s':>8}")
 for name, model in ("SVM, words and letters", svm), ("learned vote", wmd):

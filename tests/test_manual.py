@@ -150,6 +150,7 @@ def test_examples_run(name, run, own_data):
 def test_no_example_is_left_out():
     folder = ROOT / "examples"
     scripts = {path.relative_to(folder).as_posix() for path in folder.rglob("*.py")}
-    assert scripts - {"benchmarks/measure.py", "benchmarks/arena_timer.py"} == set(
-        EXAMPLES
-    )
+    shared = {
+        f"benchmarks/{name}.py" for name in ("arena_timer", "baseline", "measure")
+    }
+    assert scripts - shared == set(EXAMPLES)

@@ -10,14 +10,14 @@ import warnings
 from functools import partial
 
 import numpy as np
+from baseline import SVM
 from gensim.models import KeyedVectors
 from measure import in_new_process, seconds, seconds_in_turns
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import LinearSVC
+from sklearn.pipeline import make_pipeline
 
 from skpref import WCDTransformer, WMDKNeighborsClassifier, paired_document_distances
 from skpref.datasets import fetch_banking77, fetch_bbcsport, load_bbcsport
@@ -31,13 +31,6 @@ PUBLISHED = {
 }
 EVERY_WORD = PUBLISHED | {"stop_words": None}
 analyze = CountVectorizer().build_analyzer()
-SVM = make_pipeline(
-    make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    ),
-    LinearSVC(random_state=0),
-)
 OURS = {
     "default": WMDKNeighborsClassifier(),
     "learned": WMDKNeighborsClassifier(20, weights="learned"),
