@@ -45,7 +45,8 @@ def _name_the_meaning_of_gaps(model: Any) -> None:
 
 @upgrade("0.4", PlackettLuceEstimator)
 def _add_time_and_damping(model: Any) -> None:
-    model._conclude({})
+    model.damping_, model.drift_scale_, model.drift_time_ = 0.0, 0.0, np.inf
+    model.inference_ = "mcmc"
 
 
 @upgrade("0.3", BradleyTerryClassifier)
@@ -62,21 +63,18 @@ def _add_margins_time_and_groups(model: Any) -> None:
 
 
 @upgrade("0.4", BradleyTerryClassifier)
-def _list_the_columns_of_each_role(model: Any) -> None:
+def _add_judges_and_crossed_groups(model: Any) -> None:
     first, second, *context = model._layout
     time, group = ([] if place is None else [place] for place in context)
     taken = first + second + time + group
     rest = [place for place in range(model.n_features_in_) if place not in taken]
-    roles = "first", "second", "time", "group", "covariates"
-    model._layout = dict(zip(roles, [first, second, time, group, rest], strict=True))
-
-
-@upgrade("0.4", BradleyTerryClassifier)
-def _add_judges_and_crossed_groups(model: Any) -> None:
-    model._layout["judge"], model._judges = [], None
-    model.judges_ = np.empty(0, object)
+    model._layout = {"first": first, "second": second, "time": time, "group": group}
+    model._layout |= {"judge": [], "covariates": rest}
+    model._judges, model.judges_ = None, np.empty(0, object)
     model._groups = [] if model._cells is None else [model.groups_]
     model._cells = {} if model._cells is None else {"group_scale": model._cells}
+    if "draw" in model.posterior_:
+        model.posterior_["draw_odds"] = model.posterior_.pop("draw")
 
 
 @upgrade("0.3", PlackettLuceRanker)
@@ -99,8 +97,11 @@ def _record_no_signs_traits_or_ranges(model: Any) -> None:
 
 
 @upgrade("0.2", DocumentEstimator)
-def _mark_the_literal_pattern(model: Any) -> None:
-    model._n_reference, model._literal_pattern = model.n_samples_fit_, True
+def _spell_out_the_pattern(model: Any) -> None:
+    model._n_reference = model.n_samples_fit_
+    # 0.1.0 took its default pattern literally, as this spelling of it is taken.
+    if model.token_pattern == r"(?u)\b\w\w+\b":
+        model.token_pattern = r"\b\w\w+\b"
 
 
 @upgrade("0.2", IndexedEstimator)
@@ -119,8 +120,7 @@ def _number_the_columns(model: Any) -> None:
 
 
 @upgrade("0.3", DocumentEstimator)
-def _mark_the_prompt(model: Any) -> None:
-    model._keeps_prompt = True
+def _hash_the_tokens(model: Any) -> None:
     if isinstance(frequency := vars(model).get("_token_frequency"), dict):
         model._token_frequency = by_hash(frequency)
 
@@ -138,21 +138,11 @@ def _count_the_classes(model: Any) -> None:
     model._sizes = np.bincount(vars(model)["_labels"], minlength=len(model.classes_))
 
 
-@upgrade("0.4", DocumentEstimator)
-def _spell_out_the_reading(model: Any) -> None:
-    model.supervised_, model._function_word_mass = bool(model.supervised), 1.0
-    # 0.1.0 took its default pattern literally, as this spelling of it is taken.
-    literal = vars(model).pop("_literal_pattern", False)
-    if literal and model.token_pattern == r"(?u)\b\w\w+\b":
-        model.token_pattern = r"\b\w\w+\b"
-    # Before 0.3.0, a sentence model's prompt was taken for a part of every text.
-    prompted = vars(model).pop("_keeps_prompt", False)
-    if prompted and {"_index", "_tokens"} <= vars(model).keys():
-        _drop_the_prompt(model)
-
-
+@upgrade("0.3", IndexedEstimator)
 def _drop_the_prompt(model: Any) -> None:
-    """Take the prompt's tokens out of the documents, since queries have none."""
+    """Take a sentence model's prompt out of the documents, since queries have none."""
+    if not {"_index", "_tokens"} <= vars(model).keys():
+        return
     index = Index(model.vectors_, **model._index)
     rows, documents = index.all_rows()
     bags = index.documents.select(documents)
@@ -180,6 +170,11 @@ def _drop_the_prompt(model: Any) -> None:
     masses /= np.bincount(owners, masses)[owners]
     bags = Bags(bags.vectors, starts, bags.words[kept], masses)
     model._index = Index.build(bags, rows).state()
+
+
+@upgrade("0.4", DocumentEstimator)
+def _spell_out_the_reading(model: Any) -> None:
+    model.supervised_, model._function_word_mass = bool(model.supervised), 1.0
 
 
 @upgrade("0.4", WMDKNeighborsClassifier)

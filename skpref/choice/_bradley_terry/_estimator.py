@@ -138,8 +138,8 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         The labels in y, sorted, with those from `outcomes` for their mirror images.
     posterior_ : dict of ndarray
         Draws, with axes (chain, draw, ...), of ``"strengths"`` and of whichever vary
-        among ``"advantage"``, ``"coef"``, ``"draw"``, ``"margins"`` (nu, from the
-        second narrowest), ``"extra_player"``, ``"newcomer"``, ``"absence"``,
+        among ``"advantage"``, ``"coef"``, ``"draw_odds"`` (nu), ``"margins"`` (nu, from
+        the second narrowest), ``"extra_player"``, ``"newcomer"``, ``"absence"``,
         ``"prior_scale"``, ``"drift_scale"``, ``"drift_time"``, ``"taste_scale"`` and
         ``"group_scale"`` (for several columns, ``"group_scale_0"`` and so on).
     inference_ : str
@@ -280,7 +280,7 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         mean, scales = self._draws.mean, self._scales
         self.strengths_, self.coef_ = mean("strengths"), mean("coef", np.empty(0))
         self.advantage_ = float(mean("advantage", 0))
-        self.draw_ = float(mean("draw", 0))
+        self.draw_ = float(mean("draw_odds", 0))
         self.prior_scale_ = scales["prior_scale"]
         self.drift_scale_ = scales.get("drift_scale", 0.0)
         self.drift_time_ = scales.get("drift_time", np.inf)

@@ -118,7 +118,7 @@ class Strengths(NamedTuple):
             named["extra_player"] += shifts
         odds, grades = np.exp(named.pop("shapes")), model.tally.grades
         if grades[-1] == 0:
-            odds, named["draw"] = odds[:, :-1], odds[:, -1]
+            odds, named["draw_odds"] = odds[:, :-1], odds[:, -1]
         if odds.shape[1]:
             named["margins"] = odds
         history, cells = None, {}

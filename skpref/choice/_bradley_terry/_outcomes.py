@@ -49,7 +49,7 @@ class Odds(NamedTuple):
         """Gather them from the pooled draws."""
         ones = np.ones(len(draws["strengths"]))
         wider = draws["margins"].T if "margins" in draws else np.empty(0)
-        nu = np.vstack([ones, *wider, draws.get("draw", 0 * ones)])
+        nu = np.vstack([ones, *wider, draws.get("draw_odds", 0 * ones)])
         return cls(grades[grades > 0], nu)
 
     @property

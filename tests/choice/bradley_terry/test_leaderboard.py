@@ -217,7 +217,9 @@ def test_probabilities_average_over_the_posterior_and_samples_follow_them(league
         np.searchsorted(league.players_, ["Newts", "Otters"]),
     )
     e = draws["strengths"][..., i] - draws["strengths"][..., j] + draws["advantage"]
-    chances = softmax([-e / 2, np.log(draws["draw"]), e / 2], axis=0).mean(axis=(1, 2))
+    chances = softmax([-e / 2, np.log(draws["draw_odds"]), e / 2], axis=0).mean(
+        axis=(1, 2)
+    )
     X = pd.DataFrame({"home": ["Newts"] * 40_000, "away": "Otters"})
     assert_allclose(league.predict_proba(X)[-1], chances)
     labels = league.sample(X, random_state=0)
@@ -264,7 +266,7 @@ def test_real_contests_agree_with_maximum_likelihood(name, cached):
     if "winner" in data:
         y = data["winner"].map({"left": 0, "right": 1, "tie": 2})
         model = fit(data.iloc[:, :2], y, prior_scale=10)
-        extra = {"log_nu": np.log(model.posterior_["draw"].ravel())}
+        extra = {"log_nu": np.log(model.posterior_["draw_odds"].ravel())}
     else:
         X, y = pd.concat([data.iloc[:, :2]] * 2), np.repeat([0, 1], len(data))
         wins = data.iloc[:, 2:].to_numpy().T.ravel()

@@ -3,6 +3,7 @@
 import pickle
 from itertools import combinations
 
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +159,26 @@ def test_the_history_covers_the_truth():
         table = fit(X, y, time="day").history()
         shares.append(inside(table, truth[table["time"].astype(int), table["player"]]))
     assert np.mean(shares) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "factor", "error"), [({"obs_type": "logit"}, 1, 0.01), ({}, 1.7, 0.035)]
+)
+def test_kickscore_agrees_once_its_probit_scale_is_converted(options, factor, error):
+    """``expit(1.7 * x)`` is within 0.01 of the normal distribution function."""
+    kickscore = pytest.importorskip("kickscore")
+    X, y, *_ = league(1500, 12, n_days=60)
+    peer, kernels = kickscore.BinaryModel(**options), kickscore.kernel
+    for player in range(12):
+        peer.add_item(player, kernels.Constant(0.5) + kernels.Exponential(0.3, 20))
+    for (a, b, day), won in zip(X.to_numpy(), y, strict=True):
+        peer.observe(*(([a], [b]) if won else ([b], [a])), t=day)
+    assert peer.fit()
+    chances = [peer.probabilities([a], [b], t=day)[0] for a, b, day in X.to_numpy()]
+    level, drift = factor * np.sqrt([0.5, 0.3])
+    model = fit(X, y, time="day", prior_scale=level, drift=(drift, 20))
+    errors = abs(model.predict_proba(X)[:, 1] - chances)
+    assert np.quantile(errors, 0.99) < error
 
 
 def test_past_boards_agree_with_the_history(seasons):
@@ -351,6 +372,16 @@ def test_all_options_combine_and_weights_equal_repeats(everything):
         board["contests"].sum()
         == played[(X["day"] <= 4) & (X["group"] == "clay")].sum()
     )
+
+
+def test_all_draws_reach_arviz_whatever_the_columns_are_called(everything):
+    X, y, parameters = everything
+    X = X.rename(columns={"group": "chain", "x": "strengths"}).assign(draw=X.index % 3)
+    posterior = fit(X, y, **parameters | {"group": ["chain", "draw"]}).posterior_
+    data = arviz.convert_to_dataset(posterior)
+    assert {"draw_odds", "group_scale_1"} < set(posterior) == set(data.data_vars)
+    for name, draws in posterior.items():
+        assert_array_equal(data[name], draws)
 
 
 def test_they_work_in_pipelines_and_searches(everything):
