@@ -20,6 +20,15 @@ _WARMUP_PIECE = 1000
 # Starts are this many times as spread as the posterior, so that R-hat can see a fault.
 OVERDISPERSION = 2.0
 
+# Chains that miss this R-hat or ESS are run again, at most twice, each time for this
+# many times as long. Their draws are thinned to `n_iter`.
+_GOAL_RHAT, _GOAL_ESS, _LONGER = 1.02, 400, 3
+# Fewer draws than this cannot be expected to reach that goal, and are taken as asked.
+ENOUGH_DRAWS = 1000
+# A longer run may visit this many cells of the data, a minute of work or so, and
+# each chain may hold this many bytes. A clock would make results unrepeatable.
+_MOST_WORK, _MOST_BYTES = 2**32, 2**27
+
 
 class Run(NamedTuple):
     """Successive states of a chain, a row each, and how its proposals fared.
@@ -59,16 +68,18 @@ class Chain(ABC):
 
 
 def run_chain(
-    built: Chain, n_warmup: int, n_iter: int, seed: int, stop: NDArray
+    built: Chain, n_warmup: int, n_iter: int, thin: int, seed: int, stop: NDArray
 ) -> Run:
-    """Run a copy of a chain, from a start of its own."""
+    """Run a copy of a chain, from a start of its own, for `thin` times as long."""
     chain, rng = copy.copy(built), np.random.default_rng(seed)
     chain.initialise(rng, stop)
-    for done in range(0, n_warmup, _WARMUP_PIECE):
-        raise_if_stopped(stop)
-        chain.advance(min(n_warmup - done, _WARMUP_PIECE), True, rng, stop)
+    for tune in [True] + [False] * (thin - 1):
+        for done in range(0, n_warmup, _WARMUP_PIECE):
+            raise_if_stopped(stop)
+            chain.advance(min(n_warmup - done, _WARMUP_PIECE), tune, rng, stop)
     raise_if_stopped(stop)
-    return chain.advance(n_iter, False, rng, stop)
+    run = chain.advance(n_iter * thin, False, rng, stop)
+    return run._replace(draws=np.ascontiguousarray(run.draws[thin - 1 :: thin]))
 
 
 def draw_seeds(random_state: Any, n: int) -> list[int]:
@@ -91,23 +102,22 @@ def random_below(n: int, rng: Generator) -> int:
 class Sample(NamedTuple):
     """The chain that was built, and its copies' draws by (chain, draw, ...).
 
-    `seed` is for any randomness that the estimates still need. `latent` has each
-    run's.
+    Each draw took `thin` iterations. `seed` is for any randomness that the estimates
+    still need. `latent` has each run's.
     """
 
     chain: Any
     draws: NDArray
-    acceptance_rate: float
-    n_divergences: int
+    thin: int
     seed: int
-    latent: tuple = ()
+    latent: tuple
 
 
 class SamplerMixin:
     """Runs an estimator's chains, and reports on them.
 
-    A `fit` checks the parameters, reads the data, calls `_sample`, names the draws, and
-    ends with `_report`.
+    A `fit` checks the parameters, reads the data, calls `_sample`, and ends with
+    `_report`.
     """
 
     n_iter: int
@@ -132,26 +142,43 @@ class SamplerMixin:
         """Return `n_chains`, `n_warmup`, `n_iter` and `random_state`."""
         return self.n_chains, self.n_warmup, self.n_iter, self.random_state
 
-    def _sample(self, build: Callable[..., Chain], *arguments: Any) -> Sample:
-        """Run copies of the chain ``build(*arguments, rng, stop)``."""
+    def _sample(
+        self,
+        build: Callable[[Generator, NDArray], Chain],
+        estimate: Callable[[Sample], Draws],
+        n_cells: int,
+    ) -> Sample:
+        """Run copies of the chain ``build(rng, stop)``, and record how they fared.
+
+        `estimate` stores what a sample says, and returns the draws to diagnose. It is
+        called again after each longer run. An iteration reads `n_cells` numbers.
+        """
         n_chains, n_warmup, n_iter, random_state = self._schedule()
         shared_seed, *seeds = draw_seeds(random_state, 1 + n_chains)
-        chain = run_task(build, *arguments, np.random.default_rng(shared_seed))
-        tasks = [(chain, n_warmup, n_iter, seed) for seed in seeds]
-        results = run_tasks(run_chain, tasks, self.n_jobs)
-        runs = with_progress(results, [1] * n_chains, "chain", self.verbose)
-        draws, rates, divergences, latent = zip(*runs, strict=True)
-        rate, n_divergences = float(np.mean(rates)), sum(divergences)
-        return Sample(chain, np.stack(draws), rate, n_divergences, shared_seed, latent)
+        chain = run_task(build, np.random.default_rng(shared_seed))
+        for thin in 1, _LONGER, _LONGER**2:
+            tasks = [(chain, n_warmup, n_iter, thin, seed) for seed in seeds]
+            results = run_tasks(run_chain, tasks, self.n_jobs)
+            runs = with_progress(results, [1] * n_chains, "chain", self.verbose)
+            draws, rates, divergences, latent = zip(*runs, strict=True)
+            sample = Sample(chain, np.stack(draws), thin, shared_seed, latent)
+            self.rhat_, self.ess_ = estimate(sample).diagnose()
+            n_next = _LONGER * thin * n_chains * (n_warmup + n_iter)
+            if (
+                (self.rhat_ <= _GOAL_RHAT and self.ess_ >= _GOAL_ESS)
+                or n_chains * n_iter < ENOUGH_DRAWS
+                or n_next * n_cells > _MOST_WORK
+                or _LONGER * thin * draws[0].nbytes > _MOST_BYTES
+            ):
+                break
+        self.proposal_, self.n_divergences_ = chain.proposal, sum(divergences)
+        self.acceptance_rate_ = float(np.mean(rates))
+        return sample
 
-    def _report(self, sample: Sample, monitored: Draws, remedy: str) -> None:
-        """Record how the proposals fared and `monitored` mixed, and warn if badly."""
-        self.proposal_ = sample.chain.proposal
-        self.acceptance_rate_ = sample.acceptance_rate
-        self.n_divergences_ = sample.n_divergences
-        self.rhat_, self.ess_ = monitored.diagnose()
+    def _report(self, sample: Sample, remedy: str) -> None:
+        """Warn if the chains cannot be trusted."""
         n_chains, n_iter = sample.draws.shape[:2]
-        warn_about_divergences(sample.n_divergences, n_chains * n_iter)
+        warn_about_divergences(self.n_divergences_, n_chains * n_iter * sample.thin)
         warn_unless_converged(self.rhat_, self.ess_, remedy)
 
     def _report_no_chain(self) -> None:

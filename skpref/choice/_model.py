@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from skpref._data._columns import in_order, read_target
 from skpref._data._rows import group_rows
-from skpref._sampling._chain import Sample, SamplerMixin
+from skpref._sampling._chain import SamplerMixin
 from skpref._stored import StoredEstimator
 from skpref._validation import check_option, check_real, listing
 
@@ -27,6 +27,7 @@ _BLOCK_CELLS = 2**16
 LEAST_TASKS = 20
 # The columns that group a table's rows are sought among this many.
 _MOST_IDS = 6
+REMEDY = "Raise n_iter or, if some result is never in doubt, lower prior_scale."
 
 
 class ChoiceModel(SamplerMixin, StoredEstimator):
@@ -43,12 +44,6 @@ class ChoiceModel(SamplerMixin, StoredEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is "
                 "None."
             )
-
-    def _conclude(self, sample: Sample, posterior: dict[str, NDArray]) -> None:
-        """Store and diagnose the named draws."""
-        self.posterior_ = posterior
-        remedy = "Raise n_iter or, if some result is never in doubt, lower prior_scale."
-        self._report(sample, self._draws, remedy)
 
 
 def read_prior_scale(value: object, largest: float = _LARGEST_SCALE) -> float | None:

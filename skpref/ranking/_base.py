@@ -6,6 +6,7 @@ ranking, `WeightModel` a weight for each alternative, and `BayesianModel` the `f
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -627,11 +628,15 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         """
         self._check_parameters()
         ballots, voters = self._read_training(X, sample_weight, y)
-        sample = self._sample(self._build_chain, ballots, voters)
-        draws = self._to_parameters(sample)
-        monitored = self._estimate(draws, ballots, voters, sample.seed)
+
+        def estimate(sample: Sample) -> Draws:
+            draws = self._to_parameters(sample)
+            return self._estimate(draws, ballots, voters, sample.seed)
+
+        build = partial(self._build_chain, ballots, voters)
+        sample = self._sample(build, estimate, len(ballots.items))
         remedy = ", or set proposal='auto'" if self.proposal != "auto" else ""
-        self._report(sample, monitored, f"Raise n_iter{remedy}.")
+        self._report(sample, f"Raise n_iter{remedy}.")
         return self
 
     def _check_parameters(self) -> None:

@@ -102,7 +102,7 @@ def test_a_long_series_is_sampled_without_a_dense_metric():
     )
     chain = build_chain(posterior, np.zeros(n), "auto", None, rng, GO)
     assert isinstance(chain.laplace.metric, JacobiMetric)
-    draws = run_chain(chain, 50, 800, 0, GO).draws
+    draws = run_chain(chain, 50, 800, 1, 0, GO).draws
     covariance = np.linalg.inv(structure.toarray() + np.eye(n))
     errors = (draws - covariance @ seen) / np.sqrt(covariance.diagonal())
     assert abs(errors.mean(axis=0)).max() < 0.3

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import digamma, polygamma
 from sklearn.exceptions import ConvergenceWarning
 
 from skpref._compile import kernel
 from skpref._sampling._builder import build_chain, has_long_tails
-from skpref._sampling._chain import SamplerMixin, run_chain
+from skpref._sampling._chain import Chain, Run, SamplerMixin, run_chain
 from skpref._sampling._density import approximate, metric_at
 from skpref._sampling._draws import Draws
 from skpref._sampling._hamiltonian import Integrator
@@ -60,7 +61,7 @@ def shaped(density, proposal):
 @pytest.mark.parametrize("Density", [LogGamma, WithDiagonal])
 def test_draws_have_the_known_moments(Density, proposal):
     n_iter = 100_000 if proposal == "laplace" else 8000
-    draws = run_chain(shaped(Density(), proposal), 200, n_iter, 0, GO).draws
+    draws = run_chain(shaped(Density(), proposal), 200, n_iter, 1, 0, GO).draws
     spread = np.sqrt(polygamma(1, SHAPES))
     assert_allclose((draws.mean(axis=0) - digamma(SHAPES)) / spread, 0, atol=0.05)
     assert_allclose(draws.std(axis=0), spread, rtol=0.05)
@@ -68,7 +69,7 @@ def test_draws_have_the_known_moments(Density, proposal):
 
 def test_compiled_and_interpreted_chains_are_the_same():
     chains = shaped(LogGamma(), "hmc"), shaped(Compiled(SHAPES), "hmc")
-    assert_allclose(*(run_chain(c, 0, 20, 0, GO).draws for c in chains), atol=1e-6)
+    assert_allclose(*(run_chain(c, 0, 20, 1, 0, GO).draws for c in chains), atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [1, 10, 40])
@@ -106,8 +107,10 @@ def test_divergences_are_counted_rejected_and_reported():
         model = SamplerMixin()
         model.n_warmup, model.n_iter, model.n_chains = 0, 300, 1
         model.random_state, model.n_jobs, model.verbose = 0, None, False
-        sample = model._sample(lambda rng, stop: chain)
-        model._report(sample, Draws(first=sample.draws[..., 0]), "")
+        sample = model._sample(
+            lambda rng, stop: chain, lambda x: Draws(first=x.draws[..., 0]), 1
+        )
+        model._report(sample, "")
         return model.n_divergences_, sample.draws
 
     assert fit(shaped(LogGamma(np.full(3, 50.0)), "hmc"))[0] == 0
@@ -117,6 +120,49 @@ def test_divergences_are_counted_rejected_and_reported():
         n_divergences, draws = fit(chain)
     assert 30 < n_divergences < 100
     assert draws[..., 2].max() <= 5.75
+
+
+class Autoregression(Chain):
+    """A standard normal chain, with an ESS of (1 - rho) / (1 + rho) for each move."""
+
+    proposal = "gibbs"
+
+    def __init__(self, rho):
+        self.rho = rho
+
+    def initialise(self, rng, stop):
+        self.x = rng.standard_normal()
+
+    def advance(self, n_iter, tune, rng, stop):
+        noise = np.sqrt(1 - self.rho**2) * rng.standard_normal(n_iter)
+        draws = lfilter([1], [1, -self.rho], noise, zi=[self.rho * self.x])[0]
+        self.x = draws[-1]
+        return Run(draws[:, None], 1.0)
+
+
+@pytest.mark.parametrize(
+    ("rho", "n_iter", "n_cells", "thin", "converges"),
+    [
+        (0.5, 1000, 1, 1, True),
+        (0.89, 1000, 1, 3, True),
+        (0.96, 1000, 1, 9, True),
+        (0.999, 1000, 1, 9, False),
+        (0.999, 200, 1, 1, False),  # A short run is taken as asked.
+        (0.999, 1000, 200_000, 3, False),  # Slow iterations get less patience.
+        (0.999, 1000, 10**7, 1, False),
+    ],
+)
+def test_slow_chains_go_on_for_a_bounded_time(rho, n_iter, n_cells, thin, converges):
+    model = SamplerMixin()
+    model.n_warmup, model.n_iter, model.n_chains = 10, n_iter, 4
+    model.random_state, model.n_jobs, model.verbose = 0, None, False
+    sample = model._sample(
+        lambda rng, stop: Autoregression(rho), lambda x: Draws(x=x.draws), n_cells
+    )
+    assert (sample.thin, sample.draws.shape) == (thin, (4, n_iter, 1))
+    assert (model.rhat_ <= 1.02 and model.ess_ >= 400) == converges
+    lag_one = np.corrcoef(sample.draws[:, 1:].ravel(), sample.draws[:, :-1].ravel())
+    assert lag_one[0, 1] == pytest.approx(rho**thin, abs=4 / np.sqrt(4 * n_iter))
 
 
 @pytest.mark.parametrize(("shape", "weak"), [(1, True), (5, True), (12, False)])
@@ -133,7 +179,7 @@ def test_a_skewed_density_is_sampled_exactly_whatever_the_approximation(root, wi
         Compiled(np.full(2, 1.5)), Laplace(np.arange(2.0), metric), "hmc"
     )
     chain.integrator = Integrator.suited_to(width, True)
-    for series in run_chain(chain, 100, 20_000, 0, GO).draws[::10].T:
+    for series in run_chain(chain, 100, 20_000, 1, 0, GO).draws[::10].T:
         assert stats.kstest(series, stats.loggamma(1.5).cdf).pvalue > 0.01
 
 
@@ -146,14 +192,14 @@ def test_a_nearly_normal_density_takes_few_gradients_in_many_dimensions():
     calls = []
     chain = shaped(Counted(np.full(400, 1e4)), "hmc")
     calls.clear()
-    assert run_chain(chain, 50, 150, 0, GO).acceptance_rate > 0.8
+    assert run_chain(chain, 50, 150, 1, 0, GO).acceptance_rate > 0.8
     assert len(calls) < 1.2 * 200
 
 
 def test_slightly_long_tails_get_both_kinds_of_proposal_and_are_still_sampled():
     chain = shaped(LogGamma(np.array([3.0, 20.0, 300.0])), "auto")
     assert chain.proposal == "hmc" and chain.period > 1
-    draws = run_chain(chain, 100, 20_001, 0, GO).draws
+    draws = run_chain(chain, 100, 20_001, 1, 0, GO).draws
     assert len(draws) == 20_001
     for series, shape in zip(draws[::5].T, [3, 20, 300], strict=True):
         assert stats.kstest(series, stats.loggamma(shape).cdf).pvalue > 0.01
@@ -162,6 +208,6 @@ def test_slightly_long_tails_get_both_kinds_of_proposal_and_are_still_sampled():
 def test_many_slightly_skewed_parameters_get_independent_proposals_around_the_mean():
     chain, shape = shaped(LogGamma(np.full(300, 150.0)), "auto"), 150.0
     assert chain.proposal == "laplace"
-    for found in chain.laplace.mode, run_chain(chain, 50, 4000, 0, GO).draws:
+    for found in chain.laplace.mode, run_chain(chain, 50, 4000, 1, 0, GO).draws:
         gap = found.mean() - np.log(shape)
         assert gap == pytest.approx(digamma(shape) - np.log(shape), rel=0.1)

@@ -69,7 +69,7 @@ def test_the_gradient_is_that_of_the_value(Density):
     ids=["much data", "little data", "one-sided data"],
 )
 def test_the_scale_has_its_integrated_posterior(density, proposal, n_iter):
-    draws = run_chain(shaped(density, proposal), 50, n_iter, 0, GO).draws
+    draws = run_chain(shaped(density, proposal), 50, n_iter, 1, 0, GO).draws
     logs, (mean, spread) = np.log(draws[:, -1]), density.log_scale_moments()
     assert logs.mean() == pytest.approx(mean, abs=0.15 * spread)
     assert logs.std() == pytest.approx(spread, rel=0.1)

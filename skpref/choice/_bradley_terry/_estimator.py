@@ -15,8 +15,8 @@ from skpref._data._columns import as_classes, read_target
 from skpref._data._dates import read_drift
 from skpref._data._units import centre, unit_factors
 from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._draws import has_converged
+from skpref._sampling._chain import ENOUGH_DRAWS, Sample, draw_seeds
+from skpref._sampling._draws import Draws, has_converged
 from skpref._sampling._posterior import Block
 from skpref._validation import (
     all_or_nothing,
@@ -37,10 +37,7 @@ from skpref.choice._bradley_terry._table import (
     read_contests,
     read_training,
 )
-from skpref.choice._model import ChoiceModel, read_prior_scale
-
-# If this many draws have not converged, the fault is the chain's and not its length.
-_ENOUGH_DRAWS = 1000
+from skpref.choice._model import REMEDY, ChoiceModel, read_prior_scale
 
 
 class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
@@ -433,14 +430,18 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
             if not model.is_static:
                 fitted = run_task(_inference.approximate, model, scales)
                 model, scales, approximation, _ = fitted
-            arguments = model, scales, approximation, self._sample
-            strengths, sample = _inference.by_chain(*arguments)
-            self._store(model, strengths, means)
+            build, read = _inference.by_chain(model, scales, approximation)
+
+            def estimate(sample: Sample) -> Draws:
+                self._store(model, read(sample), means)
+                return self._draws
+
+            sample = self._sample(build, estimate, model.signs.nnz)
             # Independent proposals are chosen only where they are known to work.
-            doubt = auto and n_draws >= _ENOUGH_DRAWS and sample.chain.proposal == "hmc"
-            if not doubt or has_converged(*self._draws.diagnose()):
+            doubt = auto and n_draws >= ENOUGH_DRAWS and self.proposal_ == "hmc"
+            if not doubt or has_converged(self.rhat_, self.ess_):
                 self.inference_ = "mcmc"
-                self._conclude(sample, self.posterior_)
+                self._report(sample, REMEDY)
                 return approximation is None or approximation.settled
         fitted = fitted or run_task(_inference.approximate, model, scales)
         rng = np.random.default_rng(draw_seeds(self.random_state, 1))

@@ -32,7 +32,7 @@ from scipy.special import ndtri
 from skpref._data._rows import group_rows
 from skpref._sampling import _metric
 from skpref._sampling._builder import build_chain
-from skpref._sampling._chain import Sample
+from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._drift import Timeline
 from skpref._sampling._posterior import Block, Factor, Posterior, Prior
 from skpref._sampling._propagation import (
@@ -306,11 +306,11 @@ def by_chain(
     model: Structure,
     scales: Scales,
     approximation: Approximation | None,
-    sample_with: Callable[..., Sample],
-) -> tuple[Strengths, Sample]:
-    """Sample the posterior, with the scale that matters most if that can be done.
+) -> tuple[Callable[..., Chain], Callable[[Sample], Strengths]]:
+    """Return how to build a chain, and how to read its sample.
 
-    Any other scales stay as in `approximation`, which a static model does not need.
+    It samples the scale that matters most, if that can be done. Any other scales stay
+    as in `approximation`, which a static model does not need.
     """
     size, line, where = model.blocks.size, model.timeline, model.scaled()
     best, start = scales.fixed | scales.starts, np.zeros(size)
@@ -344,24 +344,27 @@ def by_chain(
         metric = partial(_given, approximation.fit.precision.metric)
     prior = Prior(size, [*factors.values(), *others])
     density = Posterior([model.likelihood(signs)], prior, metric)
-    sample = sample_with(build_chain, density, start, "auto", model.blocks["levels"])
 
-    pooled = sample.draws.reshape(-1, sample.draws.shape[2])
-    draws = pooled[:, :size]
-    varying = {} if sampled is None else {sampled: pooled[:, -1].copy()}
-    best |= {name: float(x.mean()) for name, x in varying.items()}
-    if from_steps is not None:
-        draws[:, drift] = draws[:, drift] @ from_steps.T
-    mean, which, covariance = draws.mean(axis=0), model.reported(), None
-    if not model.is_static:
-        columns = model.centre((draws - mean).T, best.get("drift_time", 1.0))
-        draws = mean[which] + columns[which].T
-        columns /= np.sqrt(len(draws))
-        covariance = Covariance(columns)
-    rng = np.random.default_rng([sample.seed, 1])
-    out = Strengths.of(model, mean, covariance, draws, best, rng)
-    out.draws.update(varying)
-    return out, sample
+    def strengths(sample: Sample) -> Strengths:
+        pooled = sample.draws.reshape(-1, sample.draws.shape[2])
+        draws = pooled[:, :size]
+        varying = {} if sampled is None else {sampled: pooled[:, -1].copy()}
+        found = best | {name: float(x.mean()) for name, x in varying.items()}
+        if from_steps is not None:
+            draws[:, drift] = draws[:, drift] @ from_steps.T
+        mean, which, covariance = draws.mean(axis=0), model.reported(), None
+        if not model.is_static:
+            columns = model.centre((draws - mean).T, found.get("drift_time", 1.0))
+            draws = mean[which] + columns[which].T
+            columns /= np.sqrt(len(draws))
+            covariance = Covariance(columns)
+        rng = np.random.default_rng([sample.seed, 1])
+        out = Strengths.of(model, mean, covariance, draws, found, rng)
+        out.draws.update(varying)
+        return out
+
+    build = partial(build_chain, density, start, "auto", model.blocks["levels"])
+    return build, strengths
 
 
 def _given(metric: SparseMetric, *_: object) -> SparseMetric:

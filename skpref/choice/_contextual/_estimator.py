@@ -1,6 +1,7 @@
 """The contextual Plackett-Luce model: its estimator, draws and expected ranks."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from skpref._compile import kernel
 from skpref._data._ballots import Ballots
 from skpref._data._columns import label_index
 from skpref._parallel import run_task
-from skpref._sampling._chain import SamplerMixin
+from skpref._sampling._chain import Sample, SamplerMixin
 from skpref._sampling._draws import Draws
 from skpref._validation import all_or_nothing, check_option
 from skpref.choice._contextual._posterior import (
@@ -183,16 +184,21 @@ class ContextualPlackettLuceEstimator(SamplerMixin, WeightModel):
         ballots, voters = self._read_training(X, sample_weight, y)
         check_size(ballots)
         rows = rows_in_use(ballots)
-        sample = self._sample(contextual_chain, ballots, voters, rows, scale)
-        posterior, mode = sample.chain.target, sample.chain.laplace.mode
-        scales = posterior.prior.scales.tolist()
-        self.prior_scales_ = dict(zip(Effects._fields, scales, strict=True))
-        utilities = run_task(mean_utilities, posterior, mode, sample.draws)
-        log_weights = log_softmax(utilities, axis=-1)
-        tables = whole_tables(sample.draws, rows)
-        self._set_posterior(log_weights, tables)
-        monitored = Draws(log_weights=log_weights, effects=tables)
-        self._report(sample, monitored, "Raise n_iter and n_warmup.")
+
+        def estimate(sample: Sample) -> Draws:
+            posterior, mode = sample.chain.target, sample.chain.laplace.mode
+            scales = posterior.prior.scales.tolist()
+            self.prior_scales_ = dict(zip(Effects._fields, scales, strict=True))
+            utilities = run_task(mean_utilities, posterior, mode, sample.draws)
+            log_weights = log_softmax(utilities, axis=-1)
+            tables = whole_tables(sample.draws, rows)
+            self._set_posterior(log_weights, tables)
+            return Draws(log_weights=log_weights, effects=tables)
+
+        build = partial(contextual_chain, ballots, voters, rows, scale)
+        n_cells = len(ballots.items) * ballots.n_alternatives
+        sample = self._sample(build, estimate, n_cells)
+        self._report(sample, "Raise n_iter and n_warmup.")
         return self
 
     @classmethod

@@ -1,5 +1,6 @@
 """The mixed logit: fitting it, and its answers to tasks."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skpref._data._columns import as_classes, read_table
 from skpref._data._units import pull_in_strays
 from skpref._parallel import n_workers
-from skpref._sampling._chain import draw_seeds
+from skpref._sampling._chain import Sample, draw_seeds
 from skpref._sampling._draws import Draws
 from skpref._validation import all_or_nothing, check_weights, listing
 from skpref.choice._mixed_logit._coding import Attribute, Coding, Options, refuse_codes
@@ -243,14 +244,18 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
             situations = Situations.merge(tasks, options, marks, weights, 0 * owners)
             sampled = design[:1]
         basis = Basis.of(coding, random, signs, situations)
-        sample = self._sample(plan.build, situations, basis, sampled, scale)
 
-        estimates = name_draws(
-            sample, basis, design, whitening, own if len(people) else None
-        )
-        self.posterior_, self.covariance_, individual, self._population = estimates
+        def estimate(sample: Sample) -> Draws:
+            named = own if len(people) else None
+            out = name_draws(sample, basis, design, whitening, named)
+            self.posterior_, self.covariance_, self._individual, self._population = out
+            watched = {"coef", "spread", "trait_coef"} & self.posterior_.keys()
+            return Draws({name: self.posterior_[name] for name in watched})
+
+        build = partial(plan.build, situations, basis, sampled, scale)
+        sample = self._sample(build, estimate, situations.differences.size)
         self.coef_ = self._draws.mean("coef")
-        self._individual = individual + np.zeros((len(people), 1))
+        self._individual = self._individual + np.zeros((len(people), 1))
         self.features_, self.people_ = features, as_classes(people)
         self.classes_ = as_classes(answers.labels)
         self._roles, self._coding, self._answers = map(tuple, (roles, coding, answers))
@@ -261,10 +266,7 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
             counts = self._count_choices(tasks, options, marks, weights)
             for feature, attribute in suspects.items():
                 refuse_codes(attribute, self.coef_[feature], *counts)
-        watched = {"coef", "spread", "trait_coef"} & self.posterior_.keys()
-        monitored = Draws({name: self.posterior_[name] for name in watched})
-        remedy = "Raise n_iter, or list fewer columns in random."
-        self._report(sample, monitored, remedy)
+        self._report(sample, "Raise n_iter, or list fewer columns in random.")
         return self
 
     def predict_proba(self, X: Any) -> NDArray:

@@ -263,15 +263,16 @@ def name_draws(
     above, below = (shifted(coef, x, signed)[..., signed] for x in (spread, -spread))
     spread[..., signed] = np.abs(above - below) / 2
     centres, iterations, draws = zip(*sample.latent, strict=True)
+    kept = iterations[0] // sample.thin
     individual = np.empty((len(draws), *draws[0].shape[:2], n_features), np.float32)
     for chain, draw in np.ndindex(individual.shape[:2]):
-        shift = expected(design, shifts[chain, iterations[0][draw]])
+        shift = expected(design, shifts[chain, kept[draw]])
         individual[chain, draw] = basis.coefficients(draws[chain][draw] + shift)
     people = np.mean(centres, axis=0) @ basis.matrix.T
     people[:, signed] = individual[..., signed].mean(axis=(0, 1), dtype=float)
     posterior |= {
         "spread": spread,
-        "covariance": random @ covariances[:, iterations[0]] @ random.T,
+        "covariance": random @ covariances[:, kept] @ random.T,
         "individual_coef": individual,
     }
     normal = qmc.MultivariateNormalQMC(np.zeros(r), seed=sample.seed).random(_N_NEW)

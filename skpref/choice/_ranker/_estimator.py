@@ -1,6 +1,7 @@
 """The rank-ordered logit, and a scorer of the rankings that it predicts."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -16,13 +17,14 @@ from skpref._data._columns import as_classes, read_table
 from skpref._data._ranks import check_ranks
 from skpref._memory import require_memory
 from skpref._sampling._builder import build_chain
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._draws import ranks_by, summarise
+from skpref._sampling._chain import Sample, draw_seeds
+from skpref._sampling._draws import Draws, ranks_by, summarise
 from skpref._sampling._posterior import Blocks, Factor, Posterior, Prior
 from skpref._validation import all_or_nothing, check_option, check_weights
 from skpref.choice._logit import Likelihood, softmax
 from skpref.choice._model import (
     EFFECT_SCALE,
+    REMEDY,
     ChoiceModel,
     blocks,
     find_long_table,
@@ -206,14 +208,21 @@ class PlackettLuceRanker(ChoiceModel):
         prior = _prior(named, scale, learn_intercepts=len(layout.fixed) > 0)
         likelihood = Likelihood(stages.choices, RankerDesign(features, stages))
         density, start = Posterior([likelihood], prior), np.zeros(named.size)
-        sample = self._sample(build_chain, density, start, "auto", None)
 
-        # Make the draws sum to zero over the alternatives, and undo the centring of X.
-        draws = named.split(sample.draws)
-        intercept, coef = (draws[name] for name in _BLOCKS[:2])
-        coef = (coef - coef.mean(axis=-1, keepdims=True)).swapaxes(-1, -2)
-        intercept = intercept - intercept.mean(axis=-1, keepdims=True) - coef @ means
-        self._conclude(sample, draws | {"intercept": intercept, "coef": coef})
+        def estimate(sample: Sample) -> Draws:
+            """Make the draws sum to zero over alternatives, and undo the centring."""
+            draws = named.split(sample.draws)
+            intercept, coef = (draws[name] for name in _BLOCKS[:2])
+            coef = (coef - coef.mean(axis=-1, keepdims=True)).swapaxes(-1, -2)
+            intercept = intercept - intercept.mean(axis=-1, keepdims=True)
+            intercept -= coef @ means
+            self.posterior_ = draws | {"intercept": intercept, "coef": coef}
+            return self._draws
+
+        build = partial(build_chain, density, start, "auto", None)
+        n_cells = stages.choices.counts.size * (1 + len(means))
+        sample = self._sample(build, estimate, n_cells)
+        self._report(sample, REMEDY)
         self.intercept_, self.coef_, self.shared_coef_ = map(self._draws.mean, _BLOCKS)
         main = sample.chain.target.prior.factors[0]
         self.prior_scale_ = float(

@@ -177,9 +177,10 @@ class RankingMixture(SamplerMixin, RankingModel):
         n_chains, n_warmup, n_iter, random_state = self._schedule()
         seeds = draw_seeds(random_state, 2 * max(n_chains, 2))
         searches = run_searches(make, self.n_init, seeds, self.n_jobs, self.verbose)
-        sample = self._sample(MixtureChain, make, searches, n_warmup, n_iter)
-        monitored = self._estimate(make, sample, people.ballots)
-        self._report(sample, monitored, self._remedy())
+        build = partial(MixtureChain, make, searches, n_warmup, n_iter)
+        estimate = partial(self._estimate, make, people.ballots)
+        n_cells = self.n_components * len(people.ballots.items)
+        self._report(self._sample(build, estimate, n_cells), self._remedy())
         for group in self.estimators_:
             group.rhat_, group.ess_ = self.rhat_, self.ess_
             group.proposal_ = self.proposal_
@@ -313,7 +314,7 @@ class RankingMixture(SamplerMixin, RankingModel):
         return n_chains, n_warmup, n_iter, state
 
     def _estimate(
-        self, make: PosteriorMaker, sample: Sample, ballots: Ballots
+        self, make: PosteriorMaker, ballots: Ballots, sample: Sample
     ) -> Draws:
         """Estimate from the chains that were kept; return all chains' to diagnose."""
         log_likelihood = sample.draws["log_likelihood"].copy()

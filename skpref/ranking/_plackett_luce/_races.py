@@ -26,8 +26,8 @@ from skpref._data._dates import as_given, read_drift, read_times, refuse_stray_t
 from skpref._data._rows import group_rows
 from skpref._memory import require_memory
 from skpref._parallel import run_task
-from skpref._sampling._chain import draw_seeds
-from skpref._sampling._draws import summarise
+from skpref._sampling._chain import Sample, draw_seeds
+from skpref._sampling._draws import Draws, summarise
 from skpref._sampling._drift import History
 from skpref._validation import all_or_nothing, check_real, listing, warn
 from skpref.ranking._base import (
@@ -93,9 +93,14 @@ class RaceModel(BayesianModel, WeightModel):
         season, approximation = run_task(fit_season, *races, self.damping, fixed)
         quick = self.inference == "auto" and season.suits_a_chain()
         if quick or self.inference == "mcmc":
-            found, sample = season.by_chain(approximation, self.proposal, self._sample)
-            self._store(found)
-            self._report(sample, self._draws, "Raise n_iter.")
+            build, read = season.by_chain(approximation, self.proposal)
+
+            def estimate(sample: Sample) -> Draws:
+                self._store(read(sample))
+                return self._draws
+
+            sample = self._sample(build, estimate, season.design.nnz)
+            self._report(sample, "Raise n_iter.")
         else:
             rng = np.random.default_rng(draw_seeds(self.random_state, 1))
             request = approximation, (self.n_chains, self.n_iter), rng

@@ -23,7 +23,7 @@ from skpref._data._ballots import Ballots
 from skpref._data._rows import group_lists, group_rows
 from skpref._sampling import _metric
 from skpref._sampling._builder import build_chain
-from skpref._sampling._chain import Sample
+from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._drift import History, Timeline, periods_of
 from skpref._sampling._posterior import Block, Blocks, Factor, Posterior, Prior
 from skpref._sampling._propagation import (
@@ -204,12 +204,11 @@ class Season:
         self,
         approximation: Approximation,
         proposal: str,
-        sample_with: Callable[..., Sample],
-    ) -> tuple[Beliefs, Sample]:
-        """Sample the posterior, at the drift and damping of `approximation`.
+    ) -> tuple[Callable[..., Chain], Callable[[Sample], Beliefs]]:
+        """Return how to build a chain, and how to read its sample.
 
-        The damping and the spread of the strengths rise together, along a curved ridge
-        on which a chain sticks.
+        It keeps the drift and damping of `approximation`, since the damping and the
+        spread of the strengths rise together, along a curved ridge on which it sticks.
         """
         line, start = self.timeline, approximation.fit.mean
         scales, n_knots = self.scales(approximation.logs), len(line.keys)
@@ -224,21 +223,24 @@ class Season:
         damping = float(start[-1]) if self.damping is None else self.damping
         likelihood = DampedLikelihood(self.stages, design[:, self.sampled], damping)
         density = Posterior([likelihood], Prior(size, factors))
-        sample = sample_with(build_chain, density, start[self.sampled], proposal, None)
 
-        pooled = sample.draws.reshape(-1, size + 1)
-        scales |= {"prior_scale": float(pooled[:, -1].mean()), "damping": damping}
-        columns = np.zeros((self.blocks.size, len(pooled)))
-        columns[self.sampled] = pooled[:, :-1].T
-        mean = columns.mean(axis=1)
-        columns = self._centre(scales["drift_time"], columns - mean[:, None])
-        draws = mean[self.reported] + columns[self.reported].T
-        covariance = Covariance(columns / np.sqrt(len(pooled)))
-        rng = np.random.default_rng([sample.seed, 1])
-        out = self._beliefs(mean, covariance, draws, scales, rng)
-        out.draws.pop("damping", None)
-        out.draws["prior_scale"] = pooled[:, -1].copy()
-        return out, sample
+        def beliefs(sample: Sample) -> Beliefs:
+            pooled = sample.draws.reshape(-1, size + 1)
+            scales.update(prior_scale=float(pooled[:, -1].mean()), damping=damping)
+            columns = np.zeros((self.blocks.size, len(pooled)))
+            columns[self.sampled] = pooled[:, :-1].T
+            mean = columns.mean(axis=1)
+            columns = self._centre(scales["drift_time"], columns - mean[:, None])
+            draws = mean[self.reported] + columns[self.reported].T
+            covariance = Covariance(columns / np.sqrt(len(pooled)))
+            rng = np.random.default_rng([sample.seed, 1])
+            out = self._beliefs(mean, covariance, draws, scales, rng)
+            out.draws.pop("damping", None)
+            out.draws["prior_scale"] = pooled[:, -1].copy()
+            return out
+
+        build = partial(build_chain, density, start[self.sampled], proposal, None)
+        return build, beliefs
 
     def _root(self, logs: NDArray) -> sparse.csr_array:
         """Return the matrix that turns draws from the prior into standard normals."""

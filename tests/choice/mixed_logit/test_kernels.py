@@ -111,7 +111,7 @@ def test_the_chain_agrees_with_weighted_draws_from_the_prior():
     precision = np.array([[1.5, 0.3, 0.6], [0.3, 1, 0], [0.6, 0, 1.5]])
     prior = _chain.Hyperprior(precision, np.full(2, scale))
     chain = _chain.HierarchyChain(people, np.ones((5, 1)), prior, 500, GO)
-    run = run_chain(chain, 100, 2500, 0, GO)
+    run = run_chain(chain, 100, 2500, 1, 0, GO)
 
     # Huang and Wand's own statement of their prior, with the people integrated out.
     means = rng.multivariate_normal(np.zeros(3), np.linalg.inv(precision), n)
