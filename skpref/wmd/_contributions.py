@@ -1,7 +1,6 @@
 """What each word of a document does to the answer: ask again without it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +11,15 @@ from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Counts, Order
 from skpref.wmd._input._reader import Reading
 from skpref.wmd._search._index import Index
-from skpref.wmd._search._queries import Request, search
+from skpref.wmd._search._queries import Matches, Request, search
 
-# With more distinct words than this, a search for each would take seconds. No word then
-# has much of the mass, so the distances are corrected to first order instead: those of
-# the neighbours, and of this many more documents that might take their places.
-_MAX_SEARCHED, _SPARE = 40, 5
+# The copies that lack the heaviest words are searched for, until their words times
+# ``k + 4`` add up to this. That takes some 15 ms among 10,000 messages, and covers all
+# copies of a text of 18 distinct words at ``k=3``, or of 10 at ``k=20``.
+_SEARCH_BUDGET = 2500
+# For the others, the distances to the whole document's neighbours are corrected to
+# first order. One may take another's place, so at least this many are considered.
+_LEAST_CANDIDATES = 8
 # All copies together have at most this many words, so one of over 1,024 distinct words
 # loses only its heaviest in turn.
 _MAX_CELLS = 2**20
@@ -43,6 +45,7 @@ class Deletions:
         most = _MAX_CELLS // max(len(names), 1)
         self.words, self.untried = names[:most], names[most:]
         self._request, self._transport = request, transport
+        self._n_searched = _SEARCH_BUDGET // (((request.k or 1) + 4) * len(names) or 1)
         known = reading.known[reading.found][bag.words]
         owners = np.append(self._copies_without(source.names), -1)[source.owners]
         kept = self._kept(owners)
@@ -54,25 +57,31 @@ class Deletions:
         counts = reading.counts if counts is None else self._counts(counts)
         self.reading = reading._replace(bags=bags, counts=counts)
 
-    def nearest(self, index: Index, k: Any) -> tuple[NDArray, NDArray]:
-        """Return tables of each copy's `k` nearest distances and training rows."""
+    def nearest(
+        self, index: Index, k: int, found: Matches | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """Return tables of each copy's `k` nearest distances and training rows.
+
+        `found` holds those of the whole document, if they are at hand.
+        """
         bags, request = self.reading.bags, self._request._replace(k=k)
-        if not bags.lengths[0]:
-            return np.full((bags.n_documents, k), np.inf), np.full(
-                (bags.n_documents, k), -1
-            )
-        if len(self.words) <= _MAX_SEARCHED:
-            found, _ = search(bags.nonempty(), index, request, 1, False)
-            return found.among(np.flatnonzero(bags.lengths), bags.n_documents).tables(k)
-        most = min(max(request.m or index.n_rows, k), index.n_rows)
-        wider = request._replace(k=min(k + _SPARE, most))
-        found, _ = search(bags.select(np.array([0])), index, wider, 1, False)
-        slopes = [self._transport(d).slopes for d in index.documents_at(found.rows)]
-        changes = (self._masses - self._masses[0]) @ np.transpose(slopes)
-        distances = np.maximum(found.distances + changes, 0)
-        order = distances.argsort(axis=1, kind="stable")[:, :k]
-        distances, rows = np.take_along_axis(distances, order, 1), found.rows[order]
-        distances[bags.lengths == 0], rows[bags.lengths == 0] = np.inf, -1
+        n, asked = bags.n_documents, np.flatnonzero(bags.lengths)
+        distances, rows = np.full((n, k), np.inf), np.full((n, k), -1)
+        if len(asked) > (most := self._n_searched) + 1:
+            rest, asked = np.delete(asked, slice(1, most + 1)), asked[1 : most + 1]
+            wider = min(_LEAST_CANDIDATES, request.m or index.n_rows, index.n_rows)
+            if found is None or wider > k:
+                whole, wanted = bags.select(rest[:1]), request._replace(k=max(wider, k))
+                found, _ = search(whole, index, wanted, 1, False)
+            slopes = [self._transport(d).slopes for d in index.documents_at(found.rows)]
+            changes = (self._masses[rest] - self._masses[0]) @ np.transpose(slopes)
+            estimates = np.maximum(found.distances + changes, 0)
+            order = estimates.argsort(axis=1, kind="stable")[:, :k]
+            distances[rest] = np.take_along_axis(estimates, order, 1)
+            rows[rest] = found.rows[order]
+        if len(asked):
+            found, _ = search(bags.select(asked), index, request, 1, False)
+            distances[asked], rows[asked] = found.tables(k)
         return distances, rows
 
     def _copies_without(self, names: list) -> NDArray:

@@ -244,5 +244,5 @@ def word_flow(
             f"can flow. {advice}"
         )
     source, target = bags.select(np.array([0])), bags.select(np.array([1]))
-    names = lexicon.words(source.words), lexicon.words(target.words)
-    return list_moves(transport(source, target), *names)
+    a_words, b_words = lexicon.words(source.words), lexicon.words(target.words)
+    return list_moves([transport(source, target)], a_words, [b_words])[0]

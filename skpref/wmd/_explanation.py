@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from html import escape
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils import Bunch
 
 from skpref._parallel import run_task
 from skpref.wmd._input._bags import Bags
+from skpref.wmd._input._lexicon import as_objects
 from skpref.wmd._input._sentence_models import whole_words
 from skpref.wmd._transport._costs import all_costs
 
@@ -48,28 +50,36 @@ def transport(a: Bags, b: Bags, relaxed: bool = False) -> Transport:
     return Transport(np.where(plan > _LEAST_MOVE, plan, 0), cost, slopes)
 
 
-def list_moves(moves: Transport, a_words: NDArray, b_words: NDArray) -> Bunch:
-    """Return the distance and the moves, given the words of the two bags."""
-    plan, cost, _ = moves
-    cells = np.argwhere(plan)
-    i, j = cells[np.argsort(-plan[plan > 0], kind="stable")].T
-    flow = {
-        "source": a_words[i],
-        "target": b_words[j],
-        "mass": plan[i, j],
-        "distance": cost[i, j],
-        "cost": plan[i, j] * cost[i, j],
-    }
-    return Bunch(
-        distance=float(flow["cost"].sum()), flow=pd.DataFrame(flow, copy=False)
-    )
+def list_moves(
+    transports: list[Transport], a_words: NDArray, others: list[NDArray]
+) -> list[Bunch]:
+    """Return each distance and its moves, given the words of one bag and the others."""
+    tables = []
+    for (plan, cost, _), b_words in zip(transports, others, strict=True):
+        i, j = np.argwhere(plan)[np.argsort(-plan[plan > 0], kind="stable")].T
+        moves = {"source": a_words[i], "target": b_words[j], "mass": plan[i, j]}
+        tables.append(moves | {"distance": cost[i, j], "cost": plan[i, j] * cost[i, j]})
+    return [
+        Bunch(distance=float(table["cost"].sum()), flow=flow)
+        for table, flow in zip(tables, frames(tables), strict=True)
+    ]
+
+
+def frames(tables: list[dict[str, NDArray]]) -> list[pd.DataFrame]:
+    """Make DataFrames of like columns. To cut up one is five times as fast as many."""
+    if not tables:
+        return []
+    joined = {name: np.concatenate([t[name] for t in tables]) for name in tables[0]}
+    whole = pd.DataFrame({n: pd.Series(c, dtype=c.dtype) for n, c in joined.items()})
+    edges = np.cumsum([0, *(len(table["mass"]) for table in tables)])
+    return [whole.iloc[a:b].reset_index(drop=True) for a, b in pairwise(edges)]
 
 
 def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: Any = None) -> tuple:
     import ot
 
     scale = cost.max() or 1  # POT's tolerances are absolute.
-    plan, log = ot.emd(a, b, cost / scale, numItermax=10**9, log=True)
+    plan, log = ot.emd(a, b, cost / scale, 10**9, log=True, center_dual=False)
     if log["warning"] is not None:
         raise RuntimeError(f"The transport solver found no optimum: {log['warning']}")
     return plan, scale * log["u"]
@@ -106,16 +116,15 @@ class WrittenWords:
         kept = self.owners >= 0
         return np.bincount(self.owners[kept], masses[kept], len(self.names) + 1)
 
-    def table(self, masses: NDArray, **columns: Any) -> pd.DataFrame:
-        """Return each written word with its share of the mass, and other `columns`."""
+    def table(self, masses: NDArray) -> dict[str, NDArray]:
+        """Return each written word with its share of the mass."""
         repeats = np.bincount(self.places + 1)[self.places + 1]
         mass = self.totals(masses)[self.places] / repeats
-        words = pd.Series(self.written, dtype=object)
-        return pd.DataFrame({"word": words, "mass": mass} | columns, copy=False)
+        return {"word": as_objects(self.written), "mass": mass}
 
     def matched(
         self, source: "WrittenWords", moves: Transport, masses: NDArray, unit: float
-    ) -> pd.DataFrame:
+    ) -> dict[str, NDArray]:
         """Return `table`, with the near word of `source` that sends each the most."""
         plan, cost, _ = moves
         shape = len(source.names) + 1, len(self.names) + 1  # The last is for markers.
@@ -126,13 +135,10 @@ class WrittenWords:
         np.add.at(paid, cells, plan[i, j] * cost[i, j])
         sent[-1] = 0
         best = sent.argmax(axis=0)[self.places]
-        moved, names = sent[best, self.places], [*source.names, None]
-        match = [names[row] if m else None for row, m in zip(best, moved, strict=True)]
-        return self.table(
-            masses,
-            match=pd.Series(match, dtype=object),
-            distance=paid[best, self.places] / np.where(moved > 0, moved, np.nan),
-        )
+        moved = sent[best, self.places]
+        match = np.where(moved > 0, as_objects([*source.names, None])[best], None)
+        distance = paid[best, self.places] / np.where(moved > 0, moved, np.nan)
+        return self.table(masses) | {"match": match, "distance": distance}
 
 
 class Explanation(Bunch):

@@ -13,7 +13,13 @@ from sklearn.utils import Bunch
 from skpref._validation import check_integer, check_option, check_real
 from skpref.wmd._base import reads_state
 from skpref.wmd._contributions import Deletions
-from skpref.wmd._explanation import Explanation, WrittenWords, list_moves, transport
+from skpref.wmd._explanation import (
+    Explanation,
+    WrittenWords,
+    frames,
+    list_moves,
+    transport,
+)
 from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Order, as_collection, n_rows
@@ -139,8 +145,8 @@ class NeighborsEstimator(IndexedEstimator):
                 the predicted amount, falls if the word is deleted. With several labels
                 or outputs, a DataFrame with a column for each. None for a transformer.
                 A plain vote adds a hundredth of the fall in its lead, to rank the
-                words that change no vote. Beyond 40 distinct words, the distances
-                without a word are approximate; beyond 1,024, light words get NaN.
+                words that change no vote. In a long text, the distances without a
+                light word are approximate; beyond 1,024 words, the lightest get NaN.
             text
                 The document, if it is a string.
             indices, distances, labels
@@ -172,7 +178,7 @@ class NeighborsEstimator(IndexedEstimator):
             written = [counts.words[word] for word in counts.order.words]
             if text is not None:  # With its stop words.
                 written = self._reader.analyzer(stop_words=None)(text)
-        source, flows, matches = WrittenWords(names, written, tokens), [], []
+        source, matches = WrittenWords(names, written, tokens), []
 
         @cache
         def moves_to(place: int) -> Any:
@@ -181,10 +187,9 @@ class NeighborsEstimator(IndexedEstimator):
 
         places = index.documents_at(found.rows)
         near = index.documents.select(places)
-        their_names = np.split(lexicon.words(near.words), near.starts[1:-1])
-        for row, place, others in zip(found.rows, places, their_names, strict=False):
+        their_names = np.split(lexicon.words(near.words), near.starts[1:])[:-1]
+        for row, place, others in zip(found.rows, places, their_names, strict=True):
             other = index.documents.select(place[None])
-            flows.append(list_moves(moves_to(place), names, others))
             target = WrittenWords(others, self._written(row, other, others), tokens)
             unit = np.linalg.norm(other.vectors[other.words], axis=1).mean()
             matches.append(target.matched(source, moves_to(place), other.masses, unit))
@@ -197,18 +202,18 @@ class NeighborsEstimator(IndexedEstimator):
             answer |= self._answer(reading, *found.tables(k))
             copies = Deletions(reading, source, self._k_request(k), moves_to)
             words = [*source.written, *(() if tokens else counts.words)]
-            answer["contributions"] = self._contributions(copies, words)
+            answer["contributions"] = self._contributions(copies, found, words)
         return Explanation(
             text=text,
             indices=found.rows,
             distances=found.distances,
             labels=self._labels_of(found.rows),
-            flows=flows,
+            flows=list_moves([*map(moves_to, places)], names, their_names),
             unknown=unknown,
             ignored=[word for word in dict.fromkeys(unread) if word not in read],
             guessed=reading.guessed(lexicon),
-            words=source.table(bag.masses),
-            matches=matches,
+            words=frames([source.table(bag.masses)])[0],
+            matches=frames(matches),
             **answer,
         )
 
@@ -335,9 +340,9 @@ class VotingEstimator(NeighborsEstimator):
         """Return what each copy makes of the first one's answer, or of each label."""
         raise NotImplementedError
 
-    def _contributions(self, copies: Deletions, words: list) -> Any:
+    def _contributions(self, copies: Deletions, found: Matches, words: list) -> Any:
         """Return how far the answer falls without each of a document's `words`."""
-        nearest = copies.nearest(self._fitted_index(), self._n_voters())
+        nearest = copies.nearest(self._fitted_index(), self._n_voters(), found)
         support = self._support(copies, *nearest)
         falls = support[0] - support[1:]
         falls[np.abs(falls) <= 1e-14 * np.abs(support[0])] = 0  # Rounding.

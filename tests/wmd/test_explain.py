@@ -254,6 +254,18 @@ def test_a_long_document_is_explained_to_first_order(algorithm):
     assert len(found) == 1100 and found.isna().any() and found["w7"] == 0
 
 
+def test_the_heaviest_words_of_a_long_message_are_exact():
+    rng = np.random.default_rng(0)
+    vectors = {f"w{i}": row for i, row in enumerate(rng.normal(size=(60, 8)))}
+    docs = [rng.choice(list(vectors), 10).tolist() for _ in range(100)]
+    model = WMDKNeighborsRegressor(embeddings=vectors).fit(docs, rng.normal(size=100))
+    heavy = ["w57", "w58", "w59"]
+    query = [*list(vectors)[:30], *heavy * 6]
+    amounts = model.predict([[w for w in query if w != x] for x in ["", *heavy]])
+    found = model.explain(query).contributions
+    assert_allclose(found[heavy], amounts[0] - amounts[1:], atol=1e-12)
+
+
 def test_the_first_word_matters_most_on_real_messages(cached):
     data = fetch_banking77(data_home=cached("banking77/train.csv").parents[1])
     texts = np.array(data.data, object)
