@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack, vstack
 from sklearn.svm import LinearSVC
 from sklearn.utils.validation import check_memory
 
-from skpref.wmd._input._bags import find, spans, unit
+from skpref.wmd._input._bags import find, owners_of, unit, used_columns
 from skpref.wmd._input._counts import Counts, count_texts
 from skpref.wmd._input._lexicon import smooth_idf
 from skpref.wmd._input._reader import Reading
@@ -35,8 +35,8 @@ _NGRAM_SIZES = 2, 3, 4, 5
 _NGRAM_WEIGHT = 1.2
 # Smaller weights are dropped. They move a score, whose margin is 1, by less than that.
 _LEAST_WEIGHT = 0.003
-# The n-grams of this many documents are spelt out at a time.
-_CHUNK = 256
+# This many documents are scored at a time, to bound the memory of their n-grams.
+_CHUNK = 1024
 # Weights are kept as a full table unless that is this many times as large.
 _SPARSE_GAIN = 3
 
@@ -48,9 +48,7 @@ class Heads(NamedTuple):
     """The fields of each head, and the share of the documents that has each class."""
 
     wording: tuple | None  # None for tokens that have no names.
-    centroids: (
-        tuple  # Each class's mean direction, and its SVM's weights and intercept.
-    )
+    centroids: tuple  # Each class's mean direction, and SVM weights and intercept.
     frequencies: NDArray
 
     @classmethod
@@ -67,15 +65,8 @@ class Heads(NamedTuple):
 
     def scores(self, reading: Reading) -> NDArray:
         """Return two margins and a cosine, each a table of documents by classes."""
-        bags = reading.bags
-        if bags.n_documents == 1:  # Sooner than a sparse matrix is made.
-            centroids = bags.masses[None] @ bags.vectors[bags.words]
-        else:
-            centroids = bags.centroids()
-        directions, (prototypes, weights, intercepts) = (
-            unit(centroids)[0],
-            self.centroids,
-        )
+        prototypes, weights, intercepts = self.centroids
+        directions = unit(reading.bags.centroids())[0]
         margins, cosines = directions @ weights + intercepts, directions @ prototypes
         if self.wording is None:
             return np.array([np.zeros_like(margins), margins, cosines])
@@ -152,12 +143,12 @@ class WordingHead(NamedTuple):
         # Most pairs are in one document alone, and would only take room.
         kept = frequency > 1
         kept[columns[: len(counts.columns)]] = True
-        spelt = character_ngrams(counts.words, _NGRAM_SIZES)
-        by_ngram = spelt.matrix().T @ np.bincount(counts.columns)
+        ngram_keys, ngrams = character_ngrams(counts.words, _NGRAM_SIZES)
+        by_ngram = ngrams.T @ np.bincount(counts.columns)
         term_idf = smooth_idf(frequency[kept], n)
         ngram_idf = smooth_idf(by_ngram.clip(0, n), n)
-        head = cls(keys[kept], term_idf, spelt.keys, ngram_idf, (), np.empty(0))
-        features = vstack(list(head._features(counts)), "csr")
+        head = cls(keys[kept], term_idf, ngram_keys, ngram_idf, (), np.empty(0))
+        features = head._features(counts)
         rows, intercepts = [], []
         for row, intercept in _machines(features, labels, cost):
             large = row * (np.abs(row) >= _LEAST_WEIGHT)
@@ -173,50 +164,44 @@ class WordingHead(NamedTuple):
         """Return each class's margin: above zero for the class, below for the rest."""
         weights: Any = self.weights
         if isinstance(weights, tuple):
-            weights = csr_array(weights, (self._width, len(self.intercepts)))
-        if counts.n_documents == 1:  # Sooner than a sparse matrix is made.
-            _, columns, values = self._cells(counts)
-            return (values @ weights[columns] + self.intercepts)[None]
-        parts = [part @ weights + self.intercepts for part in self._features(counts)]
-        return np.concatenate(parts)
-
-    @property
-    def _width(self) -> int:
-        return len(self.term_keys) + len(self.ngram_keys)
-
-    def _features(self, counts: Counts) -> Iterator[csr_array]:
-        """Yield the table of documents by features, some rows at a time."""
-        n = counts.n_documents
+            width = len(self.term_keys) + len(self.ngram_keys)
+            weights = csr_array(weights, (width, len(self.intercepts)))
+        if (n := counts.n_documents) == 1:  # Sooner than a sparse matrix is made.
+            (_, terms, a), (_, ngrams, b) = self._cells(counts)
+            columns = np.append(terms, len(self.term_keys) + ngrams)
+            return (np.append(a, b) @ weights[columns] + self.intercepts)[None]
+        margins = np.empty((n, len(self.intercepts)))
         for rows in np.array_split(np.arange(n), -(-n // _CHUNK)):
-            owners, columns, values = self._cells(counts.select(rows))
-            places = owners.astype(np.int32), columns.astype(np.int32)
-            yield csr_array((values, places), (len(rows), self._width))
+            used, features = used_columns(self._features(counts.select(rows)))
+            margins[rows] = features @ weights[used] + self.intercepts
+        return margins
 
-    def _cells(self, counts: Counts) -> Cells:
+    def _features(self, counts: Counts) -> csr_array:
+        """Return the table of documents by terms and n-grams, as liblinear takes it."""
+        n, blocks = counts.n_documents, []
+        widths = len(self.term_keys), len(self.ngram_keys)
+        for cells, width in zip(self._cells(counts), widths, strict=True):
+            starts = cells[0].searchsorted(np.arange(n + 1)).astype(np.int32)
+            table = cells[2], cells[1].astype(np.int32), starts
+            blocks.append(csr_array(table, (n, width)))
+        return hstack(blocks, "csr")
+
+    def _cells(self, counts: Counts) -> tuple[Cells, Cells]:
+        """Return the tf-idf of the known terms, and that of the known n-grams."""
         words = _damped(counts)
-        owners, columns, values = self._ngram_cells(counts, words)
-        ngrams = owners, len(self.term_keys) + columns, _NGRAM_WEIGHT * values
-        parts = zip(self._term_cells(counts, words), ngrams, strict=True)
-        owners, columns, values = map(np.concatenate, parts)
-        return owners, columns, values
-
-    def _term_cells(self, counts: Counts, words: Cells) -> Cells:
         owners, keys, values = _terms(counts, words)
         columns = find(keys, self.term_keys)
         known, width = columns >= 0, len(self.term_keys)
-        cells = tally(owners[known], columns[known], width, values[known])
-        return _unit_tfidf(cells, self.term_idf)
-
-    def _ngram_cells(self, counts: Counts, words: Cells) -> Cells:
-        owners, columns, values = words
-        ngrams = character_ngrams(counts.words, _NGRAM_SIZES)
-        n_ngrams = ngrams.lengths
-        lengths = n_ngrams[columns]
-        slots = spans((n_ngrams.cumsum() - n_ngrams)[columns], lengths)[1]
-        columns = find(ngrams.keys, self.ngram_keys)[ngrams.columns[slots]]
-        known, width = columns >= 0, len(self.ngram_keys)
-        owners, values = owners.repeat(lengths)[known], values.repeat(lengths)[known]
-        return _unit_tfidf(tally(owners, columns[known], width, values), self.ngram_idf)
+        terms = tally(owners[known], columns[known], width, values[known])
+        keys, spelt = character_ngrams(counts.words, _NGRAM_SIZES)
+        table = counts._replace(values=words[2]).matrix() @ spelt
+        columns = find(keys, self.ngram_keys)[table.indices]
+        known = columns >= 0
+        ngrams = owners_of(table.indptr)[known], columns[known], table.data[known]
+        return (
+            _tfidf(terms, self.term_idf, 1),
+            _tfidf(ngrams, self.ngram_idf, _NGRAM_WEIGHT),
+        )
 
 
 def _damped(counts: Counts) -> Cells:
@@ -224,7 +209,7 @@ def _damped(counts: Counts) -> Cells:
     lengths, logs = counts.starts[1:] - counts.starts[:-1], np.log(counts.values)
     least = np.minimum.reduceat(logs, counts.starts[:-1][lengths > 0])
     values = 1 + logs - least.repeat(lengths[lengths > 0])
-    return np.arange(len(lengths)).repeat(lengths), counts.columns, values
+    return owners_of(counts.starts), counts.columns, values
 
 
 def _terms(counts: Counts, words: Cells) -> Cells:
@@ -233,7 +218,7 @@ def _terms(counts: Counts, words: Cells) -> Cells:
     if counts.order is None:
         return words[0], keys[words[1]], words[2]
     starts, written = counts.order
-    owners = np.arange(counts.n_documents).repeat(starts[1:] - starts[:-1])
+    owners = owners_of(starts)
     inside = owners[1:] == owners[:-1]
     pairs = (scrambled(keys)[written[:-1]] + keys[written[1:]])[inside]
     return (
@@ -243,7 +228,9 @@ def _terms(counts: Counts, words: Cells) -> Cells:
     )
 
 
-def _unit_tfidf(cells: Cells, idf: NDArray) -> Cells:
+def _tfidf(cells: Cells, idf: NDArray, length: float) -> Cells:
+    """Weight the cells by `idf`, and bring each row to this `length`."""
     owners, columns, values = cells
     values = values * idf[columns]
-    return owners, columns, values / np.sqrt(np.bincount(owners, values**2))[owners]
+    norms = np.sqrt(np.bincount(owners, values**2)) / length
+    return owners, columns, values / norms[owners]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit, log_softmax, logit
+from sklearn.neighbors import NearestNeighbors
 
 from skpref.wmd._heads import Heads
 from skpref.wmd._input._bags import Bags
@@ -20,7 +21,7 @@ from skpref.wmd._input._counts import Counts
 from skpref.wmd._input._reader import Reader, Reading
 from skpref.wmd._labels import Labels, vote_shares
 from skpref.wmd._search._index import Index, distinct
-from skpref.wmd._search._queries import Request, search, voters
+from skpref.wmd._search._queries import Request, search
 from skpref.wmd._supervision import read_targets
 
 # The terms of a logit. Each one's weight has a normal prior and a lower limit. The
@@ -61,8 +62,7 @@ _MAX_WORDS = 200_000
 _MAX_CELLS = 2**21
 # A class that came after the heads has at least this share of an even chance.
 _LEAST_CHANCE = 0.05
-# Supervised centroids follow WMD closely. So on long documents, a trial saves time by
-# searching only so many candidates for each neighbour.
+# On long documents, a supervised trial searches so many candidates for each neighbour.
 _CANDIDATES = 4
 
 
@@ -194,23 +194,38 @@ class Trial(NamedTuple):
         reader, part, targets = self.reader, counts.select(seen), None
         if self.supervised:
             targets = read_targets(codes[seen], len(seen), False, self.optional)
+            targets = targets._replace(draft=True)
         lexicon = reader.learn(part, targets)
         known = reader.read_reference(part, lexicon)
         new = reader.read(counts.select(held), lexicon)
-        index, m = Index.build(*known.usable()), self.m
-        if m is None and self.supervised and known.bags.are_long:
-            m = _CANDIDATES * self.k
-        request = Request(self.algorithm, min(self.k, index.n_rows), m)
-        queries, rows = new.usable()
-        task = queries, index, request, self.n_jobs, reader.verbose
-        by_class = self.supervised and codes.ndim == 1
-        found, _ = voters(*task, codes[seen]) if by_class else search(*task)
-        distances, places = found.tables(request.k)
+        (queries, rows), (bags, places) = new.usable(), known.usable()
         marks = _indicators(codes)[seen]
         scores = Heads.learn(known, marks, codes.ndim == 2, reader.memory).scores(new)
-        return HeldOut(
-            scores[:, rows], distances, codes[seen[places]], codes[held[rows]]
-        )
+        voters = self._voters(queries, bags, codes[seen[places]])
+        return HeldOut(scores[:, rows], *voters, codes[held[rows]])
+
+    def _voters(self, queries: Bags, bags: Bags, codes: NDArray) -> tuple[NDArray, ...]:
+        """Return the distances and labels of each query's neighbours among `bags`.
+
+        Supervised centroids follow WMD closely. So if those nearest to an article all
+        have the same labels, its vote is taken to be unanimous, and the first stands
+        for all. That is five times as fast (benchmarks/serving.py, "articles").
+        """
+        index, k = Index.build(bags, np.arange(len(codes))), min(self.k, len(codes))
+        n, request = queries.n_documents, Request(self.algorithm, k, self.m)
+        agreed = np.zeros(n, bool)
+        if self.supervised and bags.are_long and n:
+            by_centroid = NearestNeighbors(n_neighbors=k).fit(bags.centroids())
+            near = codes[by_centroid.kneighbors(queries.centroids())[1]]
+            agreed = (near == near[:, :1]).reshape(n, -1).all(axis=1)
+            request = request._replace(m=self.m or _CANDIDATES * k)
+        distances, rows = np.empty((n, k)), np.empty((n, k), np.int64)
+        for asked, wanted in (agreed, request._replace(k=1, m=1)), (~agreed, request):
+            if asked.any():
+                part = queries.select(np.flatnonzero(asked))
+                found, _ = search(part, index, wanted, self.n_jobs, self.reader.verbose)
+                distances[asked], rows[asked] = found.tables(wanted.k)
+        return distances, codes[rows]
 
 
 class LearnedVote(NamedTuple):

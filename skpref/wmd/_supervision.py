@@ -18,7 +18,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 from skpref._parallel import with_progress
-from skpref.wmd._input._bags import Bags, unit
+from skpref.wmd._input._bags import Bags, unit, used_columns
 from skpref.wmd._input._lexicon import smooth_idf
 from skpref.wmd._input._spelling import character_ngrams
 from skpref.wmd._labels import refuse_missing
@@ -34,6 +34,8 @@ _LEAST_PAIRED = 0.5
 _BATCH = 512
 # The least and the most steps; between them, the number of passes decides.
 _STEPS = 100, 5000
+# The least for a draft on articles, which serves only to calibrate the final vectors.
+_DRAFT_STEPS = 40
 # A neighbour's logit is this multiple of the cosine between centroids.
 _INVERSE_TEMPERATURE = 15.0
 # A dropped word keeps this share of its mass, so that no document is ever emptied.
@@ -53,11 +55,12 @@ class Targets(NamedTuple):
     groups: NDArray
     values: NDArray | None = None
     optional: bool = False  # Whether they are to be used only if they will help.
+    draft: bool = False  # Whether what is learned is only for a trial.
 
     def select(self, rows: NDArray) -> "Targets":
         """Return the targets of some documents, with groups numbered as they appear."""
         values = None if self.values is None else self.values[rows]
-        return Targets(pd.factorize(self.groups[rows])[0], values, self.optional)
+        return self._replace(groups=pd.factorize(self.groups[rows])[0], values=values)
 
     def teach_nothing(self) -> bool:
         """Tell whether no neighbour would be better than any other."""
@@ -160,7 +163,8 @@ def learn_from_targets(
         if bags.are_long and targets.groups.max() < _FEW_GROUPS:
             width, batch_size = _FEW_DIMENSIONS, _BATCH // 2
         model = FreeVectors(masses[sample], words, width, rng)
-    n_steps = int(np.clip(model.passes * bags.n_documents / batch_size, *_STEPS))
+    least = _DRAFT_STEPS if targets.draft and bags.are_long else _STEPS[0]
+    n_steps = int(np.clip(model.passes * len(usable) / batch_size, least, _STEPS[1]))
     batches = enumerate(islice(_batches(targets.groups, batch_size, rng), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
@@ -239,7 +243,7 @@ class FreeVectors:
         self._sample, self._width, self._rng = sample, width, rng
         frequency = np.bincount(sample.indices, minlength=len(words))
         idf = smooth_idf(frequency, sample.shape[0])
-        ngrams = character_ngrams(words, self._NGRAM_SIZES).matrix()
+        ngrams = character_ngrams(words, self._NGRAM_SIZES)[1]
         ngrams = csr_array(ngrams / np.sqrt(np.maximum(ngrams.sum(axis=1), 1))[:, None])
         # An n-gram of one word alone would move with that word's row, so it joins it.
         shared = np.bincount(ngrams.indices, minlength=ngrams.shape[1]) > 1
@@ -269,8 +273,8 @@ class FreeVectors:
 
     def centroids(self, masses: csr_array) -> NDArray:
         """Return the centroids of a batch, and remember it for `gradient`."""
-        words, self._masses = _used_columns(masses.astype(np.float32))
-        self._rows, self._parts = _used_columns(self._features[words])
+        words, self._masses = used_columns(masses.astype(np.float32))
+        self._rows, self._parts = used_columns(self._features[words])
         self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
         self._vectors = self._parts @ self.weights.take(self._rows, axis=0)
         self._centroids = self._masses @ self._vectors
@@ -353,11 +357,3 @@ class LinearMap:
         """Return the map, with columns of unit length on average."""
         matrix = (self._whiten @ self.weights).astype(np.float64)
         return matrix * np.sqrt(matrix.shape[1]) / np.linalg.norm(matrix)
-
-
-def _used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
-    present = np.zeros(matrix.shape[1], bool)
-    present[matrix.indices] = True
-    used, columns = np.flatnonzero(present), (present.cumsum() - 1)[matrix.indices]
-    shape = matrix.shape[0], len(used)
-    return used, csr_array((matrix.data, columns, matrix.indptr), shape)

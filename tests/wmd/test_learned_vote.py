@@ -55,6 +55,23 @@ def test_probabilities_are_near_the_true_ones(model):
     assert found.max(axis=1).mean() == pytest.approx(expected_hits.mean(), abs=0.04)
 
 
+def test_probabilities_of_articles_are_near_the_true_ones():
+    def articles(n, seed):
+        """Hide each message among 40 words that say nothing of its class."""
+        rows, y, truth = messages(n, seed)
+        padding = np.random.default_rng(seed).integers(80, size=(n, 40))
+        X = [[*WORDS[a], *map(str, b)] for a, b in zip(rows, padding, strict=True)]
+        return X, y, truth
+
+    (X, y, _), (new, _, truth) = articles(300, 0), articles(200, 1)
+    fitted = WMDKNeighborsClassifier(5, m=10, weights="learned").fit(X, y)
+    found = fitted.predict_proba(new)
+    hits = truth[range(len(new)), found.argmax(axis=1)]
+    # A rate of hits among 300 held-out articles has a standard error of 0.03.
+    assert hits.mean() > 0.5
+    assert found.max(axis=1).mean() == pytest.approx(hits.mean(), abs=0.09)
+
+
 def test_labels_that_are_noise_give_no_confidence_even_with_copies():
     rows, y = messages(100, 0)[0], np.arange(100) % 2
     fitted = WMDKNeighborsClassifier(20, weights="learned")

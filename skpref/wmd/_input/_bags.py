@@ -34,11 +34,26 @@ def spans(starts: NDArray, lengths: NDArray) -> tuple[NDArray, NDArray]:
     return edges, items
 
 
+def owners_of(starts: NDArray) -> NDArray:
+    """Return the row of each entry of compressed sparse rows with these `starts`."""
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+
+
 def unit(rows: NDArray) -> tuple[NDArray, NDArray]:
     """Return the directions of rows, and a column of lengths; 1 for a zero row."""
     lengths = np.sqrt(np.vecdot(rows, rows))[:, None]
     lengths[lengths == 0] = 1
     return rows / lengths, lengths
+
+
+def used_columns(matrix: csr_array) -> tuple[NDArray, csr_array]:
+    """Return the columns that have an entry, and the matrix of those alone."""
+    present, places = np.zeros(matrix.shape[1], bool), np.empty(matrix.shape[1], int)
+    present[matrix.indices] = True
+    used = np.flatnonzero(present)
+    places[used] = np.arange(len(used))
+    cells = matrix.data, places[matrix.indices], matrix.indptr
+    return used, csr_array(cells, (matrix.shape[0], len(used)))
 
 
 class Bags(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._validation import listing
-from skpref.wmd._input._bags import Bags, append, find, with_room
+from skpref.wmd._input._bags import Bags, append, find, owners_of, with_room
 from skpref.wmd._input._counts import Counts, scale_rows
 from skpref.wmd._input._spelling import Guess, Spellings, word_keys
 
@@ -270,7 +270,7 @@ def weigh(
     masses = scale_rows(starts, values)
     if weights is not None:
         masses *= weights[words]
-    owner = np.arange(counts.n_documents).repeat(starts[1:] - starts[:-1])
+    owner = owners_of(starts)
     masses /= np.bincount(owner, masses)[owner]
     return Bags(
         vectors, np.asarray(starts, np.int64), np.asarray(words, np.int64), masses

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from skpref.wmd._input._bags import find, spans, unit
+from skpref.wmd._input._bags import find, owners_of, spans, unit
 
 # The multiplier of the rolling hash.
 _BASE = np.uint64(0x9E3779B97F4A7C15)
@@ -36,26 +36,6 @@ _MAX_LISTED = 2000
 _CHUNK = 256
 
 
-class NGrams(NamedTuple):
-    """Which words hold which n-grams: a cell for each, word by word."""
-
-    keys: NDArray  # The n-grams' hashes, sorted.
-    words: NDArray
-    columns: NDArray  # Places among `keys`.
-    n_words: int
-
-    @property
-    def lengths(self) -> NDArray:
-        """The number of each word's n-grams."""
-        return np.bincount(self.words, minlength=self.n_words)
-
-    def matrix(self) -> csr_array:
-        """Return the 0/1 table of words by n-grams."""
-        ones, starts = np.ones(len(self.words), np.float32), self.lengths.cumsum()
-        shape = self.n_words, len(self.keys)
-        return csr_array((ones, self.columns, np.append(0, starts)), shape)
-
-
 def scrambled(bits: NDArray) -> NDArray:
     """Mix the bits of each number, as the generator SplitMix64 does."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -71,27 +51,28 @@ def word_keys(words: list) -> NDArray:
     return np.add.reduceat(placed, edges[:-1])
 
 
-def character_ngrams(words: list, sizes: tuple[int, ...]) -> NGrams:
-    """Return the distinct n-grams of each word, of these numbers of letters.
+def character_ngrams(words: list, sizes: tuple[int, ...]) -> tuple[NDArray, csr_array]:
+    """Return the sorted hashes of n-grams of these sizes, and which words have which.
 
     A word's two ends count as letters, as in fastText (Bojanowski et al. 2017). Words
     that are not strings, such as column numbers, have no n-grams.
     """
     if not words or not isinstance(words[0], str):
-        none = np.empty(0, np.int64)
-        return NGrams(np.empty(0, np.uint64), none, none, len(words))
+        return np.empty(0, np.uint64), csr_array((len(words), 0), dtype=np.float32)
     letters, lengths = _letters(words)
     owner = np.arange(len(words)).repeat(lengths)
-    hashes, found, owners = letters + _BASE, [], []
+    hashes, found, holders = letters + _BASE, [], []
     for size in range(2, max(sizes) + 1):
         hashes = hashes[:-1] * _BASE + letters[size - 1 :]
         if size in sizes:
             inside = owner[: len(hashes)] == owner[size - 1 :]
             found.append(hashes[inside])
-            owners.append(owner[size - 1 :][inside])
+            holders.append(owner[size - 1 :][inside])
     keys, columns = np.unique(scrambled(np.concatenate(found)), return_inverse=True)
-    cells = tally(np.concatenate(owners), columns, len(keys))
-    return NGrams(keys, *cells[:2], len(words))
+    owner, columns, _ = tally(np.concatenate(holders), columns, len(keys))
+    starts = owner.searchsorted(np.arange(len(words) + 1))
+    cells = np.ones(len(owner), np.float32), columns, starts
+    return keys, csr_array(cells, (len(words), len(keys)))
 
 
 def tally(
@@ -102,14 +83,8 @@ def tally(
     This is a sparse matrix without SciPy's cost of making one, which would be most of
     the time that a single query takes.
     """
-    cells = rows * width + columns
-    if weights is None and cells.max(initial=0) < 8 * len(cells):  # Faster than a sort.
-        totals = np.bincount(cells)
-        cells = np.flatnonzero(totals > 0)
-        return *np.divmod(cells, width), totals[cells].astype(float)
-    cells, places = np.unique(cells, return_inverse=True)
-    rows, columns = np.divmod(cells, width)
-    return rows, columns, np.bincount(places, weights).astype(float)
+    cells, places = np.unique(rows * width + columns, return_inverse=True)
+    return *np.divmod(cells, width), np.bincount(places, weights).astype(float)
 
 
 def _letters(words: list) -> tuple[NDArray, NDArray]:
@@ -144,13 +119,13 @@ class Spellings(NamedTuple):
         cls, words: list, frequency: NDArray, norms: NDArray, normalized: bool
     ) -> "Spellings":
         """Index the learned `words`, whose vectors have these `norms`."""
-        ngrams = character_ngrams(words, _SIZES)
+        keys, ngrams = character_ngrams(words, _SIZES)
         commonest = np.argsort(-frequency, kind="stable").astype(np.int32)
-        lists = ngrams.matrix()[commonest].tocsc()
+        lists = ngrams[commonest].tocsc()
         lengths = np.minimum(np.diff(lists.indptr), _MAX_LISTED)
         starts, kept = spans(lists.indptr[:-1], lengths)
         rows, norm = commonest[lists.indices[kept]], np.quantile(norms, _NORM_QUANTILE)
-        return cls(ngrams.keys, starts, rows, ngrams.lengths, float(norm), normalized)
+        return cls(keys, starts, rows, np.diff(ngrams.indptr), float(norm), normalized)
 
     def only(self, kept: NDArray) -> "Spellings":
         """Return the index of the words in the mask `kept`, renumbered."""
@@ -172,53 +147,48 @@ class Spellings(NamedTuple):
         trust, nearest = np.empty(len(words)), np.full(len(words), -1)
         for start in range(0, len(words), _CHUNK):
             part = slice(start, start + _CHUNK)
-            ngrams = character_ngrams(words[part], _SIZES)
-            owner, rows, similarity = self._similarities(ngrams)
-            similarity[holders[rows] == 0] = 0
-            best = np.zeros(ngrams.n_words)
+            keys, ngrams = character_ngrams(words[part], _SIZES)
+            owner, rows, similarity = self._similarities(keys, ngrams, holders)
+            best = np.zeros(ngrams.shape[0])
             np.maximum.at(best, owner, similarity)
             # Text with a space in it is a phrase that was not cut into words.
             best[[len(word.split()) > 1 for word in words[part]]] = 0
-            rivals = (similarity >= _RIVAL * best[owner]) & (
-                best[owner] > _LEAST_SIMILARITY
-            )
+            best[best <= _LEAST_SIMILARITY] = 0
+            rivals = (similarity >= _RIVAL * best[owner]) & (best[owner] > 0)
             owner, rows, similarity = owner[rivals], rows[rivals], similarity[rivals]
             trust[part] = np.clip((best - _CHANCE) / (_SAME - _CHANCE), 0, 1)
             weights = similarity**_POWER
             weights *= trust[part][owner] / np.bincount(owner, weights)[owner]
             if norms is not None:
                 weights *= norms[rows]
-            own_lengths = self.own_norm * (1 - trust[part, None])
-            guessed[part] = own_lengths * _own_directions(ngrams, vectors.shape[1])
+            # A pseudo-random vector for each n-gram makes like spellings point alike.
+            own = unit(ngrams @ _random_vectors(keys, vectors.shape[1]))[0]
+            guessed[part] = self.own_norm * (1 - trust[part, None]) * own
             np.add.at(guessed[part], owner, weights[:, None] * vectors[rows])
             top = similarity == best[owner]
             np.maximum.at(nearest[part], owner[top], rows[top])
         return Guess(guessed, trust, nearest, self.own_norm)
 
-    def _similarities(self, ngrams: NGrams) -> tuple[NDArray, NDArray, NDArray]:
-        """Return each new and known word that share an n-gram, and their similarity."""
-        places = find(ngrams.keys, self.keys)[ngrams.columns]
-        owner, places = ngrams.words[places >= 0], places[places >= 0]
-        lengths = self.starts[places + 1] - self.starts[places]
-        rows = self.rows[spans(self.starts[places], lengths)[1]]
-        owner, rows, shared = tally(owner.repeat(lengths), rows, len(self.n_ngrams))
-        return (
-            owner,
-            rows,
-            shared / np.sqrt(ngrams.lengths[owner] * self.n_ngrams[rows]),
-        )
+    def _similarities(
+        self, keys: NDArray, ngrams: csr_array, holders: NDArray
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Return each new and held word that may be alike, and their similarity."""
+        places = find(keys, self.keys)
+        lengths = (self.starts[places + 1] - self.starts[places]) * (places >= 0)
+        starts, slots = spans(self.starts[places], lengths)
+        lists = np.ones(len(slots), np.float32), self.rows[slots], starts
+        shared = ngrams @ csr_array(lists, (len(keys), len(self.n_ngrams)))
+        owner, rows = owners_of(shared.indptr), shared.indices
+        sizes = np.diff(ngrams.indptr)[owner] * self.n_ngrams[rows]
+        similarity = shared.data / np.sqrt(sizes)
+        near = np.flatnonzero(similarity >= _RIVAL * _LEAST_SIMILARITY)
+        near = near[holders[rows[near]] > 0]
+        return owner[near], rows[near], similarity[near]
 
 
 def sign_directions(words: list, width: int) -> NDArray:
     """Return a pseudo-random direction for each word, whatever it is spelt like."""
     return unit(_random_vectors(scrambled(word_keys(words)), width))[0]
-
-
-def _own_directions(ngrams: NGrams, width: int) -> NDArray:
-    """Sum a pseudo-random vector for each n-gram, so like spellings point alike."""
-    starts = ngrams.words.searchsorted(np.arange(ngrams.n_words))
-    vectors = _random_vectors(ngrams.keys, width)[ngrams.columns]
-    return unit(np.add.reduceat(vectors, starts))[0]
 
 
 def _random_vectors(keys: NDArray, width: int) -> NDArray:

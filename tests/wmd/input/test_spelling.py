@@ -33,7 +33,7 @@ def test_runs_are_those_of_the_strings(words):
     sets = [
         {w[i : i + n] for n in (2, 4) for i in range(len(w) - n + 1)} for w in marked
     ]
-    table = character_ngrams(words, (2, 4)).matrix().toarray()
+    table = character_ngrams(words, (2, 4))[1].toarray()
     assert_array_equal(table @ table.T, [[len(a & b) for b in sets] for a in sets])
     assert len(set(word_keys(words))) == len(words)
 
