@@ -18,8 +18,10 @@ import skpref
 from skpref import WCDTransformer, datasets
 
 ROOT = Path(__file__).parent.parent
+# A block of code, and the output that the page shows right below it, if any.
+BLOCK = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 BLOCKS = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    page.name: BLOCK.findall(page.read_text("utf-8"))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 CORPUS, VECTORS = "--corpus corpus", "--embeddings vectors.bin"
@@ -87,23 +89,48 @@ def run(tmp_path, monkeypatch, capsys):
     plt.close("all")
 
 
-def as_script(blocks, folder):
-    (folder / "page.py").write_text("\n".join(blocks), encoding="utf-8")
-    return folder / "page.py"
+def same_output(shown, printed):
+    """Compare word by word. Chance or rounding may move a last decimal by one."""
+
+    def same(one, other):
+        if all(re.fullmatch(r"-?\d+\.\d+", word) for word in (one, other)):
+            unit = 10.0 ** -len(one.partition(".")[2])
+            return abs(float(one) - float(other)) < 1.5 * unit
+        return one == other
+
+    shown, printed = shown.split(), printed.split()
+    return len(shown) == len(printed) and all(map(same, shown, printed))
+
+
+def check_blocks(blocks, run, folder, **options):
+    """Run the blocks as one script, and hold each shown output to the printed one."""
+    script = folder / "page.py"
+    script.write_text('print("\\f")\n'.join(code for code, _ in blocks), "utf-8")
+    outputs = run(script, **options).split("\f")
+    for (_, shown), printed in zip(blocks, outputs, strict=True):
+        assert not shown or same_output(shown, printed), printed
 
 
 @pytest.mark.parametrize("page", [page for page in BLOCKS if BLOCKS[page]])
-def test_code_in_the_manual_runs(page, run, tmp_path):
-    run(as_script([block for block in BLOCKS[page] if "fetch_" not in block], tmp_path))
+def test_code_in_the_manual_prints_what_is_shown(page, run, tmp_path):
+    offline = [block for block in BLOCKS[page] if "fetch_" not in block[0]]
+    check_blocks(offline, run, tmp_path)
 
 
-def test_code_on_downloaded_data_runs(cached, run, tmp_path):
-    cached("preflib/00001-00000001.soi")
-    code = [
-        block for blocks in BLOCKS.values() for block in blocks if "fetch_" in block
-    ]
-    data = cached("bbcsport-fulltext.zip").parent
-    assert "737 (43942, 12)" in run(as_script(code, tmp_path), data=data)
+def test_code_on_downloaded_data_prints_what_is_shown(cached, run, tmp_path):
+    online = [x for blocks in BLOCKS.values() for x in blocks if "fetch_" in x[0]]
+    check_blocks(online, run, tmp_path, data=cached("bbcsport-fulltext.zip").parent)
+
+
+def test_the_readme_shows_the_output_of_every_block():
+    assert all(shown for _, shown in BLOCKS["README.md"])
+
+
+@pytest.mark.parametrize("printed", ["fig 0.34", "pear 0.32", "fig", "fig 0.32 0.1"])
+def test_other_output_is_noticed(printed):
+    assert same_output("fig 0.32", "fig   0.33") and not same_output(
+        "fig 0.32", printed
+    )
 
 
 @pytest.mark.parametrize(
