@@ -17,13 +17,18 @@ from skpref._memory import require_memory
 from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
 from skpref.wmd._search._index import distinct
-from skpref.wmd._transport._costs import all_costs, exact_costs, padded_length
+from skpref.wmd._transport._costs import (
+    Floors,
+    all_costs,
+    exact_costs,
+    floors_of,
+    padded_length,
+)
 from skpref.wmd._transport._distance import (
     RWMD,
     RWMD_ONE_SIDED,
     WCD,
     WMD,
-    each_row,
     exact_distance,
     relaxed_distance,
 )
@@ -124,11 +129,12 @@ def solve_all(
 ) -> NDArray:
     """Return the distances from one query to the documents in these `columns`.
 
-    Documents share a table of the costs from their words to the query's.
+    Documents share a table of the costs from their words to the query's. With its
+    floor, a cost takes ten bytes.
     """
     query, width, done = query.frozen(), padded_length(len(query.words)), 0
     out = np.full(len(columns), np.inf)
-    for part in documents.split(columns, max_bytes / out.itemsize / width):
+    for part in documents.split(columns, max_bytes / 10 / width):
         if stop[0]:
             break
         bags = documents.select(part).frozen()
@@ -153,22 +159,29 @@ def _solve_row(
     query: NDArray,
     stop: NDArray,
 ) -> NDArray:
-    out = np.empty(len(documents.starts) - 1)
+    out, floors = np.empty(len(documents.starts) - 1), floors_of(table, len(query))
     for d in range(len(out)):
         if stop[0]:
             break
         span = slice(documents.starts[d], documents.starts[d + 1])
-        out[d] = _solve(metric, table, rows[span], documents.masses[span], query, stop)
+        own, masses = rows[span], documents.masses[span]
+        out[d] = _solve(metric, table, floors, own, masses, query, stop)
     return out
 
 
 @kernel
 def _solve(
-    metric: int, table: NDArray, rows: NDArray, a: NDArray, b: NDArray, stop: NDArray
+    metric: int,
+    table: NDArray,
+    floors: Floors,
+    rows: NDArray,
+    a: NDArray,
+    b: NDArray,
+    stop: NDArray,
 ) -> float:
     if metric == WMD:
-        return exact_distance(table, rows, a, b, None, np.inf, stop)
-    return relaxed_distance(table, rows, a, b, None, metric == RWMD)
+        return exact_distance(table, floors, rows, a, b, None, np.inf, stop)
+    return relaxed_distance(table, rows, a, b, metric == RWMD)
 
 
 def paired_distances(
@@ -216,9 +229,9 @@ def _solve_pairs(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray
         rows, columns = right.words[a], left.words[b]
         width = padded(len(columns))
         table = exact_costs(right.vectors, rows, left.vectors, columns, width)
-        out[d] = _solve(
-            metric, table, each_row(table), right.masses[a], left.masses[b], stop
-        )
+        floors, own = floors_of(table, len(columns)), np.arange(len(rows))
+        masses = right.masses[a], left.masses[b]
+        out[d] = _solve(metric, table, floors, own, *masses, stop)
     return out
 
 

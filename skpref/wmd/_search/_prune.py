@@ -10,27 +10,17 @@ for each word of the candidates, and a column for each word of the query.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref._compile._lanes import (
-    LANES,
-    convert,
-    greater,
-    lesser,
-    load,
-    lowest,
-    splat,
-    store,
-    total,
-)
+from skpref._compile._lanes import LANES, convert, lesser, load, lowest, splat, total
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._search._index import Index
 from skpref.wmd._transport._costs import (
     HIGHEST,
+    Floors,
     all_costs,
     ceiling,
     encode,
@@ -39,16 +29,15 @@ from skpref.wmd._transport._costs import (
 )
 from skpref.wmd._transport._distance import (
     Points,
-    each_row,
     exact_distance,
-    lower_costs,
-    relaxed_distance,
+    relaxed_from_floors,
+    unshared,
 )
 from skpref.wmd._transport._sinkhorn import dual_bound
 
 # The last thing computed for a pair. Each costs several times the one before: the
-# document's side of RWMD, the query's, a row and column reduction, a round of Sinkhorn
-# steps, and the distance itself.
+# document's side of RWMD, the query's, a guess at the dual potentials, a round of
+# Sinkhorn steps, and the distance itself.
 STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
 _ONE_SIDED, _TWO_SIDED, _DUAL, _SINKHORN, _SOLVED = range(5)
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
@@ -98,50 +87,36 @@ def _nearest_rows(
     return rows[chosen], documents[chosen]
 
 
-class Query(NamedTuple):
-    """One bag, which puts ``masses[j]`` on ``vectors[words[j]]``, and what it seeks.
-
-    No document further than the last of `best` is wanted. In a search for the k nearest
-    (not `by_radius`), distances that are found enter `best`, which stays sorted.
-    """
-
-    vectors: NDArray
-    words: NDArray
-    masses: NDArray
-    best: NDArray
-    by_radius: bool
-
-
-class Candidates(NamedTuple):
-    """Documents, as in ``Bags``, and where their words are in the table."""
-
-    vectors: NDArray
-    starts: NDArray
-    words: NDArray
-    masses: NDArray
-    rows: NDArray  # The row of the table for each entry of `words`.
-    vocabulary: NDArray  # The row of `vectors` for each row of the table.
-    removed: NDArray  # The documents to pass over.
-
-
 @kernel
 def prune(
-    query: Query,
-    candidates: Candidates,
     table: NDArray,
     step: float,
-    relaxed: bool | None,
+    points: Points,
+    candidates: Bags,
+    removed: NDArray,
+    query: NDArray,
+    best: NDArray,
+    by_radius: bool,
+    blur: float | None,
     counts: NDArray,
     stop: NDArray,
 ) -> tuple[NDArray, NDArray]:
     """Return the candidates that no bound rules out, and their distances.
 
-    The distance is WMD if `relaxed` is None, and else RWMD; numba compiles only that
-    one. `counts` gains the number of candidates that end at each of ``STAGES``.
+    The words of `candidates` are rows of the table, and the `removed` ones are passed
+    over. `query` holds the masses of the columns. No document further than the last of
+    `best` is wanted. In a search for the k nearest (not `by_radius`), distances that
+    are found enter `best`, which stays sorted.
+
+    The distance is WMD, or RWMD if the floors' `blur` is given; numba compiles that
+    only then. `counts` gains the number of candidates that end at each of ``STAGES``.
     """
-    vectors, starts, words, masses, rows, _, removed = candidates
-    n, best, demand = len(starts) - 1, query.best, _padded(query.masses, table.shape[1])
-    nearest, same_words = _nearest_words(table, query, candidates)
+    _, starts, rows, masses = candidates
+    n, demand = len(starts) - 1, np.zeros(table.shape[1])
+    for j in range(len(query)):
+        demand[j] = query[j]
+    nearest, same = _nearest_words(table, points)
+    floors = Floors(table, step, same)
     first_bounds = _document_side_bounds(nearest, starts, rows, masses)
     for place in range(len(removed)):
         first_bounds[removed[place]] = -1  # The heap takes only what is above this.
@@ -160,29 +135,25 @@ def prune(
         while size and bounds[0] <= cutoff and not stop[0]:
             c, bound = heap[0], np.nan
             start, end, stage = starts[c], starts[c + 1], stages[c] + 1
-            if relaxed is not None and stage > _TWO_SIDED:  # The rest bound only WMD.
+            if blur is not None and stage > _TWO_SIDED:  # The rest bound only WMD.
                 stage = _SOLVED
             if stage == _TWO_SIDED:
                 bound = _query_side_bound(table, rows, start, end, demand)
             elif stage != _SOLVED:
-                bound = _unshared_bound(
-                    table, same_words, candidates, start, end, demand, stage, cutoff
-                )
+                rest = unshared(floors, rows[start:end], masses[start:end], query)
+                bound = dual_bound(table, *rest, stage - _DUAL, cutoff)[0]
             else:
-                points = Points(vectors, words[start:end], query.vectors, query.words)
-                costs = lower_costs(table, rows[start:end], step, points)
-                own, a, b = each_row(costs), masses[start:end], query.masses
-                if relaxed is None:
-                    limit = cutoff * step
-                    distance = exact_distance(costs, own, a, b, points, limit, stop)
+                pair = floors, rows[start:end], masses[start:end], query, points
+                if blur is None:
+                    distance = exact_distance(table, *pair, cutoff, stop)
                 else:
-                    distance = relaxed_distance(costs, own, a, b, points, True)
+                    distance = relaxed_from_floors(*pair, blur)
                 if distance == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
                     stage = _SINKHORN
                 else:
                     solved[n_solved], distances[n_solved] = c, distance
                     n_solved += 1
-                if not query.by_radius:
+                if not by_radius:
                     cutoff = _insert(best, distance) / step + _SLACK
             counts[stages[c]] -= 1
             counts[stage] += 1
@@ -192,13 +163,11 @@ def prune(
 
 
 @kernel
-def _nearest_words(
-    table: NDArray, query: Query, candidates: Candidates
-) -> tuple[NDArray, NDArray]:
+def _nearest_words(table: NDArray, points: Points) -> tuple[NDArray, NDArray]:
     """Return each row's least floor, and a query word with the same vector, or -1."""
-    vectors, vocabulary = candidates.vectors, candidates.vocabulary
+    left, vocabulary, right, words = points
     width, nearest = table.shape[1], np.empty(len(vocabulary))
-    same_words = np.full(len(vocabulary), -1, np.int32)
+    same_words = np.full(len(vocabulary), -1)
     for row in range(len(vocabulary)):
         least = splat(HIGHEST)
         for j in range(0, width, LANES):
@@ -206,11 +175,11 @@ def _nearest_words(
         nearest[row] = lowest(least)
         if nearest[row] > 0:
             continue
-        for j in range(len(query.words)):
+        for j in range(len(words)):
             if table[row, j] > 0:
                 continue
-            for t in range(vectors.shape[1]):
-                if vectors[vocabulary[row], t] != query.vectors[query.words[j], t]:
+            for t in range(left.shape[1]):
+                if left[vocabulary[row], t] != right[words[j], t]:
                     break
             else:
                 same_words[row] = j
@@ -258,90 +227,6 @@ def _query_side_bound(
             least = lesser(least, load(table, rows[np.uint64(s)] * width + j))
         costs += convert(least, np.float64) * load(demand, j)
     return total(costs)
-
-
-@kernel
-def _unshared_bound(
-    table: NDArray,
-    same_words: NDArray,
-    candidates: Candidates,
-    start: int,
-    end: int,
-    query_masses: NDArray,
-    stage: int,
-    cutoff: float,
-) -> float:
-    """Bound the transport of the mass that the two bags do not share, by duality.
-
-    The candidate's words are those from `start` to `end`.
-    """
-    width, rows, masses = table.shape[1], candidates.rows, candidates.masses
-    offsets, supply = np.empty(end - start, np.int64), np.empty(end - start)
-    n, unshared, demand = 0, 0.0, _padded(query_masses, width)
-    for i in range(start, end):
-        mass, same = masses[i], same_words[rows[i]]
-        if same >= 0:
-            shared = min(mass, demand[same])
-            demand[same] -= shared
-            mass -= shared
-        offsets[n], supply[n] = rows[i] * width, mass
-        unshared += mass
-        n += mass > 0
-    if unshared < 1e-9:  # This may be rounding alone, and bounds nothing.
-        return 0.0
-    if stage == _DUAL:
-        return _reduction_bound(table, offsets, n, supply, demand)
-    cost = np.empty((n, width), np.float32)
-    for i in range(n):
-        for j in range(0, width, LANES):
-            store(cost, i * width + j, convert(load(table, offsets[i] + j), np.float32))
-    return dual_bound(cost, supply, demand, 1, cutoff)[0]
-
-
-@kernel
-def _reduction_bound(
-    table: NDArray, offsets: NDArray, n: int, supply: NDArray, demand: NDArray
-) -> float:
-    """Return the dual value of a row and column reduction, as in the Hungarian method.
-
-    Each row's potential is its least cost, and then each column's is its least reduced
-    cost; or columns go first. Both are feasible in exact integers, so the larger value
-    is a lower bound. The `n` rows start at these `offsets` in the table.
-    """
-    width = len(demand)
-    absent, by_column = np.empty(width, np.uint16), np.full(width, HIGHEST)
-    least_reduced, by_row = np.full(width, HIGHEST), np.empty(n, np.uint16)
-    for j in range(width):
-        absent[j] = 0 if demand[j] > 0 else HIGHEST
-    for i in range(n):
-        least, offset = splat(HIGHEST), offsets[i]
-        for j in range(0, width, LANES):
-            floors = load(table, offset + j)
-            least = lesser(least, greater(floors, load(absent, j)))
-            store(by_column, j, lesser(load(by_column, j), floors))
-        by_row[i] = lowest(least)
-    rows_first = columns_first = 0.0
-    for i in range(n):
-        least, offset, shift = splat(HIGHEST), offsets[i], splat(by_row[i])
-        for j in range(0, width, LANES):
-            floors = load(table, offset + j)
-            store(least_reduced, j, lesser(load(least_reduced, j), floors - shift))
-            least = lesser(least, greater(floors - load(by_column, j), load(absent, j)))
-        rows_first += supply[i] * by_row[i]
-        columns_first += supply[i] * lowest(least)
-    for j in range(width):
-        rows_first += demand[j] * least_reduced[j]
-        columns_first += demand[j] * by_column[j]
-    return max(rows_first, columns_first)
-
-
-@kernel
-def _padded(masses: NDArray, width: int) -> NDArray:
-    """Return a copy that is padded with zeros."""
-    out = np.zeros(width)
-    for j in range(len(masses)):
-        out[j] = masses[j]
-    return out
 
 
 @kernel

@@ -20,15 +20,17 @@ from skpref.wmd._search._pairwise import (
     solve_all,
     table_bytes,
 )
-from skpref.wmd._search._prune import STAGES, Candidates, Query, prefetch, prune
+from skpref.wmd._search._prune import STAGES, prefetch, prune
 from skpref.wmd._transport._costs import (
+    blur,
     encode,
+    equal_first,
     floor_table,
     padded_length,
     step_for,
     transposed,
 )
-from skpref.wmd._transport._distance import WMD
+from skpref.wmd._transport._distance import WMD, Points
 
 ALGORITHMS = ("prefetch_and_prune", "prefetch-and-prune", "exhaustive", "rwmd")
 # Queries in one task. They share most of their words, so more are less work for each.
@@ -274,6 +276,14 @@ def _search_block(
     return Matches.join(list(block.matches())), block.counts
 
 
+class _Table(NamedTuple):
+    """The floors from the words of some documents to those of one query."""
+
+    floors: NDArray
+    documents: Bags  # Their words are rows of `floors`.
+    vocabulary: NDArray  # The word of the index in each of those rows.
+
+
 class _Block:
     """The search of some queries, with tables of floors that fit in `max_bytes`."""
 
@@ -317,64 +327,73 @@ class _Block:
             order = np.lexsort((rows, distances))[:k]
             yield Matches.of(rows[order], distances[order])
 
-    def _whole_tables(self) -> Iterator[NDArray | None]:
-        """Yield each query's floors to all words of the index, if they fit and pay."""
+    def _whole_tables(self) -> Iterator[_Table | None]:
+        """Yield each query's table for the whole index, if that fits and pays."""
         queries, index, (algorithm, _, m, _) = self.queries, self.index, self.request
         n_words, widths = len(index.word_norms), padded_length(queries.lengths)
         # Candidates may have fewer words than the index. About half are distinct.
         n_needed = (m or np.inf) * len(index.words) / len(index.rows) / 2
         if n_needed < n_words or algorithm == "exhaustive":
             yield from repeat(None)
-        words, max_width = np.arange(n_words), self.max_floors / n_words
+        whole, max_width = (
+            (self.documents, np.arange(n_words)),
+            self.max_floors / n_words,
+        )
         everyone = np.arange(queries.n_documents)
         for group in queries.split(everyone, max_width - widths.max()):
             if len(group) > 1 and _sharing_pays(part := queries.select(group)):
-                yield from self._shared_tables(part, words)
+                yield from self._shared_tables(part)
                 continue
             for query in group:
-                yield self._table(query, words) if widths[query] <= max_width else None
+                yield self._table(query, *whole) if widths[query] <= max_width else None
 
-    def _shared_tables(self, queries: Bags, words: NDArray) -> Iterator[NDArray]:
+    def _shared_tables(self, queries: Bags) -> Iterator[_Table]:
         """Yield the `_table` of each query, multiplying each distinct word once.
 
         The published speed of exact search at k=3 (benchmarks/wmd.py) needs this: a
         product for each query adds 50%.
         """
-        used, rows = queries.vocabulary()
-        table = floor_table(self.codes, used, self.index.word_codes, words, self.step)
-        for own in np.split(rows, queries.starts[1:-1]):
-            yield transposed(table, own)
+        (used, rows), theirs = queries.vocabulary(), self.index.word_codes
+        order, words, n_equal = equal_first(self.codes, used, theirs)
+        table = floor_table(self.codes, used[order], theirs, words, self.step, n_equal)
+        documents = self.documents._replace(words=words.argsort()[self.documents.words])
+        for own in np.split(order.argsort()[rows], queries.starts[1:-1]):
+            yield _Table(transposed(table, own), documents, words)
 
-    def _table(self, query: int, words: NDArray) -> NDArray:
-        """Return the floors from some words of the index to those of one query."""
-        starts = self.queries.starts
+    def _table(self, query: int, documents: Bags, words: NDArray) -> _Table:
+        """Return the table from some `words` of the index to those of one query."""
+        starts, theirs = self.queries.starts, self.index.word_codes
         columns = self.queries.words[starts[query] : starts[query + 1]]
-        return floor_table(self.index.word_codes, words, self.codes, columns, self.step)
+        floors = floor_table(theirs, words, self.codes, columns, self.step)
+        return _Table(floors, documents, words)
 
     def _solve(
-        self, query: int, table: NDArray | None, candidates: NDArray | None
+        self, query: int, table: _Table | None, candidates: NDArray | None
     ) -> tuple[NDArray, NDArray]:
         """Return the candidates that may be matches, and their distances.
 
         Without `candidates`, all documents are. Without a whole `table`, they get
         tables of just their own words.
         """
-        queries, documents, index = self.queries, self.documents, self.index
+        queries, documents = self.queries, self.documents
         algorithm, k, _, radius = self.request
         span = slice(queries.starts[query], queries.starts[query + 1])
         words, masses = queries.words[span], queries.masses[span]
-        asked = Query(
-            queries.vectors, words, masses, np.full(k or 1, radius), k is None
-        )
-        settings = self.step, algorithm == "rwmd" or None, self.counts, self.stop
-        removed = frozen(index.removed_documents)
+        best, removed = np.full(k or 1, radius), frozen(self.index.removed_documents)
+        error = blur(self.codes) if algorithm == "rwmd" else None
+
+        def among(table: _Table, removed: NDArray) -> tuple[NDArray, NDArray]:
+            floors, bags, vocabulary = table
+            points = Points(bags.vectors, frozen(vocabulary), queries.vectors, words)
+            sought = masses, best, k is None, error, self.counts, self.stop
+            return prune(floors, self.step, points, bags.frozen(), removed, *sought)
+
         if table is not None:
-            if candidates is not None:
-                documents, removed = documents.select(candidates).frozen(), removed[:0]
-            every_word = frozen(np.arange(len(index.word_norms)))
-            among = Candidates(*documents, documents.words, every_word, removed)
-            found, distances = prune(asked, among, table, *settings)
-            return found if candidates is None else candidates[found], distances
+            if candidates is None:
+                return among(table, removed)
+            table = table._replace(documents=table.documents.select(candidates))
+            found, distances = among(table, removed[:0])
+            return candidates[found], distances
         if candidates is None:
             candidates = np.delete(np.arange(documents.n_documents), removed)
         if algorithm == "exhaustive":
@@ -383,10 +402,10 @@ class _Block:
             return candidates, solve_all(WMD, bag, documents, candidates, *limits)
         results, max_words = [], self.max_floors / padded_length(len(words))
         for part in documents.split(candidates, max_words):
-            bags = documents.select(part).frozen()
-            used, rows = map(frozen, bags.vocabulary())
-            among = Candidates(*bags, rows, used, removed[:0])
-            found, distances = prune(asked, among, self._table(query, used), *settings)
+            bags = documents.select(part)
+            used, rows = bags.vocabulary()
+            bags = bags._replace(words=rows)
+            found, distances = among(self._table(query, bags, used), removed[:0])
             results.append((part[found], distances))
             if self.stop[0]:
                 break

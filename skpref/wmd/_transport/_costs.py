@@ -2,8 +2,8 @@
 
 The cost is the Euclidean distance between the words' vectors. Its *floor* is a uint16
 just below it, which comes from 16-bit copies of the vectors and is five times as quick.
-A floor counts steps, of which the longest vector is 32,767. It never exceeds the exact
-distance, and `ceiling` says how far below it can be.
+A floor counts steps, of which the longest vector is 16,383, so it fits in 15 bits. It
+never exceeds the exact distance, and `ceiling` says how far below it can be.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from skpref._compile._lanes import (
     add_pair_products,
     convert,
     greater,
+    lesser,
     load,
     root,
     splat,
@@ -25,8 +26,8 @@ from skpref._compile._lanes import (
 )
 from skpref.wmd._input._bags import frozen
 
-# The length of a coded direction, and of the longest vector in steps.
-_FULL = 2**15 - 1
+# The length of a coded direction, and that of the longest vector in steps.
+_FULL, _STEPS = 2**15 - 1, 2**14 - 1
 HIGHEST = np.uint16(2**16 - 1)  # Above every floor.
 # Vectors are coded, multiplied and transposed this many at a time, to stay in cache.
 _STRIP = 256
@@ -82,6 +83,30 @@ def all_costs(left: NDArray, right: NDArray) -> NDArray:
     return exact_costs(frozen(left), rows, frozen(right), columns, len(right))
 
 
+class Floors(NamedTuple):
+    """The floors from some words to those of one bag, in padded rows."""
+
+    table: NDArray
+    step: float
+    same: NDArray  # For each row, the first column that has the same vector, or -1.
+
+
+@kernel
+def floors_of(costs: NDArray, m: int) -> Floors:
+    """Round down a padded table of exact costs that has `m` columns."""
+    same, longest = np.full(len(costs), -1), 1e-300  # Its inverse is still finite.
+    for i in range(len(costs)):
+        for j in range(m):
+            longest = max(longest, costs[i, j])
+            if costs[i, j] == 0 and same[i] < 0:
+                same[i] = j
+    table, step = np.empty(costs.shape, np.uint16), longest / (2 * _STEPS)
+    for at in range(0, costs.size, LANES):
+        steps = lesser(load(costs, at), splat(longest)) * splat(1 / step)
+        store(table, at, convert(steps, np.uint16))
+    return Floors(table, step, same)
+
+
 class Codes(NamedTuple):
     """Vectors as their rounded directions and their lengths."""
 
@@ -108,14 +133,19 @@ def step_for(longest: float) -> float:
     The least step is far longer than the vectors that `encode` takes for zero, so they
     cannot lift a floor above its distance.
     """
-    return max(longest / _FULL, 1e-135)
+    return max(longest / _STEPS, 1e-135)
 
 
 def ceiling(floors: Any, codes: Codes) -> Any:
     """Return the most steps that distances with these floors can be."""
-    # The square was deflated by the relative error, may have erred by as much again,
-    # and its root was rounded down. |x|^2 + |y|^2 is at most 2 * _FULL**2.
-    return np.hypot(floors + 1.0, 2 * _relative_error(codes) ** 0.5 * _FULL)
+    return np.hypot(floors + 1.0, blur(codes))  # A floor is rounded down.
+
+
+def blur(codes: Codes) -> float:
+    """Return the root of the most by which a squared distance is underestimated."""
+    # The square was deflated by the relative error, and may have erred by as much
+    # again. |x|^2 + |y|^2 is at most 2 * _STEPS**2.
+    return 2 * _relative_error(codes) ** 0.5 * _STEPS
 
 
 def _relative_error(codes: Codes) -> float:
@@ -138,19 +168,43 @@ def _pad(items: NDArray) -> NDArray:
 
 
 def floor_table(
-    left: Codes, rows: NDArray, right: Codes, columns: NDArray, step: float
+    left: Codes,
+    rows: NDArray,
+    right: Codes,
+    columns: NDArray,
+    step: float,
+    n_equal: int = 0,
 ) -> NDArray:
     """Return the floors from ``left[rows]`` to ``right[columns]``.
 
-    The table's rows are padded, by repeating the last column.
+    The table's rows are padded, by repeating the last column. If the first `n_equal`
+    codes are the same on both sides, half of that corner mirrors the other half.
     """
     rows, columns, deflation = frozen(rows), _pad(columns), 1 - _relative_error(left)
     left, right = Codes(*map(frozen, left)), Codes(*map(frozen, right))
     out = np.empty((len(rows), len(columns)), np.uint16)
     for start in range(0, len(columns), _STRIP):
-        strip = columns[start : start + _STRIP]
-        _fill_strip(left, rows, right, strip, 1 / step, deflation, out, start)
+        strip, top = slice(start, start + _STRIP), 0
+        if strip.stop <= n_equal:
+            out[:start, strip], top = out[strip, :start].T, start
+        sides = left, rows[top:], right, columns[strip]
+        _fill_strip(*sides, 1 / step, deflation, out[top:], start)
     return out
+
+
+def equal_first(
+    left: Codes, rows: NDArray, right: Codes
+) -> tuple[NDArray, NDArray, int]:
+    """Order ``left[rows]`` and `right` to start with equal codes, and count those."""
+    keys = left.pairs[rows, 0], right.pairs[:, 0]
+    _, i, j = np.intersect1d(*keys, return_indices=True)
+    equal = (left.pairs[rows[i]] == right.pairs[j]).all(axis=1)
+    equal &= left.norms[rows[i]] == right.norms[j]
+    i, j = (
+        np.append(first, np.delete(np.arange(len(side)), first))
+        for first, side in zip((i[equal], j[equal]), keys, strict=True)
+    )
+    return i, j, int(equal.sum())
 
 
 @kernel
@@ -257,16 +311,15 @@ def _fill_row(
 
 def transposed(table: NDArray, rows: NDArray) -> NDArray:
     """Return the transpose of some rows of a `floor_table`, padded as that is."""
-    rows = _pad(rows)
-    out = np.empty((table.shape[1], len(rows)), np.uint16)
-    _fill_transposed(table, rows * table.shape[1], out)
-    return out
+    return _transposed(table, _pad(rows) * table.shape[1])
 
 
 @kernel
-def _fill_transposed(table: NDArray, starts: NDArray, out: NDArray) -> None:
-    n, width = out.shape
-    for top in range(0, n, _STRIP):
+def _transposed(table: NDArray, starts: NDArray) -> NDArray:
+    n, width = table.shape[1], len(starts)
+    out = np.empty((n, width), np.uint16)
+    for top in range(0, n, 4 * _STRIP):
         for j in range(0, width, LANES):
-            for i in range(top, min(top + _STRIP, n), LANES):
+            for i in range(top, min(top + 4 * _STRIP, n), LANES):
                 transpose(table, load(starts, j) + splat(i), out, i * width + j)
+    return out

@@ -1,13 +1,13 @@
 """The distance between two bags of words, WMD or its relaxation, given their costs.
 
 The costs of a pair are some `rows` of a `table`, one for each word of the first bag.
-The table has a column for each word of the second, and is padded with infinity.
+The table has a column for each word of the second, and is padded.
 
-A search has only floors of the costs, and hands over the `Points` with them. A cost is
+A search has only floors in its table, and hands over the `Points` with them. A cost is
 then made exact only if the answer may depend on it: a plan that is optimal for lower
 bounds, and uses only exact costs, is optimal for the exact costs too. The published
 speed of exact search at k=19 (benchmarks/wmd.py) needs this: computing every cost adds
-40%.
+over 40%.
 """
 
 from typing import NamedTuple
@@ -22,25 +22,19 @@ from skpref._compile._lanes import (
     first_within,
     lesser,
     load,
-    lowest,
     splat,
     store,
 )
-from skpref.wmd._transport._costs import HIGHEST, exact_costs
-from skpref.wmd._transport._simplex import (
-    FLOW,
-    PARENT,
-    TINY,
-    first_basis,
-    optimise,
-    scale_costs,
-)
-from skpref.wmd._transport._sinkhorn import dual_bound
+from skpref.wmd._transport._costs import Floors, exact_costs
+from skpref.wmd._transport._simplex import FLOW, PARENT, first_basis, optimise
+from skpref.wmd._transport._sinkhorn import dual_bound, rate_arcs
 
 WMD, RWMD, RWMD_ONE_SIDED, WCD = range(4)
 
 # A distance's last bits depend on rounding, and would part distances that are equal.
 _NOISY_BITS = 10
+# The simplex moves integers, so that pivots are exact. This is a whole bag's mass.
+_WHOLE = 2**62
 
 
 class Points(NamedTuple):
@@ -53,77 +47,14 @@ class Points(NamedTuple):
 
 
 @kernel
-def lower_costs(floors: NDArray, rows: NDArray, step: float, points: Points) -> NDArray:
-    """Turn some rows of floors into a table that is zero only where the costs are."""
-    n, m, width = len(rows), len(points.columns), floors.shape[1]
-    table, places = np.empty((n, width)), np.empty(m, np.int64)
-    for i in range(n):
-        least = splat(HIGHEST)
-        for j in range(0, width, LANES):
-            steps = load(floors, rows[i] * width + j)
-            store(table, i * width + j, convert(steps, np.float64) * splat(step))
-            least = lesser(least, steps)
-        for j in range(m, width):
-            table[i, j] = np.inf
-        if lowest(least) == 0:
-            count = 0
-            for j in range(m):
-                places[count] = j
-                count += table[i, j] == 0
-            _make_exact(table, i, places[:count], points)
-    return table
-
-
-@kernel
-def _make_exact(table: NDArray, row: int, places: NDArray, points: Points) -> None:
-    """Compute the costs at some `places` of one row."""
-    if len(places) == 0:
-        return
-    left, rows, right, columns = points
-    words = np.empty(len(places), np.int64)
-    for c in range(len(places)):
-        words[c] = columns[places[c]]
-    costs = exact_costs(right, words, left, rows[row : row + 1], 1)
-    for c in range(len(places)):
-        table[row, places[c]] = costs[c, 0]
-
-
-@kernel
-def each_row(table: NDArray) -> NDArray:
-    """Return the numbers of a table's rows."""
-    rows = np.empty(len(table), np.int64)
-    for i in range(len(table)):
-        rows[i] = i
-    return rows
-
-
-@kernel
 def relaxed_distance(
-    table: NDArray,
-    rows: NDArray,
-    a: NDArray,
-    b: NDArray,
-    points: Points | None,
-    two_sided: bool,
+    table: NDArray, rows: NDArray, a: NDArray, b: NDArray, two_sided: bool
 ) -> float:
     """Return the relaxed WMD (Kusner et al. 2015), or only the side of `b`.
 
     A side is the cost of moving each of its words to the nearest of the other bag.
     """
-    by_row, by_column = np.empty(len(a)), np.full(len(b), np.inf)
-    for i in range(len(a)):
-        costs, least = table[rows[i]], np.inf
-        for j in range(len(b)):
-            least = smaller(least, costs[j])
-            by_column[j] = smaller(by_column[j], costs[j])
-        by_row[i] = least
-    if points is not None:
-        # The costs at the least floors are upper bounds on the least costs, so a second
-        # pass finds those.
-        minima = np.full(len(a), np.inf), np.full(len(b), np.inf)
-        _lower_minima(table, (by_row, by_column), minima, points)
-        _lower_minima(table, minima, minima, points)
-        by_row, by_column = minima
+    by_row, by_column = _minima(table, rows, len(b))
     a_side = b_side = 0.0
     for i in range(len(a)):
         a_side += a[i] * by_row[i]
@@ -133,34 +64,89 @@ def relaxed_distance(
 
 
 @kernel
-def _lower_minima(
-    table: NDArray,
-    limits: tuple[NDArray, NDArray],
-    minima: tuple[NDArray, NDArray],
-    points: Points,
-) -> None:
-    """Move into `minima` the exact costs of the entries within either of `limits`.
+def relaxed_from_floors(
+    floors: Floors, rows: NDArray, a: NDArray, b: NDArray, points: Points, blur: float
+) -> float:
+    """Return the two-sided relaxed WMD, given the floors' `blur`.
 
-    Each is a pair of arrays, for the rows and for the columns.
+    A cost may be the least of its row or column only if its floor is within the ceiling
+    of the least floor there.
     """
-    (row_limits, column_limits), (by_row, by_column) = limits, minima
-    places = np.empty(len(by_column), np.int64)
-    for i in range(len(by_row)):
-        count, costs, limit = 0, table[i], row_limits[i]
-        for j in range(len(by_column)):
-            if costs[j] <= limit or costs[j] <= column_limits[j]:
-                places[count] = j
-                count += 1
-        _make_exact(table, i, places[:count], points)
-        for c in range(count):
-            j = places[c]
-            by_row[i] = min(by_row[i], costs[j])
-            by_column[j], costs[j] = min(by_column[j], costs[j]), np.inf
+    costs, own = _gather(floors.table, rows, floors.step), np.arange(len(a))
+    by_row, by_column = _minima(costs, own, len(b))
+    for limits in by_row, by_column:
+        for i in range(len(limits)):
+            limits[i] = np.hypot(limits[i] + floors.step, blur * floors.step)
+    too_high = np.ones(costs.shape, np.float32)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            too_high[i, j] = costs[i, j] > max(by_row[i], by_column[j])
+    _tighten(costs, np.zeros(costs.shape, np.bool_), too_high, 0.0, rows, points)
+    return relaxed_distance(costs, own, a, b, True)
+
+
+@kernel
+def _minima(table: NDArray, rows: NDArray, m: int) -> tuple[NDArray, NDArray]:
+    """Return the least cost of each of `rows`, and of each of the `m` columns."""
+    by_row, by_column = np.empty(len(rows)), np.full(m, np.inf)
+    for i in range(len(rows)):
+        costs, least = table[rows[i]], np.inf
+        for j in range(m):
+            least = smaller(least, costs[j])
+            by_column[j] = smaller(by_column[j], costs[j])
+        by_row[i] = least
+    return by_row, by_column
+
+
+@kernel
+def unshared(
+    floors: Floors, rows: NDArray, a: NDArray, b: NDArray
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the rows that must move mass, their supply and the columns' demand.
+
+    The mass that both bags have at one point stays in place. By the triangle
+    inequality, some optimal plan leaves it there.
+    """
+    grain, kept, n = _grain(len(a)), np.empty(len(a), np.int64), 0
+    supply = _in_grains(a, grain, len(a))
+    demand = _in_grains(b, grain, floors.table.shape[1])
+    for i in range(len(a)):
+        mass, same = supply[i], floors.same[rows[i]]
+        if same >= 0:
+            shared = min(mass, demand[same])
+            demand[same] -= shared
+            mass -= shared
+        kept[n], supply[n] = rows[i], mass
+        n += mass > 0
+    return kept[:n], supply, demand
+
+
+@kernel
+def _grain(n: int) -> int:
+    """Return the parts of `_WHOLE` that masses are rounded to, with `n` rows."""
+    grain = 2**10
+    while grain <= 2 * n:  # This leaves room for `_perturbed`.
+        grain *= 2
+    return grain
+
+
+@kernel
+def _in_grains(masses: NDArray, grain: int, size: int) -> NDArray:
+    """Round masses to whole grains that sum to one exactly, and pad them to `size`."""
+    rounded, left, heaviest, most = np.zeros(size), 1.0, 0, 0.0
+    for i in range(len(masses)):
+        rounded[i] = mass = np.rint(masses[i] * (_WHOLE / grain)) * (grain / _WHOLE)
+        left -= mass
+        if mass > most:
+            heaviest, most = i, mass
+    rounded[heaviest] += left
+    return rounded
 
 
 @kernel
 def exact_distance(
     table: NDArray,
+    floors: Floors,
     rows: NDArray,
     a: NDArray,
     b: NDArray,
@@ -171,38 +157,34 @@ def exact_distance(
 ) -> float:
     """Return the least cost of moving `a` onto `b`. The costs must be a metric's.
 
-    It may return infinity instead, once the cost is proven to exceed `cutoff`. The
-    simplex needs a few pivots for each word, so only a fault reaches `pivots_per_word`.
+    It may return infinity instead, once the cost is proven to exceed `cutoff` steps.
+    The simplex needs a few pivots for each word, so only a fault reaches
+    `pivots_per_word`.
     """
-    # Masses become integers that add up to `n_units`, so that pivots are exact. That
-    # total leaves room in an int64 to multiply them by `multiple`, for `_perturb`.
-    multiple, n_words = 2**10, len(a) + len(b)
-    while multiple <= 2 * len(a):
-        multiple *= 2
-    n_units = 2**62 // multiple
-    supply = _to_units(a, n_units, len(a))
-    demand = _to_units(b, n_units, table.shape[1])
-    if n_units - _cancel_shared(table, rows, supply, demand) <= n_words:
-        return 0.0  # What is left is no more than the rounding of the masses.
-    n, kept = 0, np.empty(len(a), np.int64)
-    for i in range(len(a)):
-        kept[n], supply[n] = rows[i], supply[i]
-        n += supply[n] > 0
-    kept, reduced = kept[:n], np.empty((n, len(demand)), np.float32)
-    if _warm_start(table, kept, supply, demand, n_units, cutoff, reduced) > cutoff:
+    kept, supply, demand = unshared(floors, rows, a, b)
+    n, n_words, grain = len(kept), len(a) + len(b), _grain(len(a))
+    if n == 0:
+        return 0.0
+    # A round for every 120 words, up to four: more cost more time than they save.
+    n_rounds = min(1 + n_words // 120, 4)
+    bound, reduced, scaling = dual_bound(
+        floors.table, kept, supply, demand, n_rounds, cutoff
+    )
+    if bound > cutoff:
         return np.inf
-    _perturb(supply, n, demand, multiple)
-    tree, times = first_basis(reduced, supply, demand)
+    rate_arcs(reduced, scaling, supply, demand)
+    tree, times = first_basis(reduced, *_perturbed(supply, n, demand))
+    costs = _gather(table, kept, 1.0 if points is None else floors.step)
     if points is not None:
         # The margin is a share of the largest potential: twice a floor's usual error.
-        exact, margin = np.zeros(table.shape, np.bool_), 2.0**-10
-    while optimise(table, kept, reduced, tree, times, pivots_per_word * n_words, stop):
+        exact, margin = np.zeros(costs.shape, np.bool_), 2.0**-10
+    while optimise(costs, reduced, tree, times, pivots_per_word * n_words, stop):
         if points is not None:  # noqa: SIM102 (numba drops this branch only if alone)
-            if not _is_exact(exact, kept, tree):
-                _tighten(table, exact, kept, reduced, margin, points)
+            if not _is_exact(exact, tree):
+                _tighten(costs, exact, reduced, margin, kept, points)
                 margin *= 2
                 continue
-        return _rounded(_plan_cost(table, kept, tree, multiple) / n_units, _NOISY_BITS)
+        return _plan_cost(costs, tree, grain, n_words)
     if not stop[0]:
         raise RuntimeError(
             "The transport solver stopped before it reached the optimum, so there is "
@@ -212,144 +194,100 @@ def exact_distance(
 
 
 @kernel
-def _to_units(masses: NDArray, n_units: int, size: int) -> NDArray:
-    """Round masses that sum to one to `size` integers that sum to `n_units`."""
-    units = np.zeros(size, np.int64)
-    left, heaviest = n_units, 0
-    for i in range(len(masses)):
-        units[i] = round(masses[i] * n_units)
-        left -= units[i]
-        if units[i] > units[heaviest]:
-            heaviest = i
-    units[heaviest] += left
-    return units
-
-
-@kernel
-def _cancel_shared(
-    table: NDArray, rows: NDArray, supply: NDArray, demand: NDArray
-) -> int:
-    """Leave in place the mass that both bags have at one point; return its total.
-
-    By the triangle inequality some optimal plan does so.
-    """
-    total, width = 0, table.shape[1]
-    for i in range(len(supply)):
-        least = splat(np.inf)
+def _gather(table: NDArray, rows: NDArray, scale: float) -> NDArray:
+    """Return some rows of a table times `scale`, in double precision."""
+    width, costs = table.shape[1], np.empty((len(rows), table.shape[1]))
+    for i in range(len(rows)):
         for j in range(0, width, LANES):
-            least = lesser(least, load(table, rows[i] * width + j))
-        if lowest(least) == 0:
-            for j in range(len(demand)):
-                if table[rows[i], j] == 0:
-                    shared = min(supply[i], demand[j])
-                    supply[i] -= shared
-                    demand[j] -= shared
-                    total += shared
-    return total
+            entries = convert(load(table, rows[i] * width + j), np.float64)
+            store(costs, i * width + j, entries * splat(scale))
+    return costs
 
 
 @kernel
-def _warm_start(
-    table: NDArray,
-    rows: NDArray,
-    supply: NDArray,
-    demand: NDArray,
-    n_units: int,
-    cutoff: float,
-    reduced: NDArray,
-) -> float:
-    """Estimate the `reduced` costs by Sinkhorn's method, and return a lower bound.
+def _perturbed(supply: NDArray, n: int, demand: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the masses as integers, plus 1 in `n` rows and `n` in the last column.
 
-    They are in units of a typical cost, and guide the choice of the first basis.
+    No basic flow is then zero, so the simplex cannot cycle (Orden 1956). Rounding the
+    flows to grains undoes the change.
     """
-    n, width = reduced.shape
-    row_mass, column_mass, typical, m = np.empty(n), np.empty(width), TINY, 0
+    sent, received, last = np.empty(n, np.int64), np.empty(len(demand), np.int64), 0
     for i in range(n):
-        row_mass[i] = supply[i] / n_units
-    for j in range(width):
-        column_mass[j] = demand[j] / n_units
-        if demand[j] > 0:
-            typical, m = max(typical, table[rows[0], j]), j + 1
-    # The cap keeps sums of the scaled costs finite in single precision.
-    scale_costs(table, rows, np.zeros(n + width), 1 / typical, 1e6, reduced)
-    # A round for every 80 words, up to four: more cost more time than they save.
-    n_rounds = min((n + m) // 80, 4)
-    bound, u, v = dual_bound(reduced, row_mass, column_mass, n_rounds, cutoff / typical)
-    for i in range(n):
-        for j in range(0, width, LANES):
-            at = i * width + j
-            store(reduced, at, load(reduced, at) - splat(u[i]) - load(v, j))
-    return bound * typical
-
-
-@kernel
-def _perturb(supply: NDArray, n: int, demand: NDArray, multiple: int) -> None:
-    """Add 1 to each of `n` supplies, and `n` to the last demand (Orden 1956).
-
-    No basic flow is then zero, so the simplex cannot cycle. The masses are first
-    multiplied by more than ``2 * n``, so that rounding the flows undoes the change.
-    """
-    last = 0
-    for i in range(n):
-        supply[i] = supply[i] * multiple + 1
+        sent[i] = np.int64(supply[i] * _WHOLE) + 1
     for j in range(len(demand)):
-        demand[j] *= multiple
+        received[j] = demand[j] * _WHOLE
         if demand[j] > 0:
             last = j
-    demand[last] += n
+    received[last] += n
+    return sent, received
 
 
 @kernel
-def _is_exact(exact: NDArray, rows: NDArray, tree: NDArray) -> bool:
+def _is_exact(exact: NDArray, tree: NDArray) -> bool:
     """Tell whether every arc of the tree is marked as `exact`."""
     m = exact.shape[1]
     for node in range(tree.shape[1]):
         parent = tree[PARENT, node]
-        if parent >= 0 and not exact[rows[max(node, parent) - m], min(node, parent)]:
+        if parent >= 0 and not exact[max(node, parent) - m, min(node, parent)]:
             return False
     return True
 
 
 @kernel
 def _tighten(
-    table: NDArray,
+    costs: NDArray,
     exact: NDArray,
-    rows: NDArray,
     reduced: NDArray,
     margin: float,
+    rows: NDArray,
     points: Points,
 ) -> None:
-    """Compute, and mark, the costs whose `reduced` cost is at most `margin`."""
-    m, width, limits = len(points.columns), table.shape[1], splat(np.float32(margin))
-    places = np.empty(m, np.int64)
-    for i in range(len(rows)):
-        row, count = rows[i], 0
+    """Compute, and mark, at least the costs whose `reduced` cost is within `margin`.
+
+    Two rows of a plan use about four columns, which is one tile of `exact_costs`.
+    """
+    (n, width), m, limits = costs.shape, len(points.columns), splat(np.float32(margin))
+    places, words = np.empty(m, np.int64), np.empty(m, np.int64)
+    pair = np.empty(2, np.int64)
+    for p in range(0, n, 2):
+        q, count = min(p + 1, n - 1), 0
         for first in range(0, width, LANES):
-            lane = first_within(load(reduced, i * width + first), limits)
+            x, y = load(reduced, p * width + first), load(reduced, q * width + first)
+            lane = first_within(lesser(x, y), limits)
             for j in range(first + lane, min(first + LANES, m)):
-                if reduced[i, j] <= margin and not exact[row, j]:
-                    places[count], exact[row, j] = j, True
+                if min(reduced[p, j], reduced[q, j]) <= margin and not exact[p, j]:
+                    places[count], words[count] = j, points.columns[j]
                     count += 1
-        _make_exact(table, row, places[:count], points)
+        if count:
+            pair[0], pair[1] = points.rows[rows[p]], points.rows[rows[q]]
+            found = exact_costs(points.right, words[:count], points.left, pair, 2)
+            for c in range(count):
+                j = places[c]
+                costs[p, j], costs[q, j] = found[c, 0], found[c, 1]
+                exact[p, j] = exact[q, j] = True
 
 
 @kernel
-def _plan_cost(table: NDArray, rows: NDArray, tree: NDArray, multiple: int) -> float:
+def _plan_cost(costs: NDArray, tree: NDArray, grain: int, n_words: int) -> float:
     """Add up flows times costs in twice the precision (Dekker 1971).
 
-    So all optimal bases give the same sum.
+    So all optimal bases give the same sum. It is zero if no more has moved than the
+    rounding of the masses of `n_words`.
     """
-    m, total, rest = table.shape[1], 0.0, 0.0
+    m, total, rest, moved = costs.shape[1], 0.0, 0.0, 0.0
     for node in range(tree.shape[1]):
         parent = tree[PARENT, node]
         if parent >= 0:
-            units = 1.0 * ((tree[FLOW, node] + multiple // 2) // multiple)
-            arc = table[rows[max(node, parent) - m], min(node, parent)]
-            x, y = _rounded(units, 27), _rounded(arc, 27)
+            flow = 1.0 * ((tree[FLOW, node] + grain // 2) & -grain)
+            arc = costs[max(node, parent) - m, min(node, parent)]
+            x, y = _rounded(flow, 27), _rounded(arc, 27)
             term = x * y  # Exact, since each has half of the bits.
             high, low, total = max(total, term), min(total, term), total + term
-            rest += (low - (total - high)) + (units - x) * y + units * (arc - y)
-    return total + rest
+            rest += (low - (total - high)) + (flow - x) * y + flow * (arc - y)
+            moved += flow * (arc > 0)
+    if moved <= n_words * grain:
+        return 0.0
+    return _rounded((total + rest) / _WHOLE, _NOISY_BITS)
 
 
 @kernel

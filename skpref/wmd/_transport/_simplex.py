@@ -29,25 +29,23 @@ from skpref._compile._lanes import (
 # Rows of the tree array. FLOW is on the arc from a node to its parent, and SPAN is the
 # time that the tour spends in a subtree: two for each node.
 PARENT, FLOW, SPAN = range(3)
-# The least scale of costs, whose inverse is still finite.
-TINY = 1e-300
 
 
 @kernel
 def first_basis(
-    estimate: NDArray, supply: NDArray, demand: NDArray
+    ratings: NDArray, supply: NDArray, demand: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Return a tree and its times, by the least-cost method on estimated reduced costs.
+    """Return a tree and its times, by the least-cost method on the arcs' `ratings`.
 
-    Each row's cheapest arc takes all the flow it can, if it is within a limit that
-    grows from sweep to sweep. Of its two nodes, the one whose mass is then used up
-    becomes the other's child. `supply` and `demand` are used up.
+    Each row's best arc takes all the flow it can, if it is within a limit that grows
+    from sweep to sweep. Of its two nodes, the one whose mass is then used up becomes
+    the other's child. `supply` and `demand` are used up.
     """
-    n, m = estimate.shape
+    n, m = ratings.shape
     tree, children = np.full((SPAN + 1, n + m), 2), np.empty(n + m, np.int64)
     times, best = np.zeros(padded(n + m), np.int32), np.zeros(n, np.float32)
     closed, count = np.zeros(m, np.float32), 0  # Infinite once a column is used up.
-    limit = 0.002  # A typical cost is 1.
+    limit = 1.05  # The best ratings are about one.
     for node in range(n + m):
         tree[PARENT, node] = -1
         if node < m and demand[node] == 0:
@@ -56,10 +54,10 @@ def first_basis(
         least = np.inf
         for i in range(n):
             while best[i] <= limit:  # A lower bound: columns may have closed since.
-                best[i] = _lowest(estimate, i, closed)
+                best[i] = _lowest(ratings, i, closed)
                 if best[i] > limit:
                     break
-                j = _where_lowest(estimate, i, closed, best[i])
+                j = _where_lowest(ratings, i, closed, best[i])
                 amount = min(supply[i], demand[j])
                 supply[i] -= amount
                 demand[j] -= amount
@@ -73,7 +71,7 @@ def first_basis(
                 children[count] = child
                 count += 1
             least = min(least, best[i])
-        limit = max(2 * limit, least)
+        limit = max(limit**1.5, least)
     # Parents were used up after their children, so the reverse order is top-down.
     for step in range(count):
         child = children[count - 1 - step]
@@ -83,8 +81,7 @@ def first_basis(
 
 @kernel
 def optimise(
-    table: NDArray,
-    rows: NDArray,
+    costs: NDArray,
     reduced: NDArray,
     tree: NDArray,
     times: NDArray,
@@ -93,19 +90,14 @@ def optimise(
 ) -> bool:
     """Pivot until the basis is proven optimal, and tell whether it is.
 
-    The costs are the rows `rows` of `table`. This is iterative refinement: reduced
-    costs are computed in double precision, which alone proves optimality, and rounded
-    to single precision to choose the next pivots. They are left in `reduced`, in units
-    of the largest potential.
+    This is iterative refinement: reduced costs are computed in double precision, which
+    alone proves optimality, and rounded to single precision to choose the next pivots.
+    They are left in `reduced`, in units of the largest potential.
     """
-    n_nodes, m, row, pivots = tree.shape[1], table.shape[1], 0, 0
+    n_nodes, m, row, pivots = tree.shape[1], costs.shape[1], 0, 0
     while pivots <= max_pivots and not stop[0]:
-        potential, largest = _potentials(table, rows, tree, times)
-        # Each arc adds at most 2**-50 of rounding to a potential. The cap keeps the
-        # reduced costs finite in single precision.
-        tolerance = n_nodes * 2.0**-50
-        least = scale_costs(table, rows, potential, 1 / largest, 1e38, reduced)
-        if least >= -tolerance:
+        tolerance = n_nodes * 2.0**-50  # Each arc adds at most 2**-50 of rounding.
+        if _reduce(costs, tree, times, reduced) >= -tolerance:
             return True
         change = np.zeros(len(times), np.float32)
         for _ in range(4 * n_nodes):  # Then the reduced costs are computed afresh.
@@ -120,25 +112,33 @@ def optimise(
 
 
 @kernel
-def scale_costs(
-    table: NDArray,
-    rows: NDArray,
-    potential: NDArray,
-    scale: float,
-    cap: float,
-    out: NDArray,
-) -> float:
-    """Write the reduced costs times `scale`, up to `cap`, and return the least.
+def _reduce(costs: NDArray, tree: NDArray, times: NDArray, out: NDArray) -> float:
+    """Write the reduced costs over the largest potential, and return the least.
 
     An arc's reduced cost is its cost, less its row's potential, plus its column's.
+    Potentials are infinite outside the tree.
     """
-    width, least = table.shape[1], splat(np.float32(0))
-    for i in range(len(rows)):
-        shift, start = splat(potential[width + i]), rows[i] * width
-        for j in range(0, width, LANES):
-            exact = load(table, start + j) + load(potential, j) - shift
-            rounded = convert(lesser(exact * splat(scale), splat(cap)), np.float32)
-            store(out, i * width + j, rounded)
+    (n, m), largest = costs.shape, 1e-300  # Its inverse is still finite.
+    potential, entered = np.full(n + m, np.inf), np.full(2 * (n + m), -1)
+    for node in range(n + m):
+        entered[times[node]] = node
+        if tree[SPAN, node] > 2:  # The root is among these.
+            potential[node] = 0
+    for time in range(1, len(entered)):
+        node = entered[time]
+        if node >= 0:
+            parent = tree[PARENT, node]
+            arc = costs[max(node, parent) - m, min(node, parent)]
+            potential[node] = potential[parent] + (arc if node >= m else -arc)
+            largest = max(largest, abs(potential[node]))
+    # The cap keeps the reduced costs finite in single precision.
+    scale, cap, least = splat(1 / largest), splat(1e38), splat(np.float32(0))
+    for i in range(n):
+        shift = splat(potential[m + i])
+        for j in range(0, m, LANES):
+            exact = load(costs, i * m + j) + load(potential, j) - shift
+            rounded = convert(lesser(exact * scale, cap), np.float32)
+            store(out, i * m + j, rounded)
             least = lesser(least, rounded)
     return lowest(least)
 
@@ -163,27 +163,6 @@ def _where_lowest(costs: NDArray, i: int, offsets: NDArray, least: float) -> int
         if lane < LANES:
             return j + lane
     return 0
-
-
-@kernel
-def _potentials(
-    table: NDArray, rows: NDArray, tree: NDArray, times: NDArray
-) -> tuple[NDArray, float]:
-    """Return the dual potentials, infinite outside the tree, and their largest size."""
-    n_nodes, m, largest = tree.shape[1], table.shape[1], TINY
-    potential, entered = np.full(n_nodes, np.inf), np.full(2 * n_nodes, -1)
-    for node in range(n_nodes):
-        entered[times[node]] = node
-        if tree[SPAN, node] > 2:  # The root is among these.
-            potential[node] = 0
-    for time in range(1, 2 * n_nodes):
-        node = entered[time]
-        if node >= 0:
-            parent = tree[PARENT, node]
-            arc = table[rows[max(node, parent) - m], min(node, parent)]
-            potential[node] = potential[parent] + (arc if node >= m else -arc)
-            largest = max(largest, abs(potential[node]))
-    return potential, largest
 
 
 @kernel

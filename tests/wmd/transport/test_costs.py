@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from skpref.wmd._transport._costs import (
     ceiling,
     encode,
+    equal_first,
     floor_rows,
     floor_table,
     step_for,
@@ -39,3 +40,21 @@ def test_floors_and_their_ceilings_enclose_the_distances(seed, dim, scale, n, si
         assert (exact <= ceiling(floors, a)).all()
     rows = rng.integers(n, size=19)
     assert_array_equal(transposed(table, rows)[:, :19], table[rows].T)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 5, 40]), st.integers(0, 900))
+def test_mirrored_floors_enclose_the_distances(seed, dim, n_shared):
+    rng = np.random.default_rng(seed)
+    left, right = rng.normal(size=(2, 900, dim))
+    right[rng.permutation(900)[:n_shared]] = left[:n_shared]
+    right[:30] *= 2  # The same direction is not enough,
+    right[30:60, -1] *= -1  # nor are the same length and first coordinates.
+    a, b, used = encode(left), encode(right), rng.permutation(900)[:850]
+    order, columns, n_equal = equal_first(a, used, b)
+    assert (sorted(order), sorted(columns)) == ([*range(850)], [*range(900)])
+    assert dim == 1 or n_equal >= n_shared - 120
+    step = step_for(max(a.norms.max(), b.norms.max()))
+    floors = floor_table(a, used[order], b, columns, step, n_equal)[:, :900]
+    exact = cdist(left[used[order]], right[columns]) / step
+    assert (floors <= exact).all()
+    assert (exact <= ceiling(floors, a)).all()

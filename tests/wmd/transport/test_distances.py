@@ -18,6 +18,7 @@ from skpref import (
 )
 from skpref._compile._lanes import LANES
 from skpref.wmd._search import _pairwise
+from skpref.wmd._transport._costs import floors_of
 from skpref.wmd._transport._distance import exact_distance
 
 METRICS = ["wmd", "wcd", "rwmd", "rwmd_one_sided"]
@@ -27,7 +28,9 @@ GO = np.zeros(1, dtype=bool)
 
 def solve(cost, a, b, stop=GO, *limit, cutoff=np.inf):
     table = np.pad(cost, [(0, 0), (0, -len(b) % LANES)], constant_values=np.inf)
-    return exact_distance(table, np.arange(len(a)), a, b, None, cutoff, stop, *limit)
+    floors, rows = floors_of(table, len(b)), np.arange(len(a))
+    steps = cutoff / floors.step + 1e-6
+    return exact_distance(table, floors, rows, a, b, None, steps, stop, *limit)
 
 
 @pytest.mark.parametrize("normalize", [True, False])
