@@ -21,7 +21,7 @@ from skpref.datasets import (
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--corpus", help="a zip or folder with one folder per class")
 parser.add_argument("--ballots", help="a PrefLib file")
-parser.add_argument("--unranked", choices=["last", "unknown"], default="last")
+parser.add_argument("--unranked", choices=["auto", "last", "unknown"], default="auto")
 args = parser.parse_args()
 
 print("Documents", flush=True)
@@ -35,11 +35,11 @@ print(f"  {query!r} is about {texts.target_names[label]}")
 
 print("\nRankings", flush=True)
 if args.ballots:
-    X = read_preflib(args.ballots, as_frame=True).data
+    X, unranked = read_preflib(args.ballots, as_frame=True).data, args.unranked
 else:
-    X = load_sample_ballots(as_frame=True).data
-mallows = MallowsEstimator(unranked=args.unranked, random_state=0).fit(X)
-luce = PlackettLuceEstimator(unranked=args.unranked, random_state=0).fit(X)
+    X, unranked = load_sample_ballots(as_frame=True).data, "last"
+mallows = MallowsEstimator(unranked=unranked, random_state=0).fit(X)
+luce = PlackettLuceEstimator(unranked=unranked, random_state=0).fit(X)
 print(luce.summary().round(3).to_string())
 print(f"\nLog-likelihood per ballot: Mallows {mallows.score(X):.3f}", end=", ")
 print(f"Plackett-Luce {luce.score(X):.3f}")
