@@ -16,9 +16,7 @@ from scipy.sparse.linalg import cg
 
 # Past this many parameters a product with a dense matrix costs more than the gradients
 # that it saves, so a curvature that has a structure keeps it.
-MAX_DENSE = 1200
-# Up to this many, a dense matrix stays in the cache.
-_SMALL = 200
+MAX_DENSE = 1100
 # No direction is taken to have a standard deviation above 100.
 _LEAST_CURVATURE = 1e-4
 # Wide directions are sought with this many random vectors, to this relative error.
@@ -75,8 +73,7 @@ class ArrayMetric(Metric):
             upper = linalg.cholesky(
                 precision + _LEAST_CURVATURE * np.eye(len(precision))
             )
-            kind = TriangularMetric if len(upper) > _SMALL else ArrayMetric
-            return kind(linalg.lapack.dtrtri(upper)[0], upper)
+            return ArrayMetric(linalg.lapack.dtrtri(upper)[0], upper)
         except linalg.LinAlgError:  # Not at a mode, or lost in rounding.
             values, axes = np.linalg.eigh(precision)
             roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
@@ -115,29 +112,6 @@ class ArrayMetric(Metric):
 
 def _times(matrix: NDArray, rows: NDArray) -> NDArray:
     return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
-
-
-class TriangularMetric(ArrayMetric):
-    """A large upper triangular `root`, whose products need only that half.
-
-    `compare_models` needs it for its time on a ward of 13 candidates.
-    """
-
-    def unwhiten(self, z: NDArray) -> NDArray:
-        """Multiply by C."""
-        return self._times(z, 1)
-
-    def pull_back(self, gradients: NDArray) -> NDArray:
-        """Multiply by the transpose of C."""
-        return self._times(gradients, 0)
-
-    def _times(self, rows: NDArray, trans: int) -> NDArray:
-        lower = self.root.T  # In the order that BLAS wants, so that nothing is copied.
-        if rows.size == len(lower):
-            product = linalg.blas.dtrmv(lower, rows.ravel(), lower=1, trans=trans)
-        else:
-            product = linalg.blas.dtrmm(1.0, lower, rows.T, lower=1, trans_a=trans).T
-        return product.reshape(rows.shape)
 
 
 class JacobiMetric(ArrayMetric):

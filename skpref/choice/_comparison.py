@@ -121,10 +121,11 @@ def compare_models(
         elected = transferable_vote(election, np.ones(n), seats)
         return firsts / max(firsts.sum(), 1), set(elected)
 
+    shares, elected = count(real)
+
     def judge(imitation: NDArray, generate: Callable) -> dict[str, Any]:
         tasks = [(each,) for each in seeds]
         counts = list(run_tasks(lambda s, stop: count(generate(s)), tasks, n_jobs))
-        shares, elected = count(real)
         row = {
             "first_choices": np.mean([np.abs(s - shares).sum() / 2 for s, _ in counts]),
             "same_winners": np.mean([others == elected for _, others in counts]),

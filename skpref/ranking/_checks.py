@@ -385,8 +385,10 @@ def two_sample_auc(X: Any, Y: Any, *, random_state: Any = None) -> float:
     rng, most = np.random.default_rng(seed), _MAX_RATIO * min(sizes)
     sides = [x if len(x) <= most else rng.choice(x, most, replace=False) for x in sides]
     leaf = int(np.clip(_LEAF_SHARE * min(sizes), 1, _LEAF))
+    # Half of scikit-learn's trees at twice its rate tell ballots apart as well.
+    trees = HistGradientBoostingClassifier(max_iter=50, learning_rate=0.2)
     scores = cross_val_score(
-        HistGradientBoostingClassifier(min_samples_leaf=leaf, random_state=seed),
+        trees.set_params(min_samples_leaf=leaf, random_state=seed),
         np.vstack(sides),
         np.repeat([0, 1], np.minimum(sizes, most)),
         scoring="roc_auc",

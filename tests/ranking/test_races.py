@@ -210,7 +210,7 @@ def test_questions_without_an_answer_are_refused(season):
         (lambda: model.forecast(["r1", "r1"]), "none twice"),
         (lambda: model.score(X.drop(columns="date")), "date"),
         (lambda: goodness_of_fit(model, X), "TimeSeriesSplit"),
-        (lambda: racer(inference="mcmc").fit(X), "limit is 1,200"),
+        (lambda: racer(inference="mcmc").fit(X), "limit is 1,100"),
         (lambda: racer(time="day").fit(X), "time must name one column"),
         (lambda: PlackettLuceEstimator().fit(X), "column of dates as its time"),
     ]:

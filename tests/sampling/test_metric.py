@@ -13,7 +13,6 @@ from skpref._sampling._chain import run_chain
 from skpref._sampling._metric import (
     MAX_DENSE,
     JacobiMetric,
-    TriangularMetric,
     as_metric,
 )
 from skpref._sampling._posterior import Factor, Posterior, Prior, learn_scales
@@ -69,7 +68,7 @@ def test_a_large_dense_metric_is_a_root_for_one_vector_and_for_many():
 
 def test_a_matrix_too_large_to_factorise_knows_how_wide_it_is():
     forms = [type(as_metric(autoregression(MAX_DENSE + n))) for n in (0, 1)]
-    assert forms == [TriangularMetric, JacobiMetric]
+    assert forms == [ArrayMetric, JacobiMetric]
     # In units of the diagonal, the slowest wave has a variance of (1 + r²) / (1 - r)².
     widest = (1 + 0.9**2) ** 0.5 / (1 - 0.9)
     assert widest / 2 < as_metric(autoregression(MAX_DENSE + 1)).widest() < widest
