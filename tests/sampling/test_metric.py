@@ -12,6 +12,7 @@ from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import run_chain
 from skpref._sampling._metric import (
     MAX_DENSE,
+    ArrayMetric,
     JacobiMetric,
     as_metric,
 )
