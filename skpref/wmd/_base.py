@@ -108,6 +108,27 @@ class DocumentEstimator(StoredEstimator):
                 f"not see in training. {problem}"
             )
 
+    @changes_state
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Read the training documents, and learn what the parameters ask for.
+
+        Parameters
+        ----------
+        X : documents
+            Raw strings, token lists, token vectors, or a document-term matrix.
+        y : array-like of shape (n_documents,) or (n_documents, n_outputs)
+            For the classifier, the class of each document, or a matrix of 0 and 1 that
+            marks any number of labels for each. For the regressor, the targets. For a
+            transformer, None, or classes or amounts to learn from: numbers are amounts
+            if any has a fraction, or if most differ and are not numbered in sequence.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y)
+        return self
+
     @property
     def _reader(self) -> Reader:
         state = vars(self)
@@ -123,7 +144,7 @@ class DocumentEstimator(StoredEstimator):
             if item is not None:
                 setattr(self, _ATTRIBUTES[field], item)
 
-    def _fit_reading(self, X: Any, y: Any) -> Reading:
+    def _fit(self, X: Any, y: Any) -> Reading:
         """Learn the vocabulary of `X`, and return it as bags over `vectors_`."""
         X = as_collection(X)
         targets = self._targets_to_learn(X, y)  # First: embedding X can take long.

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skpref.wmd._base import changes_state, reads_state
 from skpref.wmd._contributions import Deletions
-from skpref.wmd._input._reader import MAX_WORDS, Reading
+from skpref.wmd._input._reader import Reading
 from skpref.wmd._labels import Labels, read_labels, vote_shares
 from skpref.wmd._learned_vote import LearnedVote, Trial
 from skpref.wmd._neighbors import VotingEstimator
@@ -139,96 +139,22 @@ default="prefetch_and_prune"
     # The fields of the `LearnedVote`, if `fit` made one.
     _learned: tuple | None = None
 
-    def __init__(
-        self,
-        k: int = 3,
-        *,
-        m: int | None = None,
-        algorithm: str = "prefetch_and_prune",
-        embeddings: Any = None,
-        supervised: bool | str = "auto",
-        normalize: bool = True,
-        mass: str = "count",
-        use_idf: bool = False,
-        weights: str = "distance",
-        lowercase: bool = True,
-        stop_words: Any = "auto",
-        token_pattern: str = "auto",
-        max_words: int = MAX_WORDS,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.k = k
-        self.m = m
-        self.algorithm = algorithm
-        self.embeddings = embeddings
-        self.supervised = supervised
-        self.normalize = normalize
-        self.mass = mass
-        self.use_idf = use_idf
-        self.weights = weights
-        self.lowercase = lowercase
-        self.stop_words = stop_words
-        self.token_pattern = token_pattern
-        self.max_words = max_words
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
     @changes_state
-    def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Store the training documents, and learn what the parameters ask for.
-
-        Parameters
-        ----------
-        X : documents
-            Raw strings, token lists, token vectors, or a document-term matrix.
-        y : array-like of shape (n_documents,) or (n_documents, n_labels)
-            The class of each document, or a matrix of 0 and 1 that marks any number
-            of labels for each.
-
-        Returns
-        -------
-        self
-        """
-        self._require_y(y)
-        values = read_labels(y)
-        # Doubled, or scikit-learn would warn of one example for each class.
-        check_classification_targets(values.repeat(2, axis=0))
-        reading = self._fit_documents(self._one_for_each(X, values), values)
-        self._labels, self._learned = Labels.of(values, y), None
-        if self.weights == "learned":
-            optional = isinstance(self.supervised, str)
-            search = self.algorithm, self.k, self.m, self.n_jobs
-            trial = Trial(self._reader, self.supervised_, optional, *search)
-            codes, unit = self._labels.codes, self._fitted_index().longest_word
-            self._learned = tuple(LearnedVote.learn(reading, codes, trial, unit))
-        return self
-
-    @changes_state
     def partial_fit(
-        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None
+        self, X: Any, y: ArrayLike | None = None, classes: ArrayLike | None = None
     ) -> Self:
         """Add training documents, which may be of new classes.
 
-        The first call is a `fit`. Later ones take time that follows the added
-        documents, and leave alone what was learned: vectors, idf, the supervised map
-        and the heads. So with given `embeddings` and nothing learned, results equal
-        those of one `fit` to all. With vectors learned from the documents, a new word
-        gets one from its spelling.
-
         Parameters
         ----------
-        X : documents
-            In the form of the earlier ones. They take the next training indices.
-        y : array-like of shape (n_documents,) or (n_documents, n_labels)
-            In the form of the earlier labels.
+        X, y
+            As in :meth:`WMDKNeighborsRegressor.partial_fit`, which says what is kept
+            of the first call's learning.
         classes : array-like, default=None
             Classes to list in `classes_` even if no document has them yet. It has no
             effect with several labels a document.
@@ -237,14 +163,7 @@ default="prefetch_and_prune"
         -------
         self
         """
-        if hasattr(self, "classes_"):
-            self._require_y(y)
-            values = read_labels(y)
-            X = self._one_for_each(X, values)
-            self._labels = self._labels.add(values, y)
-            self._add_documents(X)
-        else:
-            self.fit(X, y)
+        super().partial_fit(X, y)
         if classes is not None:
             self._labels = self._labels.with_classes(read_labels(classes, "classes"))
         return self
@@ -269,9 +188,8 @@ default="prefetch_and_prune"
         self._fitted_index()
         labels, searcher = self._labels, None
         # Once documents are added, the learned vote depends on which ones are nearest.
-        grown = self._learned and LearnedVote(*self._learned).n_documents < len(
-            labels.codes
-        )
+        vote = self._learned and LearnedVote(*self._learned)
+        grown = vote and vote.n_documents < len(labels.codes)
         if self.supervised_ and not labels.several and not grown:
             searcher = partial(voters, classes=labels.codes)
         found = self._consult(X, "they get the class frequencies", searcher)
@@ -348,6 +266,28 @@ default="prefetch_and_prune"
     @_labels.setter
     def _labels(self, labels: Labels) -> None:
         self.classes_, self._label_fields = labels.classes, labels[1:]
+
+    def _fit(self, X: Any, y: Any) -> Reading:
+        self._require_y(y)
+        values = read_labels(y)
+        # Doubled, or scikit-learn would warn of one example for each class.
+        check_classification_targets(values.repeat(2, axis=0))
+        X = self._one_for_each(X, values)
+        reading = super()._fit(X, values)
+        self._labels, self._learned = Labels.of(values, y), None
+        if self.weights == "learned":
+            targets = self._targets_to_learn(X, values) if self.supervised_ else None
+            trial = Trial(self._reader, targets, self._k_request(None), self.n_jobs)
+            codes, unit = self._labels.codes, self._fitted_index().longest_word
+            self._learned = tuple(LearnedVote.learn(reading, codes, trial, unit))
+        return reading
+
+    def _add(self, X: Any, y: Any) -> None:
+        self._require_y(y)
+        values = read_labels(y)
+        X = self._one_for_each(X, values)
+        self._labels = self._labels.add(values, y)
+        super()._add(X, y)
 
     def _probabilities(
         self, reading: Reading, distances: NDArray, rows: NDArray

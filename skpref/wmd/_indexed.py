@@ -44,6 +44,33 @@ class IndexedEstimator(DocumentEstimator):
         return super(IndexedEstimator, model).__getstate__()
 
     @changes_state
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add training documents.
+
+        The first call is a `fit`. Later ones take time that follows the added
+        documents, and leave alone what was learned: vectors, idf, the supervised map
+        and a classifier's heads. So with given `embeddings` and nothing learned,
+        results equal those of one `fit` to all. With vectors learned from the
+        documents, a new word gets one from its spelling.
+
+        Parameters
+        ----------
+        X : documents
+            In the form of the earlier ones. They take the next training indices, and
+            each adds a column to a transformer's graph.
+        y : array-like of shape (n_documents,) or (n_documents, n_outputs)
+            In the form of the earlier `y`. A transformer uses only the first call's.
+
+        Returns
+        -------
+        self
+        """
+        if "_index" not in vars(self):
+            return self.fit(X, y)
+        self._add(X, y)
+        return self
+
+    @changes_state
     def remove(self, indices: ArrayLike) -> Self:
         """Remove training documents, without building the index again each time.
 
@@ -83,10 +110,10 @@ class IndexedEstimator(DocumentEstimator):
         check_option("algorithm", self.algorithm, ALGORITHMS)
         check_execution(self.n_jobs, self.verbose)
 
-    def _fit_documents(self, X: Any, y: Any) -> Reading:
+    def _fit(self, X: Any, y: Any) -> Reading:
         """Build the index, and return the documents as they were read."""
         self._check_search_parameters()
-        reading = self._fit_reading(X, y)
+        reading = super()._fit(X, y)
         index = Index.build(*reading.usable(), reading.counts.vectors is not None)
         self._index, self._removed = index.state(), np.empty(0, np.int64)
         self._order = None
@@ -94,7 +121,7 @@ class IndexedEstimator(DocumentEstimator):
             self._order = tuple(append(array[:0], array) for array in order)
         return reading
 
-    def _add_documents(self, X: Any) -> None:
+    def _add(self, X: Any, y: Any) -> None:
         index = self._fitted_index()
         reading, order, lexicon = self._reader.add(*self._count(X))
         bags, rows = reading.usable()

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit, log_softmax, logit
+from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.neighbors import NearestNeighbors
 
 from skpref.wmd._heads import Heads
@@ -22,7 +22,7 @@ from skpref.wmd._input._reader import Reader, Reading
 from skpref.wmd._labels import Labels, vote_shares
 from skpref.wmd._search._index import Index, distinct
 from skpref.wmd._search._queries import Request, search
-from skpref.wmd._supervision import read_targets
+from skpref.wmd._supervision import Targets
 
 # The terms of a logit. Each one's weight has a normal prior and a lower limit. The
 # limits keep a head from counting against its own class, and the neighbours in the
@@ -69,7 +69,7 @@ _CANDIDATES = 4
 class HeldOut(NamedTuple):
     """What models said of documents that they had not learned from."""
 
-    scores: NDArray  # Those of `Heads`, with documents on the second axis.
+    scores: NDArray  # Those of `Heads`, with documents on the first axis.
     distances: NDArray  # To the neighbours.
     neighbors: NDArray  # Their labels: codes, or rows of an indicator matrix.
     labels: NDArray  # The documents' own.
@@ -99,7 +99,7 @@ class Calibration(NamedTuple):
 
         tried = [decay / unit for decay in _DECAYS]
         decay = min(tried, key=lambda s: np.square(vote(s) - truth).sum())
-        terms = _terms(held.scores, vote(decay), frequencies, multilabel)
+        terms = _terms(held.scores.swapaxes(0, 1), vote(decay), frequencies, multilabel)
         return cls(
             decay,
             _regress(terms, truth, _PRIORS, multilabel),
@@ -139,9 +139,7 @@ def _chances(logits: NDArray, present: NDArray | None) -> NDArray:
     """Share one chance among the classes `present`; with None, each has its own."""
     if present is None:
         return expit(logits)
-    logits = np.where(present, logits, -np.inf)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return softmax(np.where(present, logits, -np.inf), axis=1)
 
 
 def _regress(
@@ -180,21 +178,16 @@ class Trial(NamedTuple):
     """How a model learns and searches, so that it can be tried on held-out rows."""
 
     reader: Reader
-    supervised: bool
-    optional: bool  # As in `Targets`.
-    algorithm: str
-    k: int
-    m: int | None
+    targets: Targets | None  # If the vectors are learned from those.
+    request: Request
     n_jobs: int | None
 
     def run(
         self, counts: Counts, codes: NDArray, seen: NDArray, held: NDArray
     ) -> HeldOut:
         """Learn everything from the rows `seen`, and apply it to those `held` out."""
-        reader, part, targets = self.reader, counts.select(seen), None
-        if self.supervised:
-            targets = read_targets(codes[seen], len(seen), False, self.optional)
-            targets = targets._replace(draft=True)
+        reader, part = self.reader, counts.select(seen)
+        targets = self.targets and self.targets.select(seen)._replace(draft=True)
         lexicon = reader.learn(part, targets)
         known = reader.read_reference(part, lexicon)
         new = reader.read(counts.select(held), lexicon)
@@ -202,7 +195,7 @@ class Trial(NamedTuple):
         marks = _indicators(codes)[seen]
         scores = Heads.learn(known, marks, codes.ndim == 2, reader.memory).scores(new)
         voters = self._voters(queries, bags, codes[seen[places]])
-        return HeldOut(scores[:, rows], *voters, codes[held[rows]])
+        return HeldOut(scores.swapaxes(0, 1)[rows], *voters, codes[held[rows]])
 
     def _voters(self, queries: Bags, bags: Bags, codes: NDArray) -> tuple[NDArray, ...]:
         """Return the distances and labels of each query's neighbours among `bags`.
@@ -211,14 +204,14 @@ class Trial(NamedTuple):
         have the same labels, its vote is taken to be unanimous, and the first stands
         for all. That is five times as fast (benchmarks/serving.py, "articles").
         """
-        index, k = Index.build(bags, np.arange(len(codes))), min(self.k, len(codes))
-        n, request = queries.n_documents, Request(self.algorithm, k, self.m)
+        index, request = Index.build(bags, np.arange(len(codes))), self.request
+        n, k = queries.n_documents, request.k or 1
         agreed = np.zeros(n, bool)
-        if self.supervised and bags.are_long and n:
+        if self.targets and bags.are_long and n:
             by_centroid = NearestNeighbors(n_neighbors=k).fit(bags.centroids())
             near = codes[by_centroid.kneighbors(queries.centroids())[1]]
             agreed = (near == near[:, :1]).reshape(n, -1).all(axis=1)
-            request = request._replace(m=self.m or _CANDIDATES * k)
+            request = request._replace(m=request.m or _CANDIDATES * k)
         distances, rows = np.empty((n, k)), np.empty((n, k), np.int64)
         for asked, wanted in (agreed, request._replace(k=1, m=1)), (~agreed, request):
             if asked.any():
@@ -242,9 +235,13 @@ class LearnedVote(NamedTuple):
         """Learn the heads from all the documents, and calibrate on held-out ones."""
         marks = _indicators(labels)
         heads = Heads.learn(reading, marks, labels.ndim == 2, trial.reader.memory)
-        folds = _folds(reading.bags, labels, marks.shape[1])
-        parts = [trial.run(reading.counts, labels, *fold) for fold in folds]
-        calibration = Calibration.learn(_joined(parts), heads.frequencies, unit)
+        held = None
+        if folds := list(_folds(reading.bags, labels, marks.shape[1])):
+            k = min(trial.request.k or 1, *(len(seen) for seen, _ in folds))
+            trial = trial._replace(request=trial.request._replace(k=k))
+            parts = [trial.run(reading.counts, labels, *fold) for fold in folds]
+            held = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+        calibration = Calibration.learn(held, heads.frequencies, unit)
         return cls(tuple(heads), tuple(calibration), len(labels))
 
     def probabilities(
@@ -324,16 +321,3 @@ def _folds(
         n_held += len(chosen)
         if n_held >= min(_ENOUGH, affordable):
             return
-
-
-def _joined(parts: list[HeldOut]) -> HeldOut | None:
-    if not parts:
-        return None
-    scores, distances, neighbors, labels = zip(*parts, strict=True)
-    k = min(table.shape[1] for table in distances)
-    return HeldOut(
-        np.concatenate(scores, axis=1),
-        np.concatenate([table[:, :k] for table in distances]),
-        np.concatenate([table[:, :k] for table in neighbors]),
-        np.concatenate(labels),
-    )

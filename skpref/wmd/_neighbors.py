@@ -24,7 +24,7 @@ from skpref.wmd._indexed import IndexedEstimator
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Order, as_collection, n_rows
 from skpref.wmd._input._lexicon import as_objects
-from skpref.wmd._input._reader import Reading
+from skpref.wmd._input._reader import MAX_WORDS, Reading
 from skpref.wmd._input._text import emoji_in
 from skpref.wmd._search._queries import Matches, Request, search
 
@@ -301,8 +301,44 @@ def _chosen(found: tuple, return_distance: bool, return_stats: bool) -> Any:
 class VotingEstimator(NeighborsEstimator):
     """Predicts from the labels of the `k` nearest training documents."""
 
-    weights: str
     _WEIGHTS: tuple[str, ...] = ("distance", "uniform")
+
+    def __init__(
+        self,
+        k: int = 3,
+        *,
+        m: int | None = None,
+        algorithm: str = "prefetch_and_prune",
+        embeddings: Any = None,
+        supervised: bool | str = "auto",
+        normalize: bool = True,
+        mass: str = "count",
+        use_idf: bool = False,
+        weights: str = "distance",
+        lowercase: bool = True,
+        stop_words: Any = "auto",
+        token_pattern: str = "auto",
+        max_words: int = MAX_WORDS,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.k = k
+        self.m = m
+        self.algorithm = algorithm
+        self.embeddings = embeddings
+        self.supervised = supervised
+        self.normalize = normalize
+        self.mass = mass
+        self.use_idf = use_idf
+        self.weights = weights
+        self.lowercase = lowercase
+        self.stop_words = stop_words
+        self.token_pattern = token_pattern
+        self.max_words = max_words
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _check_search_parameters(self) -> None:
         super()._check_search_parameters()

@@ -1,16 +1,16 @@
 """Nearest-neighbour regression by Word Mover's Distance."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from skpref.wmd._base import changes_state, reads_state
+from skpref.wmd._base import reads_state
 from skpref.wmd._contributions import Deletions
 from skpref.wmd._input._bags import append
-from skpref.wmd._input._reader import MAX_WORDS, Reading
+from skpref.wmd._input._reader import Reading
 from skpref.wmd._labels import refuse_missing
 from skpref.wmd._neighbors import VotingEstimator
 
@@ -52,92 +52,6 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
 
     _continuous = True
 
-    def __init__(
-        self,
-        k: int = 3,
-        *,
-        m: int | None = None,
-        algorithm: str = "prefetch_and_prune",
-        embeddings: Any = None,
-        supervised: bool | str = "auto",
-        normalize: bool = True,
-        mass: str = "count",
-        use_idf: bool = False,
-        weights: str = "distance",
-        lowercase: bool = True,
-        stop_words: Any = "auto",
-        token_pattern: str = "auto",
-        max_words: int = MAX_WORDS,
-        memory: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.k = k
-        self.m = m
-        self.algorithm = algorithm
-        self.embeddings = embeddings
-        self.supervised = supervised
-        self.normalize = normalize
-        self.mass = mass
-        self.use_idf = use_idf
-        self.weights = weights
-        self.lowercase = lowercase
-        self.stop_words = stop_words
-        self.token_pattern = token_pattern
-        self.max_words = max_words
-        self.memory = memory
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    @changes_state
-    def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Index the training documents, and learn from `y` if `supervised`.
-
-        Parameters
-        ----------
-        X : documents
-            Raw strings, token lists, token vectors, or a document-term matrix.
-        y : array-like of shape (n_documents,) or (n_documents, n_outputs)
-            The targets.
-
-        Returns
-        -------
-        self
-        """
-        targets = self._checked_targets(y)
-        self._fit_documents(self._one_for_each(X, targets), targets)
-        self._targets = append(targets[:0], targets)
-        return self
-
-    @changes_state
-    def partial_fit(self, X: Any, y: ArrayLike) -> Self:
-        """Add training documents, as :meth:`WMDKNeighborsClassifier.partial_fit` does.
-
-        Parameters
-        ----------
-        X : documents
-            In the form of the earlier ones. They take the next training indices.
-        y : array-like of shape (n_documents,) or (n_documents, n_outputs)
-            The targets, with as many outputs as before.
-
-        Returns
-        -------
-        self
-        """
-        if not hasattr(self, "_targets"):
-            return self.fit(X, y)
-        targets = self._checked_targets(y)
-        if targets[0].size != self._targets[0].size:
-            raise ValueError(
-                f"y has {targets[0].size} outputs, but the earlier targets have "
-                f"{self._targets[0].size}. Pass the same outputs, or fit again."
-            )
-        X = self._one_for_each(X, targets)
-        targets = targets.reshape(-1, *self._targets.shape[1:])
-        self._targets = append(self._targets, targets)
-        self._add_documents(X)
-        return self
-
     @reads_state
     def predict(self, X: Any) -> NDArray:
         """Return the weighted mean of the neighbours' targets.
@@ -154,6 +68,22 @@ class WMDKNeighborsRegressor(MultiOutputMixin, RegressorMixin, VotingEstimator):
         ndarray of shape (n_documents,) or (n_documents, n_outputs)
         """
         return self._means(*self._consult(X, "they get the training mean")[1:])
+
+    def _fit(self, X: Any, y: Any) -> Reading:
+        targets = self._checked_targets(y)
+        self._targets = append(targets[:0], targets)
+        return super()._fit(self._one_for_each(X, targets), targets)
+
+    def _add(self, X: Any, y: Any) -> None:
+        targets = self._checked_targets(y)
+        if targets[0].size != self._targets[0].size:
+            raise ValueError(
+                f"y has {targets[0].size} outputs, but the earlier targets have "
+                f"{self._targets[0].size}. Pass the same outputs, or fit again."
+            )
+        super()._add(self._one_for_each(X, targets), y)
+        targets = targets.reshape(-1, *self._targets.shape[1:])
+        self._targets = append(self._targets, targets)
 
     def _means(self, distances: NDArray, rows: NDArray) -> NDArray:
         known = rows[:, 0] >= 0

@@ -1,7 +1,7 @@
 """Documents to centroids, and documents to a graph of neighbours."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,27 +78,9 @@ class WCDTransformer(
         self.memory = memory
 
     @changes_state
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find or learn the word vectors, and count document frequencies.
-
-        Parameters
-        ----------
-        X : documents
-            Raw strings, token lists, token vectors, or a document-term matrix.
-        y : array-like, default=None
-            What to learn from, as in :class:`WMDKNeighborsTransformer`.
-
-        Returns
-        -------
-        self
-        """
-        self._fit_reading(X, y)
-        return self
-
-    @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
         """Fit to `X`, which may be an iterator, and return its centroids."""
-        return _centroids(self._fit_reading(X, y))
+        return _centroids(self._fit(X, y))
 
     @reads_state
     def transform(self, X: Any) -> NDArray:
@@ -217,48 +199,9 @@ class WMDKNeighborsTransformer(
         self.verbose = verbose
 
     @changes_state
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Store the training documents, and learn from `y` if `supervised`.
-
-        Parameters
-        ----------
-        X : documents
-            Raw strings, token lists, token vectors, or a document-term matrix.
-        y : array-like of shape (n_documents,) or (n_documents, n_outputs), default=None
-            Classes or amounts to learn from. Numbers are amounts if any has a fraction,
-            or if most differ and they are not numbered in sequence.
-
-        Returns
-        -------
-        self
-        """
-        self._fit_documents(X, y)
-        return self
-
-    @changes_state
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add training documents, as :meth:`WMDKNeighborsClassifier.partial_fit` does.
-
-        Parameters
-        ----------
-        X : documents
-            In the form of the earlier ones. Each adds a column to the graph.
-        y : array-like, default=None
-            Used only by the first call, which is a `fit`.
-
-        Returns
-        -------
-        self
-        """
-        if not hasattr(self, "_index"):
-            return self.fit(X, y)
-        self._add_documents(X)
-        return self
-
-    @changes_state
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix | csr_array:
         """Fit to `X`, which may be an iterator, and return its own graph."""
-        graph = self._graph(self._fit_documents(X, y))
+        graph = self._graph(self._fit(X, y))
         if self.mode != "symmetric":
             return graph
         return _undirected(graph, self._fitted_index().longest_word)
@@ -299,12 +242,10 @@ class WMDKNeighborsTransformer(
             if (unknown := rows[:, 0] < 0).any():
                 distances[unknown] = 4 * index.longest_word
                 rows[unknown] = index.all_rows()[0][:k]
-            found = Matches(
-                k * np.arange(len(rows) + 1), rows.ravel(), distances.ravel()
-            )
-        values = (
-            np.ones(len(found.rows)) if self.mode == "connectivity" else found.distances
-        )
+            starts = k * np.arange(len(rows) + 1)
+            found = Matches(starts, rows.ravel(), distances.ravel())
+        ones = self.mode == "connectivity"
+        values = np.ones(len(found.rows)) if ones else found.distances
         shape = len(found.counts), self.n_samples_fit_
         as_array = get_config().get("sparse_interface") == "sparray"
         container = csr_array if as_array else csr_matrix

@@ -1,7 +1,7 @@
 """What is known of each word: its vector, its weight and how common it is."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,8 @@ from skpref.wmd._input._spelling import Guess, Spellings, word_keys
 
 # With fewer of the tokens known, the vectors are probably for another language or case.
 _LOW_COVERAGE = 0.5
-# Vectors are mapped in blocks of one shape, which BLAS kernels of any height fill
-# exactly, so that a word's rounding does not depend on its company.
-_MAP_ROWS = 48
+# The fields of a lexicon that have an entry for each word, unless they are None.
+_BY_ROW = "vectors", "norms", "tokens", "document_frequency", "holders"
 
 
 class Entries(NamedTuple):
@@ -119,19 +118,16 @@ class Lexicon(NamedTuple):
         """Return a lexicon with more rows, which no document holds yet."""
         if not words:
             return self
-        grown = self._replace(vectors=append(self.vectors, vectors))
-        if self.norms is not None:
-            grown = grown._replace(norms=append(self.norms, norms))
-        if self.tokens is not None:
-            return grown._replace(tokens=append(self.tokens, as_objects(words)))
-        assert self.document_frequency is not None and self.holders is not None
-        rows = range(len(self.vectors), len(grown.vectors))
-        zeros = np.zeros(len(words), np.int64)
-        return grown._replace(
-            vocabulary=self.vocabulary | dict(zip(words, rows, strict=True)),
-            document_frequency=append(self.document_frequency, zeros),
-            holders=append(self.holders, zeros),
-        )
+        zeros, n = np.zeros(len(words), np.int64), len(self.vectors)
+        columns = vectors, norms, as_objects(words), zeros, zeros
+        fields: dict = {
+            name: append(array, more)
+            for name, more in zip(_BY_ROW, columns, strict=True)
+            if (array := getattr(self, name)) is not None
+        }
+        if self.tokens is None:
+            fields["vocabulary"] = self.vocabulary | dict(zip(words, count(n)))
+        return self._replace(**fields)
 
     def held(self, rows: NDArray, change: int) -> "Lexicon":
         """Count a holder more or less of each row, and forget words that have none."""
@@ -148,10 +144,9 @@ class Lexicon(NamedTuple):
     def only(self, kept: NDArray) -> "Lexicon":
         """Return the rows in the mask `kept`, which has all of the vocabulary."""
         numbers = (kept.cumsum() - 1).tolist()
-        by_row = "vectors", "norms", "document_frequency", "tokens", "holders"
         fields: dict = {
             name: np.asarray(array[kept])
-            for name in by_row
+            for name in _BY_ROW
             if (array := getattr(self, name)) is not None
         }
         if self.spellings is not None:
@@ -189,27 +184,17 @@ def make_entries(
     table: NDArray, known: NDArray, projection: NDArray | None, normalize: bool
 ) -> Entries:
     """Map and scale a `table` of vectors, where zeros stand for a word without one."""
-    if projection is None:
-        vectors = with_room(table.shape)
-        vectors[:] = table
-    else:
-        vectors = _project(table, projection)
+    if projection is not None:
+        # Row by row, so that a word's rounding does not depend on its company.
+        table = (table[:, None] @ projection)[:, 0]
+    vectors = with_room(table.shape)
+    vectors[:] = table
     norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     if not (found := norms > 0).all():
         vectors, norms = vectors[found], norms[found]
     if normalize:
         vectors /= norms[:, None]
     return Entries(found, known & found, vectors, norms)
-
-
-def _project(vectors: NDArray, projection: NDArray) -> NDArray:
-    mapped = with_room((len(vectors), projection.shape[1]))
-    block = np.zeros((_MAP_ROWS, len(projection)))
-    for start in range(0, len(vectors), _MAP_ROWS):
-        part = vectors[start : start + _MAP_ROWS]
-        block[: len(part)] = part
-        mapped[start : start + _MAP_ROWS] = (block @ projection)[: len(part)]
-    return mapped
 
 
 def coverage(
