@@ -91,6 +91,7 @@ class Counts(NamedTuple):
     vectors: NDArray | None = None  # If each token has its own.
     unknown_token: str | None = None  # What their model calls a token that it lacks.
     fingerprint: str | None = None  # Of their model, if that came from a folder.
+    probe: NDArray | None = None  # What their model makes of a fixed text.
     order: Order | None = None  # If the documents were texts or token lists.
     raw: bool = False  # If they were texts.
 

@@ -5,6 +5,7 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from skpref._validation import listing
@@ -14,6 +15,9 @@ from skpref.wmd._input._spelling import Guess, Spellings, word_keys
 
 # With fewer of the tokens known, the vectors are probably for another language or case.
 _LOW_COVERAGE = 0.5
+# A sentence model whose vectors differ by this share has changed. Half precision moves
+# them by a fifth as much.
+_CHANGED = 0.05
 # The fields of a lexicon that have an entry for each word, unless they are None.
 _BY_ROW = "vectors", "norms", "tokens", "document_frequency", "holders"
 
@@ -54,6 +58,7 @@ class Lexicon(NamedTuple):
     n_reference: int  # The number of those documents.
     coverage: float
     fingerprint: str | None  # Of the embeddings, if they came from a file.
+    probe: NDArray | None  # As in `Counts`.
     n_columns: int | None  # If the documents were a matrix.
     labels: NDArray | None  # If that matrix named its columns.
     holders: NDArray | None  # How many documents now hold each word; for tokens, None.
@@ -94,6 +99,18 @@ class Lexicon(NamedTuple):
             raise ValueError(
                 f"{counts.argument.name} holds {given}, but {reference} {expected}. "
                 "Pass both in the same form."
+            )
+
+    def check_model(self, probe: NDArray | None) -> None:
+        """Refuse tokens from a model that gives other vectors than it did."""
+        if probe is None or self.probe is None:
+            return
+        limit = _CHANGED * norm(self.probe)
+        if probe.shape != self.probe.shape or norm(probe - self.probe) > limit:
+            raise ValueError(
+                "The model in embeddings has changed since this estimator was fitted, "
+                "so new texts cannot be compared with the training ones. Restore its "
+                "weights, adapters and prompt; or clear any memory, and fit again."
             )
 
     def frequency(self, words: list) -> NDArray:

@@ -203,6 +203,7 @@ class Reader(NamedTuple):
             n_reference=counts.n_documents,
             coverage=coverage(counts, known, self._discounts(counts), may_be_empty),
             fingerprint=fingerprint,
+            probe=counts.probe,
             n_columns=counts.n_columns,
             labels=counts.labels,
             holders=frequency[found] if are_words else None,
@@ -361,6 +362,7 @@ class Reader(NamedTuple):
                 f"{table.shape[1]}, but those of the reference documents have width "
                 f"{lexicon.width}. Embed both with the same model."
             )
+        lexicon.check_model(counts.probe)
         return make_entries(table, known, lexicon.projection, self.normalize)
 
     def _discounts(self, counts: Counts, mass: float = _FUNCTION_WORD_MASS) -> NDArray:

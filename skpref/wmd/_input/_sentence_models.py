@@ -20,7 +20,8 @@ _lock = threading.Lock()  # A model's tokeniser must not be used by two threads.
 
 # Texts for each call of the model, whose output holds padding until it is read.
 _CHUNK = 1024
-
+# A fitted estimator keeps this text's vectors, to notice that its model has changed.
+_PROBE = "Where is my new card?"
 
 # What tokenisers put around a text.
 _MARKERS = {"[CLS]", "[SEP]", "[PAD]", "<s>", "</s>", "<pad>", "<bos>", "<eos>"}
@@ -60,12 +61,12 @@ def embed(X: Any, embeddings: Any, argument: Argument, memory: Any) -> Counts:
         # The weights of a model that the user holds may change at any time.
         name = None if model is embeddings else fingerprint or str(embeddings)
         encode = check_memory(name and memory).cache(_encode, ignore=["model"])
-        tokens = encode(model, name, distinct)
+        *tokens, (_, probe) = encode(model, name, [*distinct, _PROBE])
     found = dict(zip(distinct, tokens, strict=True))
     names, vectors = zip(*(found.get(text, ([], [])) for text in texts), strict=True)
     unknown = getattr(model.tokenizer, "unk_token", None)
     counts = count_tokens(vectors, argument, names)
-    return counts._replace(unknown_token=unknown, fingerprint=fingerprint)
+    return counts._replace(unknown_token=unknown, fingerprint=fingerprint, probe=probe)
 
 
 def open_model(embeddings: Any) -> tuple[Any, str | None]:

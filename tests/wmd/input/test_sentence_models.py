@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from skpref import WCDTransformer, WMDKNeighborsClassifier, WMDKNeighborsTransformer
@@ -116,6 +117,19 @@ def test_a_folder_that_is_saved_again_is_noticed(tmp_path, monkeypatch):
     assert_allclose(first.transform(TEXTS), before)
 
 
+def test_a_model_that_changes_after_the_fit_is_refused():
+    model = Fake()
+    fitted = WMDKNeighborsClassifier(1, embeddings=model).fit(TEXTS, [0, 1] * 2)
+    model.seed = 1
+    for twin in fitted, pickle.loads(pickle.dumps(fitted)):
+        with pytest.raises(ValueError, match="has changed.*fit again"):
+            twin.predict(TEXTS)
+        with pytest.raises(ValueError, match="has changed"):
+            twin.partial_fit(["card"], [0])
+    model.seed = 0
+    assert fitted.predict(TEXTS).tolist() == [0, 1] * 2
+
+
 @pytest.fixture
 def real(tmp_path):
     """Make the package's own kind of model, tiny and with random weights."""
@@ -159,6 +173,25 @@ def test_real_weights_that_change_are_noticed(real, tmp_path):
     with pytest.raises(ValueError, match="has changed"):
         from_folder.transform(TEXTS)
     assert_allclose(from_folder.fit_transform(TEXTS), after, atol=1e-5)
+
+
+def test_real_adapters_that_are_switched_are_noticed(real, tmp_path):
+    peft = pytest.importorskip("peft")
+    centroids = WCDTransformer(embeddings=real, memory=str(tmp_path / "cache"))
+    plain = centroids.fit_transform(TEXTS)
+    # Random weights make an adapter that changes the vectors without being trained.
+    options = {"lora_alpha": 800, "init_lora_weights": False}
+    real.add_adapter(peft.LoraConfig(target_modules=["value"], **options))
+    adapted = centroids.fit_transform(TEXTS)
+    assert np.abs(adapted - plain).max() > 0.01
+    real.disable_adapters()
+    assert_allclose(clone(centroids).fit_transform(TEXTS), plain, atol=1e-5)
+    with pytest.raises(ValueError, match="has changed.*adapters"):
+        centroids.transform(TEXTS)
+    real.enable_adapters()
+    assert_allclose(centroids.transform(TEXTS), adapted, atol=1e-5)
+    real.half()  # Rounding is no change.
+    assert_allclose(centroids.transform(TEXTS), adapted, atol=0.01)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
