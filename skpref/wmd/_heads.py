@@ -66,7 +66,10 @@ class Heads(NamedTuple):
     def scores(self, reading: Reading) -> NDArray:
         """Return two margins and a cosine, each a table of documents by classes."""
         prototypes, weights, intercepts = self.centroids
-        directions = unit(reading.bags.centroids())[0]
+        if (bags := reading.bags).n_documents == 1:  # Sooner than a sparse matrix.
+            directions = unit(bags.masses[None] @ bags.vectors[bags.words])[0]
+        else:
+            directions = unit(bags.centroids())[0]
         margins, cosines = directions @ weights + intercepts, directions @ prototypes
         if self.wording is None:
             return np.array([np.zeros_like(margins), margins, cosines])

@@ -259,7 +259,14 @@ def test_accuracy_on_real_articles(news):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"k": 7, "m": 9}, {"weights": "uniform"}, {"weights": "learned"}]
+    "options",
+    [
+        {},
+        {"k": 7, "m": 9},
+        {"k": 2, "m": 3},
+        {"weights": "uniform"},
+        {"weights": "learned"},
+    ],
 )
 def test_articles_get_the_vote_of_their_true_neighbours(options):
     # Many together take a shortcut where the vote is sure to be unanimous.

@@ -5,6 +5,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import pairwise_distances_chunked
 
@@ -175,14 +176,17 @@ def voters(
     limits = np.concatenate(list(parts))
     distances, rows = np.full((n, k), np.inf), np.empty((n, k), np.int64)
 
-    def answer(asked: NDArray, m: int | None) -> None:
+    def answer(asked: NDArray, among: Index, m: int | None) -> None:
         if asked.any():
             bags, wanted = queries.select(asked.nonzero()[0]), request._replace(m=m)
-            found, _ = search(bags, index, wanted, n_jobs, verbose)
+            found, _ = search(bags, among, wanted, n_jobs, verbose)
             distances[asked], rows[asked] = found.tables(k)
 
-    answer(limits > 0, k)
-    answer(distances[:, -1] >= limits, request.m)
+    # Any `k` will do, so try the shorter half of each class, which is sooner solved.
+    ranks = pd.Series(index.documents.lengths[documents]).groupby(classes).rank("first")
+    long = ranks > np.maximum(np.bincount(classes)[classes] / 2, 2 * k)
+    answer(limits > 0, index.remove(index.all_rows()[0][long]), k)
+    answer(distances[:, -1] >= limits, index, request.m)
     return Matches(k * np.arange(n + 1), rows.ravel(), distances.ravel()), {}
 
 
