@@ -73,6 +73,10 @@ def _add_judges_and_crossed_groups(model: Any) -> None:
     model._judges, model.judges_ = None, np.empty(0, object)
     model._groups = [] if model._cells is None else [model.groups_]
     model._cells = {} if model._cells is None else {"group_scale": model._cells}
+    if model._history is not None:
+        effects = [model.posterior_[name].ravel() for name in ("newcomer", "absence")]
+        model._history["effects"] = np.column_stack(effects)
+        model._history["scale"] = model.drift_scale_
     if "draw" in model.posterior_:
         model.posterior_["draw_odds"] = model.posterior_.pop("draw")
 

@@ -4,9 +4,6 @@ A strength is a lasting level, plus a drift that reverts to it, plus the effects
 player's "standing": of being new, and of being long absent. The drift is an
 Ornstein-Uhlenbeck process. It is a parameter only at "knots", the periods in which a
 player appears; elsewhere it follows from the nearest ones.
-
-A model lays out its parameters with the blocks ``drift`` first, and ``levels``,
-``newcomer`` and ``absence`` in a row.
 """
 
 import math
@@ -14,14 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import ndtri
-
-from skpref._sampling._posterior import Blocks
-from skpref._sampling._sparse import Covariance, balanced_normals
-from skpref._validation import check_real
 
 # With more distinct times than twice this, they are pooled into periods: cut this often
 # at equal intervals, and this often at equal numbers of distinct times.
@@ -146,6 +137,11 @@ class Timeline(NamedTuple):
         own = _standing(self.experience[before] * (before >= 0), activity)
         return own - np.c_[[1, 0], self.usual][:, n_past]
 
+    def standing_at(self, knots: NDArray, after: bool) -> NDArray:
+        """Return the standing of players just before or just `after` some knots."""
+        players, periods = np.divmod(self.keys[knots], len(self.ends))
+        return self.standing(players, self.ends[periods], periods + after)
+
     def neighbours(
         self, players: NDArray, times: NDArray, n_past: NDArray, reversion: float
     ) -> tuple[NDArray, ...]:
@@ -168,37 +164,12 @@ class Timeline(NamedTuple):
 
         `deviations` are those of the knots, and of any independent parameters after.
         """
-        size, gaps = len(deviations), np.maximum(self.gaps / reversion, _LEAST_GAP)
-        gaps = np.r_[gaps, np.full(size - len(gaps), np.inf)]
+        gaps = np.maximum(self.gaps / reversion, _LEAST_GAP)
+        gaps = np.r_[gaps, np.full(len(deviations) - len(gaps), np.inf)]
         scales = 1 / (deviations * np.sqrt(-np.expm1(-2 * gaps)))
-        follows = gaps < np.inf
-        stored = np.c_[follows, np.ones(size, bool)]
-        values = np.c_[-np.exp(-gaps) * scales, scales][stored]
-        columns = (np.arange(size)[:, None] - [1, 0])[stored]
-        starts = np.r_[0, (1 + follows).cumsum()]
-        return sparse.csr_array((values, columns, starts), (size, size))
-
-    def draw_last(
-        self,
-        levels: NDArray,
-        effects: NDArray,
-        drifts: NDArray,
-        scale: float,
-        reversion: float,
-        rng: Generator,
-    ) -> tuple[NDArray, NDArray]:
-        """Return draws of the strengths at the last time, and of where they revert to.
-
-        The arguments have a row for each draw, and `drifts` are at the `last_knots`.
-        """
-        n_draws, n = levels.shape
-        end = np.arange(n), np.full(n, self.ends[-1]), np.full(n, len(self.ends))
-        rests = levels + effects @ self.standing(*end)
-        _, _, kept, _, unexplained = self.neighbours(*end, reversion)
-        strengths = balanced_normals(n_draws, n, rng)
-        strengths *= scale * np.sqrt(unexplained)
-        strengths += rests + kept * drifts
-        return strengths, rests
+        # A link never underflows, so the same entries are stored at any reversion.
+        links = -np.exp(-gaps.clip(max=100)) * scales * (gaps < np.inf)
+        return sparse.diags_array([links[1:], scales], offsets=[-1, 0], format="csr")
 
     def total_drift(self, drifts: NDArray, reversion: float) -> NDArray:
         """Sum all players' expected drift in each period, for each column of knots."""
@@ -222,7 +193,8 @@ class History(NamedTuple):
 
     `moments` has, for the whole strength after each knot, its variance, its covariance
     with the player's level, and that with the next knot's. `rests` holds draws of where
-    each strength at the last date would revert to, and `origin` is the prior's mean.
+    each strength at the last date would revert to, and `effects` of being new and of
+    being absent. `origin` is the prior's mean, and `scale` the drift's deviation.
     """
 
     timeline: Timeline
@@ -231,37 +203,10 @@ class History(NamedTuple):
     drifts: NDArray
     moments: NDArray
     rests: NDArray
+    effects: NDArray
     origin: float
+    scale: float
     reversion: float
-
-    @classmethod
-    def of(
-        cls,
-        line: Timeline,
-        blocks: Blocks,
-        mean: NDArray,
-        covariance: Covariance,
-        rests: NDArray,
-        origin: float,
-        reversion: float,
-    ) -> "History":
-        """Summarise the posterior of all parameters."""
-        each = sparse.eye_array(blocks.size, format="csr")
-        levels, knots = each[blocks["levels"]], np.arange(len(line.keys))
-        effects = each[blocks["newcomer"].start : blocks["absence"].stop]
-        own, standing = levels[line.players], sparse.csr_array(_after(line, knots).T)
-        strengths = own + each[knots] + standing @ effects
-        others = strengths, own, strengths[np.roll(knots, -1)]
-        return cls(
-            line,
-            mean[blocks["levels"]] + origin,
-            covariance.covariances(levels, levels),
-            mean[blocks["drift"]].copy(),
-            np.array([covariance.covariances(strengths, x) for x in others]),
-            rests,
-            origin,
-            reversion,
-        )
 
     @classmethod
     def load(cls, stored: dict) -> "History":
@@ -273,80 +218,51 @@ class History(NamedTuple):
         return self._asdict() | {"timeline": self.timeline._asdict()}
 
     def past(
-        self, players: NDArray, times: NDArray, n_past: NDArray, effects: NDArray
+        self, players: NDArray, times: NDArray, n_past: NDArray
     ) -> tuple[NDArray, NDArray, NDArray]:
         """Return the means and variances of known players' strengths at any times.
 
-        Third comes the share of the drift's variance that the knots leave unexplained.
+        Third comes the further variance of the drift that the knots leave unexplained.
         """
         line, (variances, with_level, with_next) = self.timeline, self.moments
-        where = players, times, n_past
+        where, effects = (players, times, n_past), self.effects
         i, j, a, b, unexplained = line.neighbours(*where, self.reversion)
         standing, rest = line.standing(*where), 1 - a - b
         means = self.levels[players] + a * self.drifts[i] + b * self.drifts[j]
         totals = rest**2 * self.level_variances[players] + 2 * a * b * with_next[i]
         for share, knots in (a, i), (b, j):
             totals += share * (share * variances[knots] + 2 * rest * with_level[knots])
-        beyond = standing - a * _after(line, i) - b * _after(line, j)
+        beyond = standing - a * line.standing_at(i, True)
+        beyond -= b * line.standing_at(j, True)
         totals += (np.cov(effects.T, bias=True) @ beyond * beyond).sum(axis=0)
-        return means + effects.mean(axis=0) @ standing, totals.clip(0), unexplained
+        means += effects.mean(axis=0) @ standing
+        return means, totals.clip(0), self.scale**2 * unexplained
 
     def move(
-        self,
-        draws: NDArray,
-        players: NDArray,
-        times: NDArray,
-        n_past: NDArray,
-        effects: NDArray,
-        scale: float,
+        self, draws: NDArray, players: NDArray, times: NDArray, n_past: NDArray
     ) -> NDArray:
         """Take each player's row of `draws`, in place, from the last date to `times`.
 
-        Returns the variance of further normal noise, for a drift of this `scale`. A
-        negative player is a stranger, whose level has the prior's mean and no variance.
+        Returns the variance of further normal noise. A negative player is a stranger,
+        whose level has the prior's mean and no variance.
         """
-        line, variances = self.timeline, np.zeros(len(players))
+        line, known = self.timeline, players >= 0
         ahead = times - line.ends[-1]
-        if (rows := (players >= 0) & (ahead > 0)).any():
-            kept = np.exp(-ahead[rows] / self.reversion)
+        kept = np.exp(-ahead.clip(0) / self.reversion) * known
+        variances = self.scale**2 * (1 - kept**2)
+        if (rows := known & (ahead > 0)).any():
             rests = self.rests.T[players[rows]]
-            draws[rows] = rests + kept[:, None] * (draws[rows] - rests)
-            variances[rows] = scale**2 * (1 - kept**2)
-        if (rows := (players >= 0) & (ahead < 0)).any():
-            where = players[rows], times[rows], n_past[rows]
-            means, at_knots, unexplained = self.past(*where, effects)
+            draws[rows] = rests + kept[rows, None] * (draws[rows] - rests)
+        if (rows := known & (ahead < 0)).any():
+            means, at_knots, rest = self.past(players[rows], times[rows], n_past[rows])
             draws[rows] = means[:, None]
-            variances[rows] = at_knots * uncentring(len(self.levels))
-            variances[rows] += scale**2 * unexplained
-        if (rows := players < 0).any():
+            variances[rows] = at_knots * uncentring(len(self.levels)) + rest
+        if (rows := ~known).any():
             standing = line.standing(players[rows], times[rows], n_past[rows])
-            draws[rows] = self.origin + (effects @ standing).T
-            variances[rows] = scale**2
+            draws[rows] = self.origin + (self.effects @ standing).T
         return variances
-
-    def careers(
-        self, wanted: NDArray, effects: NDArray, interval: float
-    ) -> tuple[NDArray, NDArray, dict[str, NDArray]]:
-        """Return the player, time and strength of each knot of the `wanted`."""
-        share, line = check_real("interval", interval, 0, 1, ends="()"), self.timeline
-        turns = np.full(len(self.levels), -1)
-        turns[wanted] = np.arange(len(wanted))
-        turns = turns[line.players]
-        knots = turns.argsort(kind="stable")[(turns < 0).sum() :]
-        players, periods = line.players[knots], line.periods[knots]
-        times = line.ends[periods]
-        means, variances, _ = self.past(players, times, periods + 1, effects)
-        reach = ndtri((1 + share) / 2) * np.sqrt(variances)
-        ends = {"strength_lower": means - reach, "strength_upper": means + reach}
-        return players, times, {"strength": means} | ends
 
 
 def uncentring(n: NDArray | int) -> NDArray:
     """Return what makes up the variance that n independent values lose when centred."""
     return 1 + (n > 1) / np.maximum(n - 1, 1)
-
-
-def _after(line: Timeline, knots: NDArray) -> NDArray:
-    """Return the standing of players just after some of their knots."""
-    players, periods = np.divmod(line.keys[knots], len(line.ends))
-    return line.standing(players, line.ends[periods], periods + 1)

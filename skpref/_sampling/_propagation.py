@@ -14,24 +14,17 @@ their logarithms. Steps use the average information of Gilmour, Thompson and Cul
 estimated with fixed random signs (Hutchinson 1989), so the result is a smooth function
 of the data.
 
-A model passes a `LatentModel` and a `Hyperprior` to `fit_approximation`.
+A model makes a `Propagation` of its `LatentModel`, and runs a `Search` with it.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skpref._sampling._sparse import (
-    Covariance,
-    Partition,
-    Precision,
-    SparseMetric,
-    balanced_normals,
-)
+from skpref._sampling._sparse import Partition, Precision, SparseMetric
 
 # Rounds end once a step's squared length, in standard deviations, is below this.
 _TOLERANCE, _MAX_ROUNDS = 0.02, 60
@@ -75,9 +68,9 @@ class LatentModel(NamedTuple):
     """Log-concave likelihoods of the predictors ``[design, dense.T] @ x``.
 
     The parameters end with any shapes, such as a draw's odds, that the likelihoods
-    share. ``match(means, variances, guesses, shapes)`` returns the `Sites` for normal
-    cavities, given guesses of the predictors. A predictor changes log-odds by at most
-    `steepness` times as much.
+    share. ``match(cavities, shapes)`` returns the `Sites` for normal cavities: their
+    means, their variances, and guesses of the predictors. A predictor changes log-odds
+    by at most `steepness` times as much.
 
     `blocks` numbers the block of each column of `design`, and `cavity_blocks` does so
     for the cavities. The prior must not link two blocks. `counted` may mask the
@@ -86,7 +79,7 @@ class LatentModel(NamedTuple):
 
     design: sparse.csr_array
     dense: NDArray
-    match: Callable[[NDArray, NDArray, NDArray, NDArray], Sites]
+    match: Callable[[tuple, NDArray], Sites]
     steepness: float
     blocks: NDArray
     cavity_blocks: NDArray
@@ -150,7 +143,7 @@ class Propagation:
         predictors = design @ many + effects @ dense
         variances = self._cavities(self.model.counted) + _LEAST_VARIANCE
         means = predictors - variances * self.slopes
-        sites = match(means, variances, predictors, shapes)
+        sites = match((means, variances, predictors), shapes)
         pulls = sites.weights * (sites.centres - predictors)
         slopes = sites.slopes + pulls
         in_shapes = sites.gradient + sites.loadings @ pulls
@@ -173,22 +166,6 @@ class Propagation:
         self.shares = self.shares + damping * (shares - self.shares)
 
 
-class Hyperprior(NamedTuple):
-    """A prior with the precision ``root(logs).T @ root(logs)``, and one on `logs`.
-
-    The root stores the same entries for any `logs`, which are independent normals.
-    The average information takes the sites for normal data, in which even an effect on
-    one observation shows as extra variance. Discrete data hide such an effect, so for
-    the scale of tiny groups it is far off. The logs in `refitted` therefore have their
-    curvature measured by fitting again nearby.
-    """
-
-    root: Callable[[NDArray], sparse.csr_array]
-    means: NDArray
-    deviations: NDArray
-    refitted: list[int]
-
-
 class Approximation(NamedTuple):
     """The fit at the best `logs`, and how uncertain they are.
 
@@ -202,32 +179,6 @@ class Approximation(NamedTuple):
     shifts: NDArray
     settled: bool
 
-    def draw(
-        self,
-        which: NDArray,
-        n_draws: int,
-        centre: Callable[[NDArray], NDArray],
-        kept: NDArray,
-        rng: Generator,
-        stop: NDArray,
-    ) -> tuple[NDArray, NDArray, Covariance]:
-        """Return draws of the parameters `which` and of the logs, and all covariances.
-
-        `centre` removes the shifts that the data cannot show, and `kept` is its
-        diagonal. The caller must centre the draws once more, which the noise within
-        blocks is widened to allow for.
-        """
-        covariance = self.fit.precision.covariance(centre, kept, rng, stop)
-        shifts = centre(self.shifts.copy()).astype(covariance.columns.dtype)
-        covariance = covariance._replace(columns=np.c_[shifts, covariance.columns])
-        z = balanced_normals(n_draws, covariance.columns.shape[1], rng)
-        draws = (
-            covariance.draw_within(which, n_draws, rng) / kept[which].clip(0.5) ** 0.5
-        )
-        draws += z @ covariance.columns[which].T
-        draws += self.fit.mean[which]
-        return draws, self.logs + z[:, : len(self.logs)] @ self.root.T, covariance
-
 
 class _Slope(NamedTuple):
     """The gradient and curvature in the logs, and the derivatives of the mean."""
@@ -237,51 +188,54 @@ class _Slope(NamedTuple):
     shifts: NDArray
 
 
-def fit_approximation(
-    model: LatentModel,
-    prior: Hyperprior,
-    logs: NDArray,
-    stop: NDArray,
-    fit: Propagation | None = None,
-) -> Approximation:
-    """Fit `model`, and its prior from the start `logs`, going on from any `fit`."""
-    fit = fit or Propagation(model, prior.root(logs))
-    if not len(logs):
-        fit.settle(prior.root(logs), stop)
-        none = np.empty((len(fit.mean), 0))
-        return Approximation(fit, logs, np.empty((0, 0)), none, fit.settled)
-    search = _Search(fit, prior, stop)
-    logs, slope, rest = search.climb(logs, search.slope(logs), None)
-    if prior.refitted:
-        slope = search.measured(logs, slope)
-        moved, last, rest = search.climb(logs, slope, slope.curvature)
-        if abs(moved - logs).max() > _REFIT_STEP:
-            slope = search.measured(moved, last)
-        logs = moved
-    if rest is not None:
-        logs = logs + rest
-        fit.settle(prior.root(logs), stop)
-    root = np.linalg.cholesky(np.linalg.inv(slope.curvature))
-    settled = rest is not None and fit.settled
-    return Approximation(fit, logs, root, slope.shifts @ root, settled)
+class Search:
+    """Learns the `logs` of a prior whose precision is ``root(logs).T @ root(logs)``.
 
+    The root stores the same entries for any logs. They are independent normals, with a
+    row of `priors` for each one's mean and deviation. Each refit goes on from `fit`.
+    """
 
-class _Search:
-    """Evaluates slopes, each time from the last fit."""
-
-    def __init__(self, fit: Propagation, prior: Hyperprior, stop: NDArray) -> None:
-        self.fit, self.prior, self.stop = fit, prior, stop
+    def __init__(
+        self, fit: Propagation, root: Callable, priors: NDArray, stop: NDArray
+    ) -> None:
+        self.fit, self.root, self.means, self.stop = fit, root, priors[:, 0], stop
         n_rows = len(fit.slopes)
         n_probes = min(max(_PROBE_WORK // n_rows, _LEAST_PROBES), _MOST_PROBES)
         bits = np.random.default_rng(0).integers(2, size=(n_probes, n_rows), dtype="i1")
-        self.signs, self.floor = 2 * bits - 1, np.diag(prior.deviations**-2.0)
+        self.signs, self.floor = 2 * bits - 1, np.diag(priors[:, 1] ** -2.0)
+
+    def run(self, logs: NDArray, hidden: list[int]) -> Approximation:
+        """Climb from `logs` to the best ones, and fit there.
+
+        The average information takes the sites for normal data, in which even an effect
+        on one observation shows as extra variance. Discrete data hide such an effect,
+        so for the scale of tiny groups it is far off. The logs that are `hidden` in
+        that way have their curvature measured by fitting again nearby.
+        """
+        if not len(logs):
+            self.fit.settle(self.root(logs), self.stop)
+            none = np.empty((len(self.fit.mean), 0))
+            return Approximation(self.fit, logs, none[:0], none, self.fit.settled)
+        logs, slope, rest = self.climb(logs, self.slope(logs), None)
+        if hidden:
+            slope = self.measured(logs, slope, hidden)
+            moved, last, rest = self.climb(logs, slope, slope.curvature)
+            if abs(moved - logs).max() > _REFIT_STEP:
+                slope = self.measured(moved, last, hidden)
+            logs = moved
+        if rest is not None:
+            logs = logs + rest
+            self.fit.settle(self.root(logs), self.stop)
+        root = np.linalg.cholesky(np.linalg.inv(slope.curvature))
+        settled = rest is not None and self.fit.settled
+        return Approximation(self.fit, logs, root, slope.shifts @ root, settled)
 
     def slope(self, logs: NDArray) -> _Slope:
         """Fit at `logs`, and differentiate the log posterior there."""
-        fit, root, k = self.fit, self.prior.root(logs), len(logs)
+        fit, root, k = self.fit, self.root(logs), len(logs)
         fit.settle(root, self.stop)
         mean = fit.mean
-        nudges = [self.prior.root(logs + step) for step in _SMALL_STEP * np.eye(k)]
+        nudges = [self.root(logs + step) for step in _SMALL_STEP * np.eye(k)]
         for nudge in nudges:
             nudge.data = (nudge.data - root.data) / _SMALL_STEP
         prior = SparseMetric(fit.partition.pattern, fit.partition.prior(root))
@@ -290,7 +244,7 @@ class _Search:
         solve = fit.precision.solve
         moves = np.array([solve(pull, _SOLVE_TOLERANCE, self.stop) for pull in pulls])
         gradient = (self._traces(root, nudges, prior) - pulls @ mean) / 2
-        gradient -= self.floor @ (logs - self.prior.means)
+        gradient -= self.floor @ (logs - self.means)
         information = pulls @ (prior.solve(pulls) - moves).T / 2
         return _Slope(gradient, self._floored(information), -moves.T)
 
@@ -323,11 +277,11 @@ class _Search:
                 secants.append((step, change))
         return logs, slope, None
 
-    def measured(self, logs: NDArray, slope: _Slope) -> _Slope:
+    def measured(self, logs: NDArray, slope: _Slope, hidden: list[int]) -> _Slope:
         """Correct `slope`, which is that of the present fit, by fitting again."""
         fit, state = self.fit, dict(vars(self.fit))
         curvature, shifts = slope.curvature.copy(), slope.shifts.copy()
-        for j in self.prior.refitted:
+        for j in hidden:
             nearby = self.slope(logs + _REFIT_STEP * np.eye(len(logs))[j])
             change = (slope.gradient - nearby.gradient) / _REFIT_STEP
             curvature[j] = curvature[:, j] = change

@@ -81,7 +81,8 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         """Return the log-probability of each ballot under the fitted parameters.
 
         It is the probability of the ballot's order, given its length and tie sizes
-        and, unless ``unranked="last"``, given which alternatives it covers.
+        and, unless ``unranked="last"``, given which alternatives it covers. For races
+        with `time` it is averaged over the strengths that the row's date allows.
 
         Parameters
         ----------
@@ -92,8 +93,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         -------
         ndarray of shape (n_voters,)
         """
-        ballots, inverse = self._read(X).distinct()
-        return run_task(self._log_likelihoods, ballots)[inverse]
+        return self._answer(X, in_full=False)
 
     def score(
         self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
@@ -122,7 +122,8 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
 
         The voter is taken to have a strict ranking of all the alternatives, drawn under
         the fitted parameters, that agrees with the ballot. With ``unranked="last"``
-        those left out come after the others, and otherwise they may be anywhere.
+        those left out come after the others, and otherwise they may be anywhere. For
+        races with `time`, the parameters are the mean strengths at the row's date.
 
         The answer is exact for up to 14 alternatives (9 under Cayley distance), and
         often beyond. Otherwise it is simulated, with a fixed seed, to a standard error
@@ -147,10 +148,10 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         >>> model.impute([[nan, 1, nan]]).round(2)
         array([[2.14, 1.  , 2.86]])
         """
-        ballots, inverse = self._read(X, in_full=True).distinct()
-        ranks = run_task(self._expected_ranks, ballots)[inverse]
+        ranks = self._answer(X, in_full=True)
         if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(ranks, X.index, X.columns, copy=False)
+            columns = X.columns if X.shape == ranks.shape else list(self._labels)
+            return pd.DataFrame(ranks, X.index, columns, copy=False)
         return ranks
 
     def sample(
@@ -198,7 +199,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
             return ranks
         return pd.DataFrame(ranks, columns=list(self._names), copy=False)
 
-    def forecast(self, alternatives: Any = None) -> pd.DataFrame:
+    def forecast(self, alternatives: Any = None, *, at: Any = None) -> pd.DataFrame:
         """Return the probability of each place in the next ballot or race.
 
         Full rankings are simulated from the posterior draws, with a fixed seed. With
@@ -207,7 +208,11 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         alternatives : list, default=None
-            The field: names, or else column numbers. None means all.
+            The field: names, or else column numbers. None means all. For races with
+            `time`, a new name is a newcomer, and gets a warning.
+        at : date or number, default=None
+            For races with `time`, when the race is run. None means the last date. At an
+            earlier one, the field is by default those who had raced by then.
 
         Returns
         -------
@@ -227,13 +232,25 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         birch        0.75  0.25
         cedar        0.25  0.75
         """
-        check_is_fitted(self)
-        field = find_columns(alternatives, self._labels.tolist())
-        self._check_field(len(field))
-        shares = run_task(self._place_shares, field)
+        model, field = self._at(at, alternatives)
+        model._check_field(len(field))
+        shares = run_task(model._place_shares, field)
         places = pd.RangeIndex(1, len(field) + 1, name="place")
-        index = label_index(self._labels[field], "alternative")
+        index = label_index(model._labels[field], "alternative")
         return pd.DataFrame(shares, index, places)
+
+    def _at(self, at: Any, alternatives: Any = None) -> tuple[Self, NDArray]:
+        """Return the model as it is at a date, and the columns of `alternatives`."""
+        check_is_fitted(self)
+        if at is not None:
+            raise ValueError(needs("at", "time"))
+        return self, find_columns(alternatives, self._labels.tolist())
+
+    def _answer(self, X: Any, in_full: bool) -> NDArray:
+        """Return each row's log-probability or, if `in_full`, its expected ranks."""
+        ballots, inverse = self._read(X, in_full).distinct()
+        answer = self._expected_ranks if in_full else self._log_likelihoods
+        return run_task(answer, ballots)[inverse]
 
     def _place_shares(self, field: NDArray, stop: NDArray) -> NDArray:
         """Return how often each of the `field` takes each place among them."""
@@ -317,13 +334,14 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         if isinstance(X, pd.DataFrame):
             X = pd.DataFrame(columns=plain(X.columns))
         validate_data(self, X, reset=reset, skip_check_array=True)
+        if not reset:
+            check_same_names(self._names, column_names(X), "fit")
 
     def _read(self, X: Any, in_full: bool = False) -> Ballots:
         """Read ballots to score or, if `in_full`, to complete."""
         check_is_fitted(self)
         ranks = check_ranks(X)
         self._check_columns(X, reset=False)
-        check_same_names(self._names, column_names(X), "fit")
         low, high = value_range(ranks)
         if low < self._rank_range[0] or high > self._rank_range[1]:
             check_values(ranks, last=self._last)
@@ -397,6 +415,11 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         self._forms = forms.starts, forms.items, forms.blocks
         self._form_shares = totals / totals.sum()
         self.length_distribution_ = np.bincount(forms.lengths, self._form_shares, m + 1)
+
+
+def needs(what: str, parameter: str) -> str:
+    """Say that `what` has no answer without a column's role."""
+    return f"{what} needs a model fitted with {parameter} set to a column of X."
 
 
 def find_columns(alternatives: Any, labels: list) -> NDArray:
@@ -479,13 +502,16 @@ class ConsensusModel(RankingModel):
     central_ranking_: NDArray
     posterior_: dict[str, NDArray]
 
-    def summary(self, interval: float = 0.9) -> pd.DataFrame:
+    def summary(self, interval: float = 0.9, *, at: Any = None) -> pd.DataFrame:
         """Tabulate the alternatives, best first, with posterior intervals.
 
         Parameters
         ----------
         interval : float, default=0.9
             The probability inside each central interval.
+        at : date or number, default=None
+            For races with `time`, an earlier date gives those who had raced by then, in
+            the light of all the data. None means the last, and a later one a forecast.
 
         Returns
         -------
@@ -493,11 +519,13 @@ class ConsensusModel(RankingModel):
             Indexed by name, or else by column number. ``rank`` is the place in
             `central_ranking_`; ``rank_mean``, ``rank_lower`` and ``rank_upper``
             describe its posterior. Plackett-Luce adds ``weight``, ``weight_lower``
-            and ``weight_upper``.
+            and ``weight_upper``; with `time`, also those three of ``strength``, the
+            log weight less the mean of all who raced.
         """
         check_is_fitted(self)
-        index = label_index(self._labels, "alternative")
-        return pd.DataFrame(self._summary_columns(interval), index).sort_values("rank")
+        model = self if at is None else self._at(at)[0]
+        index = label_index(model._labels, "alternative")
+        return pd.DataFrame(model._summary_columns(interval), index).sort_values("rank")
 
     def rank_probabilities(self) -> Any:
         """Return the posterior probability of each place in the consensus.
@@ -577,6 +605,8 @@ class WeightModel(ConsensusModel):
     def _summary_columns(self, interval: float) -> dict[str, NDArray]:
         draws = np.exp(self._log_weight_draws())
         columns = summarise("weight", draws, interval, self.weights_)
+        if (strengths := self.posterior_.get("strengths")) is not None:
+            columns |= summarise("strength", np.vstack(strengths), interval)
         return super()._summary_columns(interval) | columns
 
     def _consensus_draws(self) -> NDArray:
@@ -616,7 +646,8 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         ----------
         X : array-like of shape (n_voters, n_alternatives)
             Ranks: lower is better, only the order matters, equal values are a tie
-            and NaN is unranked. For orderings, see :class:`OrderingEncoder`.
+            and NaN is unranked. For orderings, see :class:`OrderingEncoder`. Races
+            with `time` have one more column, of times in any order.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_voters,), default=None
@@ -627,6 +658,10 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         self
         """
         self._check_parameters()
+        self._fit(X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: None, sample_weight: ArrayLike | None) -> None:
         ballots, voters = self._read_training(X, sample_weight, y)
 
         def estimate(sample: Sample) -> Draws:
@@ -637,7 +672,6 @@ class BayesianModel(SamplerMixin, ConsensusModel):
         sample = self._sample(build, estimate, len(ballots.items))
         remedy = ", or set proposal='auto'" if self.proposal != "auto" else ""
         self._report(sample, f"Raise n_iter{remedy}.")
-        return self
 
     def _check_parameters(self) -> None:
         check_option("unranked", self.unranked, MEANINGS)

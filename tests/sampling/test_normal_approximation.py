@@ -10,12 +10,7 @@ from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
 from skpref._sampling import _metric
-from skpref._sampling._propagation import (
-    Hyperprior,
-    LatentModel,
-    Sites,
-    fit_approximation,
-)
+from skpref._sampling._propagation import LatentModel, Propagation, Search, Sites
 from skpref._sampling._sparse import Partition, Precision, SparseMetric
 
 GO = np.zeros(1, dtype=bool)
@@ -45,7 +40,7 @@ def regression():
     design = each[rng.integers(40, size=n)] + each[rng.integers(40, 60, n)]
     y = design @ rng.normal(0, np.repeat([0.6, 2], [40, 20])) + rng.normal(size=n)
 
-    def match(means, variances, guesses, shapes):
+    def match(cavities, shapes):
         none = np.empty((0, n)), np.empty(0), np.empty((0, 0))
         return Sites(y, np.zeros(n), np.ones(n), *none)
 
@@ -76,8 +71,9 @@ def test_scales_maximise_the_evidence_of_normal_data(
     bends = [
         (loss(best + x) + loss(best - x) - 2 * loss(best)) / 0.05**2 for x in steps
     ]
-    prior = Hyperprior(root, np.zeros(2), np.ones(2), refitted)
-    learned = fit_approximation(model, prior, np.array([2.0, -2]), GO)
+    start, priors = np.array([2.0, -2]), np.tile([0.0, 1], (2, 1))
+    search = Search(Propagation(model, root(start)), root, priors, GO)
+    learned = search.run(start, refitted)
     assert learned.settled
     assert_allclose((learned.logs - best) * np.sqrt(bends), 0, atol=error)
     assert_allclose((learned.root**2).sum(axis=1) * bends, 1, atol=0.3)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,8 +14,8 @@ from skpref._data._columns import as_classes, read_target
 from skpref._data._dates import read_drift
 from skpref._data._units import centre, unit_factors
 from skpref._parallel import run_task
-from skpref._sampling._chain import ENOUGH_DRAWS, Sample, draw_seeds
-from skpref._sampling._draws import Draws, has_converged
+from skpref._sampling._chain import draw_seeds
+from skpref._sampling._draws import Draws
 from skpref._sampling._posterior import Block
 from skpref._validation import (
     all_or_nothing,
@@ -26,18 +25,18 @@ from skpref._validation import (
     listing,
     warn,
 )
-from skpref.choice._bradley_terry import _inference
-from skpref.choice._bradley_terry._forecast import Strengths, forecast
-from skpref.choice._bradley_terry._model import Structure
+from skpref.choice._bradley_terry._forecast import forecast
+from skpref.choice._bradley_terry._inference import Leaderboard, corrections
 from skpref.choice._bradley_terry._outcomes import by_winner, check_outcomes
 from skpref.choice._bradley_terry._reports import ReportsMixin
 from skpref.choice._bradley_terry._table import (
     TASTE,
-    Tally,
+    Coding,
     read_contests,
     read_training,
 )
 from skpref.choice._model import REMEDY, ChoiceModel, read_prior_scale
+from skpref.ranking._league import Beliefs
 
 
 class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
@@ -182,6 +181,12 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
     array([[0.2, 0.8]])
     """
 
+    _REMEDIES = (
+        REMEDY,
+        "Set prior_scale or drift or, if the problem is small and has no judge, use "
+        "inference='mcmc'.",
+    )
+
     def __init__(
         self,
         *,
@@ -263,24 +268,40 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         self.classes_, self._grades = as_classes(labels), tally.grades
         fixed = read_drift(self.drift, self.time is not None, self._dated)
         fixed |= {} if scale is None else {"prior_scale": scale}
-        model, means = self._structure(tally, periods, names)
-        n_columns = len(self._layout["group"])
-        self._record_keys, self._records = model.tally.records(n_columns)
-        if not self._infer(model, self._starting_scales(model, fixed), means):
+        # With an advantage, the prior is on the advantage at the mean covariates.
+        x, totals = tally.contests.covariates, tally.totals
+        means = centre(x, totals) if self.advantage else np.zeros(len(x))
+        x = x - means[:, None]
+        factors = unit_factors(x, totals, names)
+        ones = np.ones((int(self.advantage), len(totals)))
+        x = np.vstack([x * factors[:, None], ones])
+        tally = tally._replace(contests=tally.contests._replace(covariates=x))
+        if self.judge is None:  # A judge's bias tells a contest from its mirror image.
+            tally = tally.fold()
+        effects = {
+            "coef": Block((names,), factors) if len(names) else None,
+            "advantage": Block() if self.advantage else None,
+        }
+        if any(n == 1 for name, n in coding.groupings.items() if name != TASTE):
             warn(
-                "The normal approximation, which also learns scales, did not settle. "
-                "Set prior_scale or drift or, if the problem is small and has no "
-                "judge, use inference='mcmc'.",
-                ConvergenceWarning,
+                "All contests are in one group, so group_scale_ comes from its prior, "
+                "and with it the spread of the strengths. Leave group at None, or name "
+                "another column."
             )
+        model = Leaderboard(tally, coding.groupings, periods, effects, fixed)
+        if self.warm_start and hasattr(self, "_scales"):
+            self._start_from_the_last_fit(model)
+        self._infer(model)
 
+        if self.advantage and len(means):
+            self.posterior_["advantage"] -= self.posterior_["coef"] @ means
+        n_columns = len(self._layout["group"])
+        self._record_keys, self._records = tally.records(n_columns)
         mean, scales = self._draws.mean, self._scales
         self.strengths_, self.coef_ = mean("strengths"), mean("coef", np.empty(0))
         self.advantage_ = float(mean("advantage", 0))
         self.draw_ = float(mean("draw_odds", 0))
         self.prior_scale_ = scales["prior_scale"]
-        self.drift_scale_ = scales.get("drift_scale", 0.0)
-        self.drift_time_ = scales.get("drift_time", np.inf)
         none = np.empty(0, object)
         self.judges_ = none if self.judge is None else self._groups[-1]
         if isinstance(self.group, list):
@@ -378,100 +399,31 @@ class BradleyTerryClassifier(ReportsMixin, ClassifierMixin, ChoiceModel):
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         return self.classes_[(rng.random((len(bounds), 1)) >= bounds).sum(axis=1)]
 
-    def _structure(
-        self, tally: Tally, periods: Any, names: NDArray
-    ) -> tuple[Structure, NDArray]:
-        """Return the model in standardised covariates, and the means that they lost."""
-        # With an advantage, the prior is on the advantage at the mean covariates.
-        x, totals = tally.contests.covariates, tally.totals
-        means = centre(x, totals) if self.advantage else np.zeros(len(x))
-        x = x - means[:, None]
-        factors = unit_factors(x, totals, names)
-        ones = np.ones((int(self.advantage), len(totals)))
-        x = np.vstack([x * factors[:, None], ones])
-        tally = tally._replace(contests=tally.contests._replace(covariates=x))
-        if self.judge is None:  # A judge's bias tells a contest from its mirror image.
-            tally = tally.fold()
-        effects = {
-            "coef": Block((names,), factors) if len(names) else None,
-            "advantage": Block() if self.advantage else None,
-        }
-        groupings = self._coding().groupings
-        model = Structure(tally, len(self.players_), groupings, periods, effects)
-        if any(n == 1 for name, n in groupings.items() if name != TASTE):
-            warn(
-                "All contests are in one group, so group_scale_ comes from its prior, "
-                "and with it the spread of the strengths. Leave group at None, or name "
-                "another column."
-            )
-        return model, means
-
-    def _starting_scales(self, model: Structure, fixed: dict) -> _inference.Scales:
-        """Start from the last fit's scales, if `warm_start` says so."""
-        before = vars(self) if self.warm_start else {}
-        if before.get("_history") and model.timeline is not None:
-            earlier = before["_history"]["timeline"]
-            if earlier["starts"][0] < earlier["ends"][-1] < model.timeline.starts[0]:
+    def _start_from_the_last_fit(self, model: Leaderboard) -> None:
+        if self._history is not None and model.timeline is not None:
+            earlier = self._load_history().timeline
+            if earlier.starts[0] < earlier.ends[-1] < model.timeline.starts[0]:
                 raise ValueError(
                     "X begins after the last fit ended, but warm_start keeps only the "
                     "scales. Pass the old contests with the new or, to forget them, "
                     "set warm_start=False."
                 )
-        return _inference.Scales.of(model, fixed, before.get("_scales", {}))
+        model.scales |= {
+            k: x for k, x in self._scales.items() if k in model.hyperpriors
+        }
 
-    def _infer(
-        self, model: Structure, scales: _inference.Scales, means: NDArray
-    ) -> bool:
-        """Store the posterior, and tell whether any approximation settled."""
-        auto, n_draws = self.inference == "auto", self.n_chains * self.n_iter
-        fitted = approximation = None
-        if self.inference == "mcmc" or (auto and _inference.suits_a_chain(model)):
-            _inference.check_chain_size(model, n_draws)
-            if not model.is_static:
-                fitted = run_task(_inference.approximate, model, scales)
-                model, scales, approximation, _ = fitted
-            build, read = _inference.by_chain(model, scales, approximation)
-
-            def estimate(sample: Sample) -> Draws:
-                self._store(model, read(sample), means)
-                return self._draws
-
-            sample = self._sample(build, estimate, model.signs.nnz)
-            # Independent proposals are chosen only where they are known to work.
-            doubt = auto and n_draws >= ENOUGH_DRAWS and self.proposal_ == "hmc"
-            if not doubt or has_converged(self.rhat_, self.ess_):
-                self.inference_ = "mcmc"
-                self._report(sample, REMEDY)
-                return approximation is None or approximation.settled
-        fitted = fitted or run_task(_inference.approximate, model, scales)
-        rng = np.random.default_rng(draw_seeds(self.random_state, 1))
-        request = fitted, (self.n_chains, self.n_iter), rng
-        strengths = run_task(_inference.by_approximation, *request)
-        self._store(fitted.model, strengths, means)
-        self.inference_ = "laplace"
-        self._report_no_chain()
-        return fitted.approximation.settled
-
-    def _store(self, model: Structure, strengths: Strengths, means: NDArray) -> None:
-        """Keep `strengths` as plain arrays, with the covariates' `means` restored."""
-        draws, self._scales, history, cells, judges = strengths
-        self._corrections = np.empty(0)
-        if history is not None:
-            self._corrections = run_task(_inference.corrections, model, strengths)
-        self._history = None if history is None else history.store()
+    def _store(self, league: Leaderboard, beliefs: Beliefs) -> Draws:
+        _, _, _, cells, judges = strengths = league.strengths(beliefs)
+        self._corrections = run_task(corrections, league, strengths)
         self._cells = {name: x._asdict() for name, x in cells.items()}
         self._judges = None if judges is None else judges._asdict()
-        if self.advantage and len(means):
-            draws["advantage"] -= draws["coef"] @ means
-        chains = self.n_chains, -1
-        self.posterior_ = {
-            k: x.reshape(*chains, *x.shape[1:]) for k, x in draws.items()
-        }
+        return super()._store(league, beliefs)
 
     def _chances(self, X: Any) -> NDArray:
         """Return the probability of each grade, with a draw's last even if it is 0."""
         check_is_fitted(self)
-        contests = read_contests(self, X, self._coding())
+        coding = Coding(self._layout, self.players_, self._groups, self._dated)
+        contests = read_contests(self, X, coding)
         uneven = np.flatnonzero(contests.surplus())
         if len(uneven) and "extra_player" not in self.posterior_:
             warn(

@@ -7,7 +7,6 @@ would take too much memory, means and covariances are kept instead.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
@@ -47,11 +46,8 @@ class Cells(NamedTuple):
         cls, model: Structure, name: str, mean: NDArray, covariance: Covariance
     ) -> "Cells":
         """Summarise the posterior of all parameters, for the grouping `name`."""
-        blocks, line, (keys, weights, sizes) = (
-            model.blocks,
-            model.timeline,
-            model.cells[name],
-        )
+        keys, weights, sizes = model.cells[name]
+        blocks, line = model.blocks, model.timeline
         played = (model.tally.contests.lineups != ABSENT).sum(axis=(0, 1))
         each = sparse.eye_array(blocks.size, format="csr")
         cells, overall = each[blocks[name]], each[blocks["levels"]]
@@ -64,7 +60,7 @@ class Cells(NamedTuple):
             covariance.covariances(cells, cells),
             covariance.covariances(cells, overall[keys // len(sizes)]),
             covariance.covariances(overall, overall),
-            float(weights.sum() / (played @ model.tally.totals)),
+            float(weights.sum() / (played @ model.weights)),
         )
 
     def find(self, players: NDArray, groups: NDArray) -> NDArray:
@@ -88,53 +84,6 @@ class Strengths(NamedTuple):
     cells: dict[str, Cells]
     judges: Judges | None = None
 
-    @classmethod
-    def of(
-        cls,
-        model: Structure,
-        mean: NDArray,
-        covariance: Covariance | None,
-        draws: NDArray,
-        scales: dict[str, float],
-        rng: Generator,
-    ) -> "Strengths":
-        """Name draws of the reported parameters, with strengths at the last date.
-
-        `mean` is that of all parameters, and `covariance` theirs once centred.
-        """
-        layout, line, n = model.blocks, model.timeline, model.n_players
-        named, first = {}, draws.shape[1] - layout.size
-        for name, block in list(layout.blocks.items())[1 + len(model.cells) :]:
-            part = draws[:, first + layout[name].start : first + layout[name].stop]
-            named[name] = part.reshape(len(draws), *block.shape) * block.unit
-        strengths = rests = named.pop("levels")
-        if line is not None:
-            effects = np.c_[named["newcomer"], named["absence"]]
-            drift = scales["drift_scale"], scales["drift_time"]
-            strengths, rests = line.draw_last(rests, effects, draws[:, :n], *drift, rng)
-        shifts = strengths.mean(axis=1)
-        strengths -= shifts[:, None]
-        if "extra_player" in named:
-            named["extra_player"] += shifts
-        odds, grades = np.exp(named.pop("shapes")), model.tally.grades
-        if grades[-1] == 0:
-            odds, named["draw_odds"] = odds[:, :-1], odds[:, -1]
-        if odds.shape[1]:
-            named["margins"] = odds
-        history, cells = None, {}
-        if line is not None and covariance is not None:
-            rests -= shifts[:, None]
-            ends = rests, -float(shifts.mean()), scales["drift_time"]
-            history = History.of(line, layout, mean, covariance, *ends)
-        if covariance is not None:
-            cells = {x: Cells.of(model, x, mean, covariance) for x in model.cells}
-        return cls({"strengths": strengths} | named, scales, history, cells)
-
-    @property
-    def effects(self) -> NDArray:
-        """Draws of the effects of being new and of being absent."""
-        return np.c_[self.draws["newcomer"], self.draws["absence"]]
-
     def believe(
         self, players: NDArray, times: NDArray, n_past: NDArray, groups: dict
     ) -> tuple[NDArray, NDArray, NDArray]:
@@ -150,8 +99,7 @@ class Strengths(NamedTuple):
         variances = np.zeros(len(players))
         in_groups = np.zeros((len(groups), len(players)), bool)
         if self.history is not None:
-            where, scale = (players, times, n_past), self.scales["drift_scale"]
-            variances = self.history.move(draws, *where, self.effects, scale)
+            variances = self.history.move(draws, players, times, n_past)
             variances[players == ABSENT] = draws[players == ABSENT] = 0
         if not groups:
             return draws, variances, in_groups
@@ -166,8 +114,7 @@ class Strengths(NamedTuple):
             places, overall = places[inside], cells.overall_variances[players[inside]]
             if self.history is not None:
                 where = players[inside], times[inside], n_past[inside]
-                _, overall, unexplained = self.history.past(*where, self.effects)
-                overall += self.scales["drift_scale"] ** 2 * unexplained
+                overall = np.add(*self.history.past(*where)[1:])
             slope = cells.covariances[places] / (overall + np.finfo(float).tiny)
             rest = (cells.variances[places] - slope * cells.covariances[places]).clip(0)
             rests[inside] += rest * uncentring(cells.sizes[numbers[inside]])
@@ -209,24 +156,21 @@ def forecast(
     n_draws = len(strengths.draws["strengths"])
     # Fixed quantiles, taken with both signs, stand for whatever is normal noise.
     errors = ndtri((0.5 + _STRIDES[:, None] * np.arange(n_draws)) % 1)
-    out = np.empty((len(contests.times), len(odds.grades)))
+    out = np.zeros((len(contests.times), len(odds.grades)))
     for rows in blocks(len(out), n_draws):
         edges, variances, terms = edges_of(strengths, contests.select(rows))
         edges += (terms @ corrections)[:, None]
-        if strengths.judges is not None:
-            judges = contests.groups[-1, rows]
-            means, spreads = (x[:, judges, None] for x in strengths.judges[:2])
-            out[rows] = 0
-            for z in errors, -errors:
-                own, bias, habits = means + np.sqrt(spreads) * z[1:, None]
-                seen = (1 + own) * (edges + np.sqrt(variances) * z[0]) + bias
-                out[rows] += odds.chances(seen, habits) / 2
-        elif variances.any():
-            shifts = np.sqrt(variances) * errors[0]
-            out[rows] = odds.chances(edges + shifts) + odds.chances(edges - shifts)
-            out[rows] /= 2
-        else:
+        if strengths.judges is None and not variances.any():
             out[rows] = odds.chances(edges)
+            continue
+        for z in errors, -errors:
+            seen, habits = edges + np.sqrt(variances) * z[0], None
+            if strengths.judges is not None:
+                judges = contests.groups[-1, rows]
+                means, spreads = (x[:, judges, None] for x in strengths.judges[:2])
+                own, bias, habits = means + np.sqrt(spreads) * z[1:, None]
+                seen = (1 + own) * seen + bias
+            out[rows] += odds.chances(seen, habits) / 2
     return out
 
 

@@ -59,7 +59,6 @@ class Panel:
         self.draws, self.data = counts @ (grades == 0), model.site_data()
         self.size, self.has_draws = model.groupings[TASTE] + 1, grades[-1] == 0
         self.units = np.array([1, model.unit, self.has_draws])
-        self.mean_square = np.average(grades**2, weights=counts.sum(axis=0))
         # The share of a contest that is one vote.
         self.vote = 1 / self.totals.clip(1)
         # What each contest says of each trait: a precision, and that times a mean.
@@ -74,10 +73,9 @@ class Panel:
         variances = self._joint_variances() * (self.units > 0)[:, None]
         return Judges(self.means, variances, self._by_judge(self.totals)[:-1])
 
-    def match(
-        self, means: NDArray, variances: NDArray, guesses: NDArray, shapes: NDArray
-    ) -> Sites:
+    def match(self, cavities: tuple, shapes: NDArray) -> Sites:
         """Return the sites of the edges, allowing for what is unknown of the judges."""
+        means, variances, guesses = cavities
         (own, bias, habit), (of_own, of_bias, of_habit) = self.cavities
         edges, gain = guesses + (means - guesses) * self.vote, self.gains
         noise = (edges**2 + variances * self.vote) * of_own + of_bias
@@ -85,15 +83,15 @@ class Panel:
         # Doubt evens the odds by a known factor (MacKay 1992). That serves for habits,
         # and for merged anonymous votes, which do not share one judge's traits.
         apart = noise * (1 - self.vote) * (self.who < 0)
-        kept = 1 / np.sqrt(1 + np.pi / 8 * self.mean_square * apart)
+        kept = 1 / np.sqrt(1 + np.pi / 8 * self.model.mean_square * apart)
         seen, gain, noise = kept * seen, kept * gain, kept**2 * (noise - apart)
-        spread, habits = gain**2 * variances + noise, None
+        spread, habits = gain**2 * variances + noise, 0.0
         evening = 1 / np.sqrt(1 + np.pi / 8 * of_habit)
         if self.has_draws:
             level = shapes[-1] - np.log(2 + 2 * np.exp(shapes[:-1]).sum())
             habits = (level + habit) * evening - level
-        where = seen, spread, gain * guesses + bias, shapes
-        sites, chances = match_sites(self.data, *where, habits)
+        where = seen, spread, gain * guesses + bias
+        sites, chances = match_sites(self.data, where, shapes, habits)
         weights = sites.weights
         slopes = sites.slopes + weights * (sites.centres - seen)
         slopes /= 1 + weights * spread
@@ -156,7 +154,7 @@ class Panel:
             odds = logit(chances[0].clip(_TINY, 1 - _TINY)) / evening
             votes, draws = self.totals * self.vote, self.draws * self.vote
             data = votes, draws - votes / 2, np.array([0.5]), np.empty(0)
-            sites, _ = match_sites(data, odds, variances[2], odds, np.empty(0))
+            sites, _ = match_sites(data, (odds, variances[2].copy(), odds), np.empty(0))
             centres = means[2] + sites.centres - odds
             out[:, 2] = sites.weights, sites.slopes + sites.weights * centres
             out[:, 2] /= self.vote

@@ -1,8 +1,7 @@
 """The model: its parameters, their prior, and the likelihood in the two forms needed.
 
-A player's strength in a contest is a lasting level, plus a drift at that time, plus a
-deviation in each group (a "cell"), plus the effects of being new or long absent. The
-judges are the last grouping, and their cells are their tastes for single players.
+It is a `League` whose cells are each player's deviation in each group. The judges are
+the last grouping, and their cells are their tastes for single players.
 
 A chain sees a contest as a choice between its grades. Expectation propagation sees it
 as a normal site: its likelihood times its cavity is integrated by Gauss-Hermite
@@ -21,13 +20,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from skpref._compile import kernel
-from skpref._sampling._drift import Timeline
-from skpref._sampling._posterior import Block, Blocks
-from skpref._sampling._propagation import LatentModel, Sites
+from skpref._sampling._posterior import Block
+from skpref._sampling._propagation import LatentModel, Propagation, Sites
 from skpref.choice._bradley_terry._outcomes import shape_members
 from skpref.choice._bradley_terry._table import TASTE, Tally
 from skpref.choice._logit import Choices, Design, Likelihood
 from skpref.choice._model import EFFECT_SCALE, SAFE_EXPONENT
+from skpref.ranking._league import League
 
 # With time, a cell joins its player's block if it holds this share of their contests.
 # Each one that does adds an entry to the factor for every knot.
@@ -37,6 +36,8 @@ _TINY_CELLS, _TINY_CONTESTS = 16, 64
 # A judge has a taste for a player from this many votes; fewer cannot tell it from luck.
 # The scale of tastes has this prior median.
 _LEAST_VOTES, _USUAL_TASTE = 3, 0.25
+# With this share of the contests alone in their groups, the scale is as good as none.
+_ALONE, NO_SCALE = 0.9, 1e-3
 _NODES, _WEIGHTS = hermegauss(7)
 # The weights of a rule for integrands that include their normal factor.
 _LOG_WEIGHTS = np.log(_WEIGHTS) + _NODES**2 / 2
@@ -63,37 +64,32 @@ class Grouping(NamedTuple):
         return self.keys % len(self.sizes)
 
 
-class Structure:
-    """The edges ``[signs, dense.T] @ x`` of a `tally`, whose times are periods.
+class Structure(League):
+    """The league whose predictors are the edges of a `tally`, whose times are periods.
 
-    `effects` are the blocks of its covariates. `periods` holds their first and last
-    times, or is None for strengths that stand still. `groupings` has the number of
-    groups in each column, by the name of its scale. `widening` is added to the prior
+    `periods` holds their first and last times, or is None for strengths that stand
+    still. `groupings` has the number of groups in each column, by the name of its
+    scale. `effects` are the blocks of the covariates. `widening` is added to the prior
     variances of the tastes.
     """
+
+    effect_scale, most_strengths = EFFECT_SCALE, 2**24
 
     def __init__(
         self,
         tally: Tally,
-        n_players: int,
         groupings: dict[str, int],
         periods: tuple[NDArray, NDArray] | None,
         effects: dict[str, Block | None],
+        fixed: dict[str, float],
     ) -> None:
-        self.tally, self.n_players, self.groupings = tally, n_players, groupings
+        self.tally, self.groupings = tally, groupings
         self.periods, self.effects = periods, effects
-        contests, totals = tally.contests, tally.totals
-        rows, players, signs = contests.appearances()
-        columns, dense, width = [], [], 0
-        self.timeline, self.cells, self.widening = None, {}, np.zeros(1)
-        if periods is not None:
-            when = contests.times[rows]
-            line, knots = Timeline.of(*periods, players, when, totals[rows])
-            before = line.standing(line.players, line.ends[line.periods], line.periods)
-            dense += [np.bincount(rows, signs * x[knots]) for x in before]
-            self.timeline, width = line, len(line.keys)
-            columns.append(knots)
-        n_knots = width
+        (contests, counts, grades), totals = tally, tally.totals
+        self.mean_square = np.average(grades**2, weights=counts.sum(axis=0))
+        self.unit = float(1 / max(np.sqrt(self.mean_square), grades[0]))
+        rows, players, _ = appearances = contests.appearances()
+        self.cells, self.widening, columns = {}, np.zeros(1), {}
         for (name, n), groups in zip(groupings.items(), contests.groups, strict=True):
             cells, keys = pd.factorize(players * n + groups[rows].clip(0), sort=True)
             weights = np.bincount(cells, totals[rows] * (groups[rows] >= 0))
@@ -102,36 +98,19 @@ class Structure:
                 kept, sizes = weights >= _LEAST_VOTES, np.full(n, np.inf)
                 keys, weights = keys[kept], weights[kept]
                 present = kept[cells] & (groups[rows] >= 0)
-                cells = np.where(present, kept.cumsum()[cells] - 1, -1 - width)
-            self.cells[name] = Grouping(keys, weights, sizes)
-            columns.append(width + cells)
-            width += len(keys)
+                cells = np.where(present, kept.cumsum()[cells] - 1, -1)
+            elif _is_lone(groups, totals, weights):
+                fixed = {name: NO_SCALE} | fixed
+            self.cells[name], columns[name] = Grouping(keys, weights, sizes), cells
+        dense = contests.covariates
         if (surplus := contests.surplus()).any():
-            dense.append(surplus)
-        self.blocks = Blocks(
-            drift=Block((range(n_knots),)),
-            **{name: Block((cells.keys,)) for name, cells in self.cells.items()},
-            levels=Block((range(n_players),)),
-            newcomer=None if periods is None else Block(),
-            absence=None if periods is None else Block(),
-            extra_player=Block() if surplus.any() else None,
-            **effects,
-            shapes=Block((shape_members(tally.grades),)),
-        )
-        columns.append(self.blocks["levels"].start + players)
-        places = np.transpose(columns).ravel()
-        starts = np.r_[0, np.bincount(rows).cumsum()] * len(columns)
-        entries = signs.repeat(len(columns)) * (places >= 0), places.clip(0), starts
-        shape = len(totals), self.blocks["levels"].stop
-        self.signs = sparse.csr_array(entries, shape)
-        self.signs.sum_duplicates()
-        self.signs.eliminate_zeros()  # Of copies on both sides, and of absent cells.
-        self.dense = np.vstack([*dense, contests.covariates])
-
-    @property
-    def is_static(self) -> bool:
-        """Whether each player has one strength."""
-        return self.timeline is None and not self.cells
+            dense = np.vstack([surplus, dense])
+            effects = {"extra_player": Block(), **effects}
+        effects = effects | {"shapes": Block((shape_members(grades),))}
+        timing = None if periods is None else (contests.times, *periods)
+        super().__init__(appearances, totals, timing, columns, dense, effects, fixed)
+        if TASTE in self.hyperpriors:
+            self.hyperpriors[TASTE] = math.log(_USUAL_TASTE * self.unit), 1.0
 
     @property
     def is_duel(self) -> bool:
@@ -139,50 +118,15 @@ class Structure:
         alone = self.tally.contests.lineups.shape[1] == 1
         return self.is_static and alone and set(self.tally.grades) <= {1, -1, 0}
 
-    @property
-    def unit(self) -> float:
-        """The edge that does for these grades what an edge of 1 does for plain wins."""
-        counts, grades = self.tally.counts.sum(axis=0), self.tally.grades
-        return 1 / max(np.sqrt(np.average(grades**2, weights=counts)), grades[0])
-
-    def reported(self) -> NDArray:
-        """Return the parameters whose draws are kept: last knots, levels and after."""
-        rest = np.arange(self.blocks["levels"].start, self.blocks.size)
-        return rest if self.timeline is None else np.r_[self.timeline.last_knots, rest]
-
-    def scaled(self) -> dict[str, slice]:
-        """Return the parameters whose prior has each scale."""
-        blocks, line = self.blocks, self.timeline
-        end = blocks["levels" if line is None else "absence"].stop
-        out = {"prior_scale": slice(blocks["levels"].start, end)}
-        out |= {} if line is None else {"drift_scale": blocks["drift"]}
-        return out | {name: blocks[name] for name in self.cells}
-
-    def hyperpriors(self) -> dict[str, tuple[float, float]]:
-        """Return the mean and deviation of the log of each scale, and of the time."""
-        out = dict.fromkeys(self.scaled(), (0.0, 1.0))
-        if TASTE in out:
-            out[TASTE] = math.log(_USUAL_TASTE * self.unit), 1.0
-        if self.timeline is not None:
-            out["drift_time"] = self.timeline.reversion_prior()
-        return out
-
     def deviations(self, scales: dict[str, float]) -> NDArray:
         """Return each parameter's standard deviation under the prior."""
-        out = np.full(self.blocks.size, EFFECT_SCALE)
-        for name, where in self.scaled().items():
-            out[where] = np.sqrt(scales[name] ** 2 + (name == TASTE and self.widening))
+        out, grades = super().deviations(scales), self.tally.grades
+        if TASTE in self.cells:
+            out[self.blocks[TASTE]] = np.sqrt(scales[TASTE] ** 2 + self.widening)
         # The odds of wide margins fall steeply, so their prior widens with them.
-        grades = self.tally.grades
         steps = abs(grades) / grades[0] - 1
         out[self.blocks["shapes"]] *= (shape_members(grades) * steps).max(1).clip(1)
         return out
-
-    def root(self, scales: dict[str, float]) -> sparse.csr_array:
-        """Return the matrix that turns draws from the prior into standard normals."""
-        if self.timeline is None:
-            return sparse.diags_array(1 / self.deviations(scales), format="csr")
-        return self.timeline.root(scales["drift_time"], self.deviations(scales))
 
     def likelihood(self, signs: sparse.csr_array) -> Likelihood:
         """Describe the model for a chain, whose coordinates have these `signs`."""
@@ -196,10 +140,10 @@ class Structure:
         """Return what `match_sites` needs to know of the results."""
         _, counts, grades = self.tally
         shapes = shape_members(grades) @ counts.sum(axis=0)
-        return self.tally.totals, counts @ grades / 2, grades[grades >= 0] / 2, shapes
+        return self.weights, counts @ grades / 2, grades[grades >= 0] / 2, shapes
 
-    def latent_model(self) -> LatentModel:
-        """Describe the model for expectation propagation. Each player is a block.
+    def propagation(self) -> Propagation:
+        """Set up expectation propagation, in which each player is a block.
 
         Crossed cells would fill in its factor, so it takes in only the grouping whose
         cells are largest. Any other cell is a block of its own.
@@ -220,7 +164,7 @@ class Structure:
                 played = np.bincount(owners, cells.weights)[owners]
                 apart |= cells.weights / played < _LARGE_CELL
             blocks.append(np.where(apart, free + np.arange(len(owners)), owners))
-            totals = np.bincount(column + 1, self.tally.totals, n_groups + 1)[1:]
+            totals = np.bincount(column + 1, self.weights, n_groups + 1)[1:]
             tiny = (cells.sizes <= _TINY_CELLS) & (totals <= _TINY_CONTESTS)
             free += len(owners)
             cavity_blocks.append(np.where(tiny[groups], free + groups, blocks[-1]))
@@ -228,38 +172,37 @@ class Structure:
         numbers = (np.concatenate([*x, np.arange(n)]) for x in (blocks, cavity_blocks))
         data = self.site_data()
 
-        def match(*cavities: NDArray) -> Sites:
-            return match_sites(data, *cavities)[0]
+        def match(cavities: tuple, shapes: NDArray) -> Sites:
+            return match_sites(data, cavities, shapes)[0]
 
-        return LatentModel(self.signs, self.dense, match, grades.max(), *numbers)
+        latent = LatentModel(self.signs, self.dense, match, grades.max(), *numbers)
+        return Propagation(latent, self.root(self.scales))
 
-    def centre(self, deviations: NDArray, reversion: float) -> NDArray:
-        """Remove from each column, in place, the shifts that no contest can show.
-
-        Those are of all levels, of all players' drift at a time, and within a group.
-        """
-        blocks, line = self.blocks, self.timeline
-        shifts = deviations[blocks["levels"]].mean(axis=0)
-        deviations[blocks["levels"]] -= shifts
+    def centre(self, deviations: NDArray) -> NDArray:
+        """Remove the shift within each group too."""
+        blocks = self.blocks
         if "extra_player" in blocks.slices:
-            deviations[blocks["extra_player"]] += shifts
-        if line is not None:
-            drifts = deviations[blocks["drift"]]
-            drifts -= line.total_drift(drifts, reversion)[line.periods] / self.n_players
+            deviations[blocks["extra_player"]] += deviations[blocks["levels"]].mean(0)
         for name, grouping in self.cells.items():
             cells, groups = deviations[blocks[name]], grouping.groups
             entries = 1 / grouping.sizes[groups], groups, np.arange(len(groups) + 1)
             means = sparse.csc_array(entries, (len(grouping.sizes), len(groups)))
             cells -= (means @ cells)[groups]
-        return deviations
+        return super().centre(deviations)
 
     def kept(self) -> NDArray:
         """Return the share of each parameter that `centre` leaves it."""
-        out = np.ones(self.blocks.size)
-        out[: self.signs.shape[1]] -= 1 / self.n_players
+        out = super().kept()
         for name, cells in self.cells.items():
-            out[self.blocks[name]] = 1 - 1 / cells.sizes[cells.groups]
+            out[self.blocks[name]] -= 1 / cells.sizes[cells.groups]
         return out
+
+
+def _is_lone(groups: NDArray, totals: NDArray, cell_weights: NDArray) -> bool:
+    """Tell whether hardly a contest shares its group's luck with another."""
+    one = 1 + 1e-9
+    alone = np.average(np.bincount(groups, totals)[groups] <= one, weights=totals)
+    return alone >= _ALONE or cell_weights.max() <= one
 
 
 class ContestDesign(Design):
@@ -374,23 +317,16 @@ class DuelDesign(ContestDesign):
 
 
 def match_sites(
-    data: tuple,
-    means: NDArray,
-    variances: NDArray,
-    guesses: NDArray,
-    shapes: NDArray,
-    habits: NDArray | None = None,
+    data: tuple, cavities: tuple, shapes: NDArray, habits: NDArray | float = 0.0
 ) -> tuple[Sites, NDArray]:
     """Return the sites for normal cavities, and the chances by (shape, contest).
 
     The `data` are each contest's weight and sum of half grades, half of each size of
     grade, and how often each shape occurred. `habits` are added to the last shape.
     """
-    totals, sums, halves, counts = data
-    out, shares = np.empty((3, len(means))), np.empty((2, len(shapes), len(means)))
-    logs = np.r_[0, shapes]
-    lasts = logs[-1] + (np.zeros(len(means)) if habits is None else habits)
-    _match(totals, sums, halves, logs, lasts, means, variances, guesses, out, shares)
+    (totals, _, _, counts), logs = data, np.r_[0, shapes]
+    lasts = np.full(len(totals), logs[-1] + habits)
+    out, shares = _match(data, cavities, logs, lasts)
     (centres, slopes, weights), (chances, loadings) = out, shares
     expected = chances @ totals
     curvature = np.diag(expected) - (chances * totals) @ chances.T
@@ -425,22 +361,13 @@ def _moments(
 
 
 @kernel
-def _match(
-    totals: NDArray,
-    sums: NDArray,
-    halves: NDArray,
-    logs: NDArray,
-    lasts: NDArray,
-    means: NDArray,
-    variances: NDArray,
-    guesses: NDArray,
-    out: NDArray,
-    shares: NDArray,
-) -> None:
-    """Fill `out` with centres, slopes and weights; `shares` with chances, loadings.
+def _match(data: tuple, cavities: tuple, logs: NDArray, lasts: NDArray) -> tuple:
+    """Return centres, slopes and weights; and the shapes' chances and loadings.
 
     Each contest's entry of `lasts` takes the last place in `logs`.
     """
+    (totals, sums, halves, _), (means, variances, guesses) = data, cavities
+    out, shares = np.empty((3, len(means))), np.empty((2, len(logs) - 1, len(means)))
     n_nodes = len(_NODES)
     chances = np.empty((n_nodes, len(halves)))
     masses, slopes = np.empty(n_nodes), np.empty(n_nodes)
@@ -490,3 +417,4 @@ def _match(
                 rise += masses[node] * (_NODES[node] - centre) * chances[node, k]
             shares[0, k - 1, i] = chance
             shares[1, k - 1, i] = count * rise / (spread * weight)
+    return out, shares

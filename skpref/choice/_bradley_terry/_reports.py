@@ -13,9 +13,7 @@ from scipy.special import expit, ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import label_index
-from skpref._data._dates import Dated, as_given, read_times
 from skpref._sampling._draws import (
-    Draws,
     pairwise_probabilities,
     rank_probabilities,
     ranks_by,
@@ -26,7 +24,9 @@ from skpref._validation import check_integer, check_option, check_real, listing
 from skpref.choice._bradley_terry._forecast import Cells, Strengths, forecast
 from skpref.choice._bradley_terry._judges import Judges
 from skpref.choice._bradley_terry._outcomes import Odds
-from skpref.choice._bradley_terry._table import TASTE, Coding, Contests, places_among
+from skpref.choice._bradley_terry._table import TASTE, Contests, places_among
+from skpref.ranking._base import needs
+from skpref.ranking._league import LeagueMixin
 
 # The origin and the unit of Elo's scale, on which 400 points are odds of ten to one.
 _ELO = 1000.0, 400 / math.log(10)
@@ -39,23 +39,18 @@ _N_EDGES = 257
 _NODES, _WEIGHTS = hermegauss(7)
 
 
-class ReportsMixin:
+class ReportsMixin(LeagueMixin):
     """The methods of `BradleyTerryClassifier` that take no contests."""
 
     players_: NDArray
     group: Any
     judges_: NDArray
     strengths_: NDArray
-    posterior_: dict[str, NDArray]
     _grades: NDArray
-    _scales: dict[str, float]
-    _history: dict | None
     _cells: dict[str, dict]
     _judges: dict | None
-    _layout: dict[str, list[int]]
     _groups: list[NDArray]
     _corrections: NDArray
-    _dated: Dated
     _record_keys: NDArray
     _records: NDArray
 
@@ -123,17 +118,12 @@ class ReportsMixin:
             The columns ``player``, ``time``, ``strength``, ``strength_lower`` and
             ``strength_upper``, by player and then time.
         """
-        strengths = self._strengths()
-        if (history := strengths.history) is None:
-            raise ValueError(_needs("history", "time"))
+        history = self._load_history("history")
         origin, unit = self._origin_and_unit(scale)
-        wanted = self._numbers(players)
-        numbers, times, values = history.careers(wanted, strengths.effects, interval)
-        columns = {
-            "player": label_index(self.players_, "player")[numbers],
-            "time": as_given(times, self._dated),
-        }
-        return pd.DataFrame(columns | {k: origin + unit * x for k, x in values.items()})
+        names = label_index(self.players_, "player")
+        table = self._careers(history, self._numbers(players), names, interval)
+        table.iloc[:, 2:] = origin + unit * table.iloc[:, 2:]
+        return table
 
     def judge_summary(self, interval: float = 0.9) -> pd.DataFrame:
         """Return how each judge votes, least reliable first, with posterior intervals.
@@ -154,7 +144,7 @@ class ReportsMixin:
             first side's edge. ``draw_habit`` is added to the log-odds of a draw.
         """
         if (judges := self._strengths().judges) is None:
-            raise ValueError(_needs("judge_summary", "judge"))
+            raise ValueError(needs("judge_summary", "judge"))
         share = check_real("interval", interval, 0, 1, ends="()")
         means = judges.means[:, :-1] + [[1], [0], [0]]
         reaches = ndtri((1 + share) / 2) * np.sqrt(judges.variances[:, :-1])
@@ -234,14 +224,10 @@ class ReportsMixin:
         names = label_index(self.players_, "player")[wanted]
         return pd.DataFrame({"first": names[pairs[:, 0]], "second": names[pairs[:, 1]]})
 
-    def _coding(self) -> Coding:
-        return Coding(self._layout, self.players_, self._groups, self._dated)
-
     def _strengths(self) -> Strengths:
         check_is_fitted(self)
-        draws = Draws(self.posterior_)
         return Strengths(
-            {name: draws.pooled(name) for name in draws},
+            {name: self._draws.pooled(name) for name in self.posterior_},
             self._scales,
             None if self._history is None else History.load(self._history),
             {name: Cells(**x) for name, x in self._cells.items()},
@@ -279,15 +265,8 @@ class ReportsMixin:
         keep, shown = np.ones(len(players), bool), np.ones(n, bool)
         time = None
         if at is not None:
-            if strengths.history is None:
-                raise ValueError(_needs("at", "time"))
-            line = strengths.history.timeline
-            times, _ = read_times([at], "at", self._dated)
-            time, keep = times[0], periods < line.n_begun(times)
-            if not keep.any():
-                first = as_given(line.starts[:1], self._dated)[0]
-                raise ValueError(f"at is {at}, before the first contest, at {first}.")
-            shown = np.bincount(players, keep, n) > 0
+            time, shown = self._read_at(at, "contest")
+            keep = self._load_history().timeline.starts[periods] <= time
         numbers = {} if group is None else self._group_numbers(group)
         for name, column in zip(self._cells, groups, strict=False):
             if name in numbers:
@@ -300,7 +279,7 @@ class ReportsMixin:
     def _group_numbers(self, group: Any) -> dict[str, int]:
         """Return the number of each chosen group, by the name of its grouping."""
         if not (names := [name for name in self._cells if name != TASTE]):
-            raise ValueError(_needs("A group's board", "group"))
+            raise ValueError(needs("A group's board", "group"))
         keys = self.group if isinstance(self.group, list) else [self.group]
         if not isinstance(group, Mapping) and len(names) == 1:
             group = {keys[0]: group}
@@ -337,12 +316,6 @@ def _places(names: list, known: NDArray, what: str, attribute: str) -> NDArray:
 
 def _whole(counts: NDArray) -> NDArray:
     return counts if (counts % 1).any() else counts.astype(np.int64)
-
-
-def _needs(what: str, parameter: str) -> str:
-    return (
-        f"{what} needs a model that was fitted with {parameter} set to a column of X."
-    )
 
 
 def _score_slope(strengths: NDArray, odds: Odds) -> float:

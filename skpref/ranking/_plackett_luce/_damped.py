@@ -6,35 +6,39 @@ of weights, as they do in `_likelihood`, and a tie has no integral: its orders a
 summed by recursion on which of its members are placed.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import log_softmax
 
 from skpref._compile import kernel
 from skpref._compile._elementary import exp_in_place
 from skpref._data._ballots import Ballots
 from skpref._data._rows import group_rows
 from skpref._sampling._chain import random_below
+from skpref.ranking._impute import normalise
+from skpref.ranking._plackett_luce._likelihood import LuceDensity
 
 # A learned damping has a normal prior around 0, with this standard deviation.
 DAMPING_SCALE = 0.5
 _LARGEST_TIE = 12
+# The size of each set of a tie's members, whose bits say who is in it.
+_SIZES = np.array([members.bit_count() for members in range(2**_LARGEST_TIE)])
 # The exponential of this is 0.
 _NOTHING = -1000.0
 # A chain would take hours if one evaluation weighed more options than this.
 _MAX_OPTIONS = 10_000_000
 
 
-class Stages(NamedTuple):
+class DampedStages(NamedTuple):
     """Choices of a tied block, which is mostly one alternative, from those left.
 
     A row of `spans` has the first slot of `items` that is left, the block's size, the
     slot after the last, and the block's place from 0. The stage's log-probability,
-    times its count, is added to the total of its owner.
+    times its count, is added to the total of its owner. `log_places` are those of the
+    places from 1.
     """
 
     items: NDArray
@@ -42,9 +46,10 @@ class Stages(NamedTuple):
     counts: NDArray
     owners: NDArray
     n_owners: int
+    log_places: NDArray
 
     @classmethod
-    def of(cls, ballots: Ballots, voters: NDArray, apart: bool = False) -> "Stages":
+    def of(cls, ballots: Ballots, voters: NDArray, apart: bool = False) -> Self:
         """List the stages of ballots, which have one total unless they are `apart`."""
         ballots = ballots.with_last_block()
         rows, firsts, sizes = ballots.block_spans()
@@ -56,11 +61,10 @@ class Stages(NamedTuple):
                 f"damping the limit is {_LARGEST_TIE}, except for last place. Break "
                 "the tie or drop the row, or fit without time and damping."
             )
-        spans, rows = np.c_[firsts, sizes, ends, places][kept], rows[kept]
+        spans, rows = np.column_stack([firsts, sizes, ends, places])[kept], rows[kept]
         items, n_owners = ballots.items.astype(np.int64), len(voters) if apart else 1
-        return cls(
-            items, np.ascontiguousarray(spans), voters[rows], rows * apart, n_owners
-        )
+        log_places = np.log1p(np.arange(ballots.lengths.max()))
+        return cls(items, spans, voters[rows], rows * apart, n_owners, log_places)
 
     @property
     def n_options(self) -> int:
@@ -68,7 +72,7 @@ class Stages(NamedTuple):
         firsts, sizes, ends, _ = self.spans.T
         return int((2**sizes - 1) @ (ends - firsts))
 
-    def merged(self) -> "Stages":
+    def merged(self) -> Self:
         """Join equal stages. A set is known by the sum of its members' random keys."""
         firsts, sizes, ends, places = self.spans.T
         n_items = self.items.max(initial=0) + 1
@@ -77,14 +81,36 @@ class Stages(NamedTuple):
         sets = sums[ends] - sums[firsts], sums[firsts + sizes] - sums[firsts]
         examples, kinds = group_rows(places, *sets)
         counts = np.bincount(kinds, self.counts).astype(float)
-        return Stages(
-            self.items, self.spans[examples], counts, self.owners[examples], 1
-        )
+        spans, owners = self.spans[examples], self.owners[examples]
+        return self._replace(spans=spans, counts=counts, owners=owners)
+
+
+@kernel
+def _choose(
+    theta: NDArray, left: NDArray, placed: int, factor: float, shares: NDArray
+) -> float:
+    """Fill `shares` with the chances of those `left`, and return the log total odds.
+
+    The bits of `placed` mark those of the first few that are out of the running.
+    """
+    n, top, total = len(left), -np.inf, 0.0
+    for a in range(n):
+        is_out = a < _LARGEST_TIE and placed >> a & 1 == 1
+        shares[a] = -np.inf if is_out else factor * theta[left[a]]
+        top = max(top, shares[a])
+    for a in range(n):
+        shares[a] = max(shares[a] - top, _NOTHING)
+    exp_in_place(shares[:n])
+    for a in range(n):
+        total += shares[a]
+    for a in range(n):
+        shares[a] *= 1 / total
+    return top + np.log(total)
 
 
 @kernel
 def evaluate_stages(
-    stages: Stages, points: NDArray, order: int, stop: NDArray
+    stages: DampedStages, points: NDArray, order: int, stop: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Evaluate the likelihood at rows of log weights, each followed by the damping.
 
@@ -92,85 +118,61 @@ def evaluate_stages(
     diagonal and the last row of the information, summed over the points. For a member
     of a tie the diagonal is approximate: it counts only the contest with the untied.
     """
-    items, (n_points, width) = stages.items, points.shape
-    totals, slopes = np.zeros((n_points, stages.n_owners)), np.zeros(points.shape)
-    information, shares = np.zeros((2, width)), np.empty(width)
-    reach, flow = np.empty(2**_LARGEST_TIE), np.empty(2**_LARGEST_TIE)
-    n_places = 0
-    for s in range(len(stages.spans)):
-        n_places = max(n_places, stages.spans[s, 3] + stages.spans[s, 1])
-    log_places, factors = np.empty(n_places), np.empty(n_places)
-    for point in range(n_points):
+    items, spans, counts, owners, n_owners, log_places = stages
+    totals, slopes = np.zeros((len(points), n_owners)), np.zeros(points.shape)
+    information, shares = np.zeros((2, points.shape[1])), np.empty(points.shape[1])
+    reach, flow = np.zeros(len(_SIZES)), np.empty(len(_SIZES))
+    factors = np.empty(len(log_places))
+    for point in range(len(points)):
         theta, slope = points[point], slopes[point]
-        for place in range(n_places):
-            log_places[place] = np.log(place + 1.0)
+        for place in range(len(factors)):
             factors[place] = np.exp(-theta[-1] * log_places[place])
-        for s in range(len(stages.spans)):
+        for s in range(len(spans)):
             if stop[0]:
                 break
-            first, size, end = (
-                stages.spans[s, 0],
-                stages.spans[s, 1],
-                stages.spans[s, 2],
-            )
-            full, count, log_total = (1 << size) - 1, stages.counts[s], 0.0
-            for state in range(full + 1):
-                reach[state] = -np.inf if state else 0.0
-            flow[full] = count
-            # Forward through the sets of placed members, and then back.
-            for step in range(2 * full if order else full):
-                state = step if step < full else 2 * full - 1 - step
-                place, top, total = stages.spans[s, 3], -np.inf, 0.0
+            left, size = items[spans[s, 0] : spans[s, 2]], spans[s, 1]
+            full, log_total = (1 << size) - 1, 0.0
+            # Forward: the log-probability of reaching each set of placed members.
+            for placed in range(1, full + 1):
+                reach[placed] = -np.inf
+            for placed in range(full):
+                factor = factors[spans[s, 3] + _SIZES[placed]]
+                log_total = _choose(theta, left, placed, factor, shares)
                 for a in range(size):
-                    place += state >> a & 1
-                factor, n = factors[place], end - first
-                if step != full:  # At the turn, the shares are still those of `state`.
-                    for a in range(n):
-                        placed = a < size and state >> a & 1 == 1
-                        shares[a] = (
-                            -np.inf if placed else factor * theta[items[first + a]]
-                        )
-                        top = max(top, shares[a])
-                    for a in range(n):
-                        shares[a] = max(shares[a] - top, _NOTHING)
-                    exp_in_place(shares[:n])
-                    for a in range(n):
-                        total += shares[a]
-                    for a in range(n):
-                        shares[a] *= 1 / total
-                    log_total = top + np.log(total)
-                mass = 0.0
-                for a in range(size):
-                    to, item = state | 1 << a, items[first + a]
-                    if to == state:
-                        continue
-                    path = reach[state] + factor * theta[item] - log_total
-                    if step < full:
-                        reach[to] = np.logaddexp(reach[to], path) if state else path
-                    else:
-                        chosen = (
-                            flow[to] * np.exp(path - reach[to]) if state else flow[to]
-                        )
-                        mass += chosen
-                        slope[item] += chosen * factor
-                        slope[-1] -= chosen * factor * log_places[place] * theta[item]
-                if step < full:
-                    continue
-                flow[state], mean, untied = mass, 0.0, 0.0
-                for a in range(n):
-                    slope[items[first + a]] -= mass * factor * shares[a]
-                    mean += shares[a] * theta[items[first + a]]
+                    to = placed | 1 << a
+                    if to != placed:
+                        path = reach[placed] + factor * theta[left[a]] - log_total
+                        reach[to] = np.logaddexp(reach[to], path) if placed else path
+            totals[point, owners[s]] += counts[s] * reach[full]
+            # Back: how many of the voters pass through each set, and what they choose.
+            flow[full] = counts[s]
+            for placed in range(full - 1 if order else -1, -1, -1):
+                place = spans[s, 3] + _SIZES[placed]
+                factor, mass, mean, untied = factors[place], 0.0, 0.0, 0.0
+                if size > 1:  # Else the shares are still those of the way forward.
+                    log_total = _choose(theta, left, placed, factor, shares)
+                for a in range(len(left)):
+                    mean += shares[a] * theta[left[a]]
                     untied += shares[a] * (a >= size)
-                slope[-1] += mass * factor * log_places[place] * mean
-                for a in range(n if order > 1 else 0):
-                    item, weight = items[first + a], mass * factor**2 * shares[a]
+                for a in range(size):
+                    to = placed | 1 << a
+                    if to != placed:
+                        path = reach[placed] + factor * theta[left[a]] - log_total
+                        took = flow[to] * (np.exp(path - reach[to]) if placed else 1.0)
+                        mass += took
+                        slope[left[a]] += took * factor
+                        lever = log_places[place] * (mean - theta[left[a]])
+                        slope[-1] += took * factor * lever
+                flow[placed] = mass
+                for a in range(len(left)):
+                    slope[left[a]] -= mass * factor * shares[a]
+                for a in range(len(left) if order > 1 else 0):
+                    item, weight = left[a], mass * factor**2 * shares[a]
+                    rivals = untied if a < size else 1 - shares[a]
                     lever = log_places[place] * (mean - theta[item])
-                    information[0, item] += weight * (
-                        untied if a < size else 1 - shares[a]
-                    )
+                    information[0, item] += weight * rivals
                     information[1, item] += weight * lever
                     information[1, -1] += weight * lever**2
-            totals[point, stages.owners[s]] += count * reach[full]
     return totals, slopes, information
 
 
@@ -181,14 +183,18 @@ def with_damping(log_weights: NDArray, damping: NDArray | float) -> NDArray:
     return points
 
 
-class DampedLikelihood:
-    """The `Density` of stages whose log weights are ``design @ x``.
+class DampedDensity:
+    """The `Density` of stages whose log weights are ``design @ x``, times any `prior`.
 
     A point holds x and then, if `damping` is None, the damping.
     """
 
     def __init__(
-        self, stages: Stages, design: sparse.csr_array, damping: float | None
+        self,
+        stages: DampedStages,
+        design: sparse.csr_array,
+        damping: float | None,
+        prior: LuceDensity | None = None,
     ) -> None:
         if stages.n_options > _MAX_OPTIONS:
             raise ValueError(
@@ -196,82 +202,61 @@ class DampedLikelihood:
                 f"options, and the limit is {_MAX_OPTIONS:,}. Fit a random sample of "
                 "the rows, or set damping=0."
             )
-        self.stages, self.damping = stages, damping
+        self.stages, self.damping, self.prior = stages, damping, prior
         self.design, self.by_column = design, design.T.tocsr()
 
-    def log_weights(self, points: NDArray) -> NDArray:
-        """Return the log weights at each row of `points`."""
-        return (self.design @ points[:, : self.design.shape[1]].T).T
-
     def evaluate(
         self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
     ) -> tuple[NDArray, NDArray]:
         """Return the value and the gradient at each row of `points`."""
-        damping = points[:, -1] if self.damping is None else self.damping
-        full = with_damping(self.log_weights(points), damping)
-        totals, slopes, _ = evaluate_stages(
-            self.stages, full, int(want_gradients), stop
-        )
-        gradients = np.empty(points.shape)
-        gradients[:, -1] = slopes[:, -1]
-        gradients[:, : self.design.shape[1]] = (self.by_column @ slopes[:, :-1].T).T
-        return totals[:, 0], gradients
-
-
-class DampedDensity(DampedLikelihood):
-    """The posterior without time: that of `LuceDensity`, with its prior and anchor."""
-
-    def __init__(
-        self, stages: Stages, m: int, anchor: int, alpha: float, damping: float | None
-    ) -> None:
-        free = sparse.eye_array(m, format="csr")[:, np.arange(m) != anchor]
-        super().__init__(stages.merged(), free, damping)
-        self.alpha = alpha
-
-    def evaluate(
-        self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
-    ) -> tuple[NDArray, NDArray]:
-        """Return the value and the gradient at each row of `points`."""
-        values, gradients = super().evaluate(points, want_values, want_gradients, stop)
-        logs, (m, n_free) = log_softmax(self.log_weights(points), 1), self.design.shape
-        learned = points[:, n_free:] / DAMPING_SCALE
-        values += self.alpha * logs.sum(axis=1) - (learned**2).sum(axis=1) / 2
-        weights = np.exp(logs) @ self.design
-        gradients[:, :n_free] += self.alpha * (1 - m * weights)
-        gradients[:, n_free:] -= learned / DAMPING_SCALE
-        return values, gradients
+        x, learned = np.hsplit(points, [self.design.shape[1]])
+        damping = learned[:, 0] if self.damping is None else self.damping
+        full, order = with_damping((self.design @ x.T).T, damping), int(want_gradients)
+        totals, slopes, _ = evaluate_stages(self.stages, full, order, stop)
+        values, in_x = totals[:, 0], (self.by_column @ slopes[:, :-1].T).T
+        if self.prior is not None:
+            own = self.prior.evaluate(x.copy(), want_values, want_gradients, stop)
+            values, in_x = values + own[0], in_x + own[1]
+        pulls = learned / DAMPING_SCALE**2
+        gradients = np.ascontiguousarray(np.hstack([in_x, slopes[:, -1:] - pulls]))
+        return values - (learned * pulls).sum(axis=1) / 2, gradients
 
     def to_log_weights(self, draws: NDArray) -> NDArray:
         """Return normalised log weights, each row followed by any learned damping."""
-        logs = log_softmax([self.log_weights(chain) for chain in draws], axis=-1)
-        return np.concatenate([logs, draws[..., self.design.shape[1] :]], axis=-1)
+        assert self.prior is not None
+        x, learned = np.dsplit(draws, [self.design.shape[1]])
+        return np.dstack([self.prior.to_log_weights(x), learned])
 
 
 class DampedVoter(NamedTuple):
-    """Takes one of the `points` at random, and chooses by it."""
+    """A `Voter` who takes one of the `points` at random; a `Chooser` by the first."""
 
     everyone: NDArray
     points: NDArray
 
     @kernel
+    def log_weights(
+        self, placed: NDArray, previous: int, place: int, out: NDArray
+    ) -> None:
+        """Put in `out` the log-probability that each takes this place."""
+        factor = (place + 1.0) ** -self.points[0, -1]
+        for a in range(len(out)):
+            out[a] = factor * self.points[0, a]
+        normalise(placed, out)
+
+    @kernel
     def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
         """Draw an order of `items`, and put the place of each, from 0, in `places`."""
         theta, n = self.points[random_below(len(self.points), rng)], len(items)
-        left, merits, odds = np.empty(n, np.int64), np.empty(n), np.empty(n)
+        left, slots, shares = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)
         for i in range(n):
-            left[i], merits[i] = i, theta[items[i]]
+            left[i], slots[i] = items[i], i
         for place in range(n):
-            factor, last = (place + 1.0) ** -theta[-1], n - 1 - place
-            top, total, chosen = -np.inf, 0.0, 0
-            for i in range(last + 1):
-                top = max(top, merits[i])
-            for i in range(last + 1):
-                odds[i] = factor * (merits[i] - top)
-            exp_in_place(odds[: last + 1])
-            for i in range(last + 1):
-                odds[i] = total = total + odds[i]
-            cut = rng.random() * total
+            last, cut, chosen = n - 1 - place, rng.random(), np.int64(0)
+            factor = (place + 1.0) ** -theta[-1]
+            _choose(theta, left[: last + 1], np.int64(0), factor, shares)
             for i in range(last):
-                chosen += odds[i] <= cut
-            places[left[chosen]] = place
-            left[chosen], merits[chosen] = left[last], merits[last]
+                cut -= shares[i]
+                chosen += cut >= 0
+            places[slots[chosen]] = place
+            left[chosen], slots[chosen] = left[last], slots[last]

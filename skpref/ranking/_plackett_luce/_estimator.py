@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, log_expit
+from scipy import sparse
+from scipy.special import expit, log_expit, logsumexp
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
@@ -16,11 +17,11 @@ from skpref._sampling._draws import Draws
 from skpref._validation import check_option, check_real
 from skpref.ranking._base import read_log_weights
 from skpref.ranking._generate import Voter, fill_forms
-from skpref.ranking._impute import chooser_places, count_states, impute_each, normalise
+from skpref.ranking._impute import chooser_places, count_states, impute_each
 from skpref.ranking._plackett_luce._damped import (
     DampedDensity,
+    DampedStages,
     DampedVoter,
-    Stages,
     evaluate_stages,
     with_damping,
 )
@@ -30,8 +31,14 @@ from skpref.ranking._plackett_luce._likelihood import (
     find_terms,
     term_logs,
 )
-from skpref.ranking._plackett_luce._races import MAX_DAMPING, RaceModel
+from skpref.ranking._plackett_luce._races import RaceModel
 from skpref.ranking._plackett_luce._transfer import TransferChain
+
+_MAX_DAMPING = 10
+# A race is scored by the mean of its probabilities under about this many draws.
+_N_SCORED = 500
+# So many simulated races keep a forecast's standard error within 0.001.
+_N_RACES = 250_000
 
 
 class PlackettLuceEstimator(RaceModel):
@@ -210,10 +217,9 @@ class PlackettLuceEstimator(RaceModel):
         """
         logs = read_log_weights(weights)
         model = cls._blank(weights, len(logs), unranked, feature_names)
-        model.damping = check_real("damping", damping, 0, MAX_DAMPING) or "auto"
+        model.damping = check_real("damping", damping, 0, _MAX_DAMPING) or "auto"
         model._check_parameters()
-        model._set_weights(logs[None, None])
-        model._conclude({})
+        model._set_draws(logs[None, None])
         return model
 
     def _check_parameters(self) -> None:
@@ -236,6 +242,16 @@ class PlackettLuceEstimator(RaceModel):
                 "depends on them. Set unranked='unknown' or damping=0."
             )
 
+    def _fixed_damping(self) -> float | None:
+        """Return the parameter `damping` as a number, or None if it is learned."""
+        if not isinstance(self.damping, str):
+            return float(check_real("damping", self.damping, 0, _MAX_DAMPING))
+        if self.damping not in ("auto", "learned"):
+            raise ValueError(
+                f"damping must be 'auto', 'learned' or a number; got {self.damping!r}."
+            )
+        return 0.0 if self.damping == "auto" and self.time is None else None
+
     def _build_chain(
         self, ballots: Ballots, voters: NDArray, rng: Generator, stop: NDArray
     ) -> Chain:
@@ -245,8 +261,13 @@ class PlackettLuceEstimator(RaceModel):
             return TransferChain(density, laplace, self.step_size)
         if damping == 0:
             return build_chain(density, laplace.mode, self.proposal, None, rng, stop)
-        stages, m = Stages.of(ballots, voters), ballots.n_alternatives
-        damped = DampedDensity(stages, m, density.anchor, self.alpha, damping)
+        # The prior is the posterior of no voters.
+        few, m = find_terms(ballots.select([0]), stop), ballots.n_alternatives
+        prior = LuceDensity.of(few, np.zeros(1), self.alpha)
+        prior = prior._replace(anchor=density.anchor)
+        free = sparse.eye_array(m, format="csr")[:, np.arange(m) != density.anchor]
+        stages = DampedStages.of(ballots, voters).merged()
+        damped = DampedDensity(stages, free, damping, prior)
         start = np.pad(laplace.mode, (0, int(damping is None)))
         return build_chain(damped, start, self.proposal, None, rng, stop)
 
@@ -256,17 +277,26 @@ class PlackettLuceEstimator(RaceModel):
     def _estimate(
         self, draws: NDArray, ballots: Ballots, voters: NDArray, seed: int
     ) -> Draws:
-        m = ballots.n_alternatives
-        learned = {"damping": draws[..., m]} if draws.shape[2] > m else {}
-        self._set_weights(draws[..., :m])
-        self.posterior_ |= learned
-        self._conclude({})
-        return Draws(log_weights=draws[..., :m], **learned)
+        self._set_draws(draws)
+        return Draws({k: x for k, x in self.posterior_.items() if k != "weights"})
+
+    def _set_draws(self, draws: NDArray) -> None:
+        """Take normalised log weights, each row followed by any learned damping."""
+        logs, learned = np.dsplit(draws, [self._n_alternatives])
+        self._set_weights(logs)
+        self.posterior_ |= {"damping": learned[..., 0]} if learned.size else {}
+        self.damping_ = float(self._draws.mean("damping", self._fixed_damping()))
+        self.drift_scale_, self.drift_time_, self.inference_ = 0.0, np.inf, "mcmc"
+
+    @property
+    def _most_ballots(self) -> int:
+        return _N_RACES if self.damping_ or self._history else super()._most_ballots
 
     def _log_likelihoods(self, ballots: Ballots, stop: NDArray) -> NDArray:
-        if self.damping_:
-            stages = Stages.of(ballots, np.ones(len(ballots.lengths)), apart=True)
-            return evaluate_stages(stages, self._points(None), 0, stop)[0][0]
+        if self.damping_ or self._history:
+            stages = DampedStages.of(ballots, np.ones(len(ballots.lengths)), apart=True)
+            logs = evaluate_stages(stages, self._points(None), 0, stop)[0]
+            return logsumexp(logs, axis=0) - np.log(len(logs))
         terms = find_terms(ballots, stop)
         return ballot_sums(terms, term_logs(self._parameters(None), terms, stop))
 
@@ -283,7 +313,7 @@ class PlackettLuceEstimator(RaceModel):
     ) -> NDArray:
         everyone = np.arange(self._n_alternatives, dtype=np.int16)
         voter: Voter
-        if self.damping_ or self._races is not None:
+        if self.damping_ or self._history:
             voter = DampedVoter(everyone, self._points(draw))
         else:
             voter = _Racer(everyone, self._parameters(draw), np.empty(len(everyone)))
@@ -295,13 +325,13 @@ class PlackettLuceEstimator(RaceModel):
 
     def _points(self, draw: int | None) -> NDArray:
         """Return the log weights and damping of a draw, or those that `score` uses."""
-        if draw is not None:
-            return with_damping(self._parameters(draw)[None], self._dampings()[draw])
-        if self._races is None:
+        if draw is None and self._history is None:
             return with_damping(self._log_weights[None], self.damping_)
-        return with_damping(self._log_weight_draws(), self._dampings())[
-            self._some_draws()
-        ]
+        logs, dampings = self._log_weight_draws(), self.posterior_.get("damping")
+        step = 1 + (len(logs) - 1) // _N_SCORED
+        rows: Any = slice(None, None, step) if draw is None else [draw]
+        own = self.damping_ if dampings is None else dampings.ravel()[rows]
+        return with_damping(logs[rows], own)
 
 
 class _Racer(NamedTuple):
@@ -334,7 +364,8 @@ def expected_ranks(
     With ties or damping, the full rankings are summed instead.
     """
     m, ballots = len(log_weights), ballots.with_last_block()
-    n_states = count_states(ballots)
+    n_states, everyone = count_states(ballots), np.arange(m, dtype=np.int16)
+    voter = DampedVoter(everyone, with_damping(log_weights[None], damping))
     # How many others are expected ahead of each alternative, if nothing is known.
     prior = np.array([expit(log_weights - own).sum() for own in log_weights]) - 0.5
 
@@ -344,8 +375,7 @@ def expected_ranks(
             n_strict = np.searchsorted(blocks, blocks[-1])
         tied = blocks[: n_strict + 1] != np.arange(len(blocks))[: n_strict + 1] + 1
         if damping or tied.any():
-            chooser, ballot = _Chooser(log_weights, damping), (items, blocks)
-            return chooser_places(chooser, ballot, m, n_states[row], False, stop)
+            return chooser_places(voter, (items, blocks), m, n_states[row], False, stop)
         shown, slots = items[:n_strict], np.arange(n_strict)
         places = prior - expit(log_weights[shown, None] - log_weights).sum(axis=0)
         if len(items) == m:
@@ -360,19 +390,3 @@ def expected_ranks(
         return places
 
     return impute_each(ballots, solve, stop)
-
-
-class _Chooser(NamedTuple):
-    """Picks in proportion to the weights that remain."""
-
-    utilities: NDArray
-    damping: float
-
-    @kernel
-    def log_weights(
-        self, placed: NDArray, previous: int, place: int, out: NDArray
-    ) -> None:
-        factor = (place + 1.0) ** -self.damping
-        for a in range(len(out)):
-            out[a] = factor * self.utilities[a]
-        normalise(placed, out)

@@ -179,22 +179,13 @@ def term_counts(terms: Terms, voters: NDArray) -> NDArray:
     return counts
 
 
-@kernel
 def ballot_sums(terms: Terms, logs: NDArray) -> NDArray:
     """Return each ballot's log-likelihood from the logarithms of the terms."""
-    starts, items = terms.ballots.starts, terms.ballots.items
-    n_nodes = len(terms.children)
-    out = np.empty(len(starts) - 1)
-    for row in range(len(out)):
-        total = 0.0
-        for slot in range(starts[row], starts[row + 1]):
-            term = terms.of_slot[np.uint64(slot)]
-            if term >= n_nodes:
-                total += logs[term]
-            elif term != NONE:
-                total += logs[np.uint64(items[np.uint64(slot)])] - logs[np.uint64(term)]
-        out[row] = total
-    return out
+    (ballots, nodes, _, of_slot, _), n = terms, len(terms.ballots.lengths)
+    logs, rows = np.r_[logs, 0], np.arange(n).repeat(ballots.lengths)
+    is_choice = (of_slot != NONE) & (of_slot < len(nodes))
+    own = np.where(is_choice, logs[ballots.items] - logs[of_slot], logs[of_slot])
+    return np.bincount(rows, own, n).astype(float)
 
 
 class LuceDensity(NamedTuple):
@@ -228,7 +219,7 @@ class LuceDensity(NamedTuple):
             if stop[0]:
                 break
             theta = unanchor(points[row], anchor)
-            values[row], gradient = log_density(
+            values[row], gradient, _ = log_density(
                 theta, terms, counts, want_values, want_gradients, stop
             )
             for i in range(len(theta) - 1):
@@ -261,7 +252,7 @@ def unanchor(point: NDArray, anchor: int) -> NDArray:
 def term_logs(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
     """Return the logarithm of every term."""
     ones = np.ones(len(terms.children) + len(terms.ties))
-    return _evaluate(log_weights, terms, ones, True, False, stop)[0]
+    return log_density(log_weights, terms, ones, True, False, stop)[2]
 
 
 @kernel
@@ -272,25 +263,11 @@ def log_density(
     want_value: bool,
     want_gradient: bool,
     stop: NDArray,
-) -> tuple[float, NDArray]:
-    """Return `LuceDensity`, and its gradient, at the full log weights `theta`."""
-    logs, gradient = _evaluate(theta, terms, counts, want_value, want_gradient, stop)
-    value = 0.0
-    for term in range(len(counts) if want_value else 0):
-        value += counts[term] * logs[term]
-    return value, gradient
+) -> tuple[float, NDArray, NDArray]:
+    """Return `LuceDensity` at the full log weights `theta`, and its gradient.
 
-
-@kernel
-def _evaluate(
-    theta: NDArray,
-    terms: Terms,
-    counts: NDArray,
-    want_logs: bool,
-    want_gradient: bool,
-    stop: NDArray,
-) -> tuple[NDArray, NDArray]:
-    """Return the logarithms of the terms, if wanted, and the gradient."""
+    Third come the logarithms of the terms, if the value is wanted.
+    """
     m, children, n_nodes = len(theta), terms.children, len(terms.children)
     low = high = theta[0]
     for a in range(m):
@@ -306,9 +283,9 @@ def _evaluate(
     else:
         for node in range(m, n_nodes):
             totals[node] = totals[children[node, 0]] + totals[children[node, 1]]
-        for node in range(m, n_nodes if want_logs else 0):
+        for node in range(m, n_nodes if want_value else 0):
             logs[node] = totals[node]
-        log_in_place(logs[m : n_nodes if want_logs else m])
+        log_in_place(logs[m : n_nodes if want_value else m])
 
     # The derivative by each node's logarithm, handed down to its children below.
     flow = np.empty(n_nodes)
@@ -343,7 +320,10 @@ def _evaluate(
             flow[children[node, 1]] += rate
         for a in range(m):
             flow[a] *= totals[a]
-    return logs, flow[:m]
+    value = 0.0
+    for term in range(len(counts) if want_value else 0):
+        value += counts[term] * logs[term]
+    return value, flow[:m], logs
 
 
 @kernel

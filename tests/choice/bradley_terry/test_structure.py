@@ -211,9 +211,9 @@ def test_a_forecast_widens_and_reverts(seasons):
 
 
 def test_a_warm_start_takes_fewer_steps_to_the_same_answer(seasons, monkeypatch):
-    (model, X, y, _), steps, slope = seasons, [], _propagation._Search.slope
+    (model, X, y, _), steps, slope = seasons, [], _propagation.Search.slope
     monkeypatch.setattr(
-        _propagation._Search, "slope", lambda *x: steps.append(0) or slope(*x)
+        _propagation.Search, "slope", lambda *x: steps.append(0) or slope(*x)
     )
     warm = fit(X[:-100], y[:-100], time="day", warm_start=True)
     n_cold = len(steps)
