@@ -605,8 +605,9 @@ class WeightModel(ConsensusModel):
     def _summary_columns(self, interval: float) -> dict[str, NDArray]:
         draws = np.exp(self._log_weight_draws())
         columns = summarise("weight", draws, interval, self.weights_)
-        if (strengths := self.posterior_.get("strengths")) is not None:
-            columns |= summarise("strength", np.vstack(strengths), interval)
+        if "strengths" in self.posterior_:
+            strengths = self.posterior_["strengths"].reshape(draws.shape)
+            columns |= summarise("strength", strengths, interval)
         return super()._summary_columns(interval) | columns
 
     def _consensus_draws(self) -> NDArray:

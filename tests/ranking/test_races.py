@@ -120,6 +120,20 @@ def test_uncertainty_grows_with_absence_and_is_greatest_for_newcomers(season):
     assert_allclose(chances, 0.5, atol=0.04)
 
 
+def test_an_earlier_field_is_by_default_those_who_had_raced(season):
+    model, X = season
+    field = model.forecast(at=X["date"][0]).index
+    assert list(field) == list(X.iloc[0].dropna().index.drop("date"))
+
+
+def test_a_score_depends_on_no_other_row_and_an_empty_race_is_certain(season):
+    model, X = season
+    rows = X[:3].assign(date=pd.to_datetime(["2030-01-01", "2030-01-01", "2031-01-01"]))
+    rows.iloc[2, :12] = np.nan
+    alone = [model.score(rows[i : i + 1]) for i in range(2)]
+    assert_allclose(model.score_samples(rows), [*alone, 0], atol=1e-9)
+
+
 def test_a_reversal_of_fortune_is_followed():
     X = pd.DataFrame([[1, 2, 3]] * 30 + [[3, 2, 1]] * 20, columns=list("abc"))
     model = racer().fit(X.assign(date=range(50)))
@@ -206,6 +220,7 @@ def test_questions_without_an_answer_are_refused(season):
     model, X = season
     for call, message in [
         (lambda: model.summary(at="2001-01-01"), "before the first race"),
+        (lambda: model.forecast(["r1"], at="2001-01-01"), "before the first race"),
         (lambda: model.forecast(at=3), "as in fit: as dates"),
         (lambda: model.forecast(["r1", "r1"]), "none twice"),
         (lambda: model.score(X.drop(columns="date")), "date"),

@@ -6,7 +6,7 @@ of weights, as they do in `_likelihood`, and a tie has no integral: its orders a
 summed by recursion on which of its members are placed.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -87,7 +87,7 @@ class DampedStages(NamedTuple):
 
 @kernel
 def _choose(
-    theta: NDArray, left: NDArray, placed: int, factor: float, shares: NDArray
+    theta: NDArray, left: NDArray, placed: Any, factor: float, shares: NDArray
 ) -> float:
     """Fill `shares` with the chances of those `left`, and return the log total odds.
 

@@ -262,7 +262,7 @@ class PlackettLuceEstimator(RaceModel):
         if damping == 0:
             return build_chain(density, laplace.mode, self.proposal, None, rng, stop)
         # The prior is the posterior of no voters.
-        few, m = find_terms(ballots.select([0]), stop), ballots.n_alternatives
+        few, m = find_terms(ballots.select(np.arange(1)), stop), ballots.n_alternatives
         prior = LuceDensity.of(few, np.zeros(1), self.alpha)
         prior = prior._replace(anchor=density.anchor)
         free = sparse.eye_array(m, format="csr")[:, np.arange(m) != density.anchor]
