@@ -182,3 +182,13 @@ def assert_chains_average(draws, expected, largest_error):
         )
     np.testing.assert_array_less(errors, largest_error)
     np.testing.assert_array_less(np.abs(means.mean(axis=0) - expected), 5 * errors)
+
+
+def shown(text):
+    """Return what matplotlib draws for a label, or None if that is a formula."""
+    from matplotlib.cbook import is_math_text
+
+    string = text.get_text()
+    if not text.get_parse_math():
+        return string
+    return None if is_math_text(string) else string.replace(r"\$", "$")

@@ -1,13 +1,12 @@
 """What the plots share: axes, rows and legends whose names stay text, and checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
-from matplotlib.ticker import Formatter
 from sklearn.utils.validation import check_is_fitted
 
 from skpref._validation import check_integer
@@ -17,28 +16,6 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MARGIN, _MAX_HEIGHT = 1.6, 200
 _POINTS_PER_INCH = 72
 _ROW_FILL = 0.9  # The share of a row's height that its label may take.
-
-
-class _Names(Formatter):
-    """Tick labels that are never read as formulas.
-
-    Axes that share a y axis share its formatter, but each makes its own labels, at any
-    time. So the labels are marked as text whenever they are about to be filled in.
-    """
-
-    def __init__(self, ax: Axes, names: dict[float, str]) -> None:
-        self.ax, self.names = ax, names
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return self.names.get(x, "")
-
-    def format_ticks(self, values: Sequence[float]) -> list[str]:
-        for ax in self.ax.get_shared_y_axes().get_siblings(self.ax):
-            for tick in ax.yaxis.get_major_ticks(len(values)):
-                for label in tick.label1, tick.label2:
-                    if label.get_parse_math() or label.get_usetex():
-                        label.set(**AS_TYPED)
-        return [self(value) for value in values]
 
 
 def axes_for(
@@ -51,11 +28,14 @@ def axes_for(
     return plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def label_rows(ax: Axes, heights: Iterable[float], names: Iterable) -> None:
-    """Put names on the y axis, as typed."""
-    labels = dict(zip(heights, map(str, names), strict=True))
-    ax.set_yticks(list(labels))
-    ax.yaxis.set_major_formatter(_Names(ax, labels))
+def _escaped(name: object) -> str:
+    """Return a name that is no formula in any label that matplotlib makes of it."""
+    return str(name).replace("$", r"\$")
+
+
+def label_rows(ax: Axes, heights: Any, names: Iterable) -> None:
+    """Put names on the y axis, as typed, also on the axes that share it."""
+    ax.set_yticks(heights, [*map(_escaped, names)], parse_math=True, usetex=False)
 
 
 def named_rows(ax: Axes | None, names: Any) -> Axes:
@@ -69,21 +49,14 @@ def named_rows(ax: Axes | None, names: Any) -> Axes:
     return ax
 
 
-def named_lines(
-    ax: Axes, lines: Sequence[tuple[Any, Any, Any]], **style: Any
-) -> Legend:
+def named_lines(ax: Axes, lines: list[tuple], **style: Any) -> Legend:
     """Draw each (name, x, y) as a line, and add its name to the legend, as typed."""
     handles, entries = ax.get_legend_handles_labels()
     for name, x, y in lines:
-        # Escaped, so that the name is also text in a legend that the user makes.
-        label = str(name).replace("$", r"\$")
-        handles += ax.plot(
-            x, y, marker="o" if len(x) == 1 else "", label=label, **style
-        )
-    blank = [""] * len(lines)
-    legend = ax.legend(
-        handles, entries + blank, loc="upper left", bbox_to_anchor=(1, 1)
-    )
+        marker = "o" if len(x) == 1 else ""
+        handles += ax.plot(x, y, marker=marker, label=_escaped(name), **style)
+    entries += [""] * len(lines)
+    legend = ax.legend(handles, entries, loc="upper left", bbox_to_anchor=(1, 1))
     # Set afterwards, since a legend drops labels that begin with an underscore.
     for text, (name, _, _) in zip(legend.get_texts()[::-1], lines[::-1], strict=False):
         text.set(text=str(name), **AS_TYPED)
@@ -97,7 +70,7 @@ def best_players(table: pd.DataFrame, top: int | None) -> tuple[pd.DataFrame, st
     return table.iloc[:top], f"The best {top:,} of {len(table):,} players"
 
 
-def check_model(estimator: object, kind: type, described: str = "") -> None:
+def check_model(estimator: object, kind: Any, described: str = "") -> None:
     """Refuse anything but a fitted model of this kind."""
     if not isinstance(estimator, kind):
         raise TypeError(

@@ -14,18 +14,14 @@ from skpref._validation import check_option
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._mixed_logit._estimator import MixedLogitClassifier
 from skpref.choice._model import ChoiceModel
-from skpref.plotting._axes import (
-    axes_for,
-    best_players,
-    check_model,
-    named_lines,
-    named_rows,
-)
+from skpref.plotting import _axes
+from skpref.plotting._axes import axes_for, check_model, named_lines, named_rows
 from skpref.ranking._base import ConsensusModel, find_columns
 from skpref.ranking._mixture._estimator import RankingMixture
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
 _SINGLE = "Mallows, Plackett-Luce or contextual model, or a mixture's estimators_[k]"
+_SCALES = {"log": "strength", "elo": "Elo rating", "elo_score": "Elo rating"}
 # Weights that span more than this ratio are drawn on a log scale.
 _LINEAR_RATIO = 100
 # How many of the best get a line, unless the user names them.
@@ -85,13 +81,8 @@ def plot_rank_probabilities(
     probabilities = np.asarray(estimator.rank_probabilities())
     order, m = estimator.central_ranking_.argsort(), len(probabilities)
     ax = named_rows(ax, estimator._labels[order])
-    image = ax.imshow(
-        probabilities[order],
-        cmap="Blues",
-        norm=PowerNorm(0.5, vmin=0),
-        aspect="auto",
-        extent=(0.5, m + 0.5, m - 0.5, -0.5),
-    )
+    extent, norm = (0.5, m + 0.5, m - 0.5, -0.5), PowerNorm(0.5, vmin=0)
+    image = ax.imshow(probabilities[order], "Blues", norm, aspect="auto", extent=extent)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlabel("rank in the consensus")
     ax.figure.colorbar(image, ax=ax, label="posterior probability", aspect=max(20, m))
@@ -131,8 +122,8 @@ def plot_leaderboard(
     """
     check_model(estimator, BradleyTerryClassifier)
     table = estimator.summary(interval, scale=scale, at=at, group=group)
-    table, title = best_players(table, top)
-    ax = _interval_rows(ax, table, "strength", _strength_label(scale, interval))
+    table, title = _axes.best_players(table, top)
+    ax = _interval_rows(ax, table, "strength", _axis_label(_SCALES[scale], interval))
     ends = zip(table["rank_lower"], table["rank_upper"], strict=True)
     spans = [f"{a}\N{EN DASH}{b}" if a < b else str(a) for a, b in ends]
     side = ax.secondary_yaxis("right", ylabel="rank interval")
@@ -169,30 +160,25 @@ def plot_history(
     -------
     Axes
     """
+    kinds = "BradleyTerryClassifier or PlackettLuceEstimator"
+    check_model(estimator, BradleyTerryClassifier | PlackettLuceEstimator, kinds)
     if isinstance(estimator, PlackettLuceEstimator):
         check_option("scale", scale, ["log"])
+        if players is None:  # The summary also has those who never raced.
+            raced = set(estimator.history()["alternative"])
+            players = [x for x in estimator.summary().index if x in raced][:_N_SHOWN]
         table = estimator.history(players, interval)
-        if players is None:
-            best = estimator.summary().index.intersection(
-                table["alternative"], sort=False
-            )
-            table = estimator.history(best[:_N_SHOWN], interval)
-        table = table.rename(columns={"alternative": "player"})
     else:
-        kinds = "BradleyTerryClassifier or PlackettLuceEstimator"
-        check_model(estimator, BradleyTerryClassifier, kinds)
-        if players is None:
-            players = list(
-                estimator.players_[(-estimator.strengths_).argsort()[:_N_SHOWN]]
-            )
+        best = estimator.players_[(-estimator.strengths_).argsort()[:_N_SHOWN]]
+        players = list(best) if players is None else players
         table = estimator.history(players, interval, scale=scale)
     ax = axes_for(ax, 16, width=9)
-    careers = [own for _, own in table.groupby(table["player"].factorize()[0])]
-    named_lines(ax, [(x["player"].iloc[0], x["time"], x["strength"]) for x in careers])
+    careers = [own for _, own in table.groupby(table.iloc[:, 0].factorize()[0])]
+    named_lines(ax, [(x.iloc[0, 0], x["time"], x["strength"]) for x in careers])
     for own, line in zip(careers, ax.lines[-len(careers) :], strict=False):
         ends = own["strength_lower"], own["strength_upper"]
         ax.fill_between(own["time"], *ends, color=line.get_color(), alpha=0.15)
-    ax.set_ylabel(_strength_label(scale, interval))
+    ax.set_ylabel(_axis_label(_SCALES[scale], interval))
     ax.grid(alpha=0.25)
     return ax
 
@@ -224,14 +210,10 @@ def plot_effects(
     table = estimator.summary(interval)[: len(widths)].mul(widths, axis=0)
     ax = named_rows(ax, table.index)
     ax.axvline(0, color="grey", linewidth=0.8)
-    style: Any = {
-        "va": "center",
-        "color": "grey",
-        "transform": ax.get_yaxis_transform(),
-    }
+    beside: Any = {"va": "center", "transform": ax.get_yaxis_transform()}
+    beside |= {"color": "grey", "size": ax.get_yticklabels()[0].get_fontsize()}
     for row in np.flatnonzero((low < high) & ((low != 0) | (high != 1))).tolist():
-        size = ax.get_yticklabels()[row].get_fontsize()
-        ax.text(1.01, row, f"{low[row]:g} to {high[row]:g}", size=size, **style)
+        ax.text(1.01, row, f"{low[row]:g} to {high[row]:g}", **beside)
     own = estimator.individual_coef_.to_numpy() * widths
     if len(own) and (varies := ~np.isclose(own, own[0], atol=0).all(axis=0)).any():
         own = own[:: 1 + (len(own) - 1) // _MAX_DOTS, varies]
@@ -319,7 +301,3 @@ def _interval_rows(
 
 def _axis_label(name: str, interval: float) -> str:
     return f"{name}, with {100 * interval:.15g}% interval"
-
-
-def _strength_label(scale: str, interval: float) -> str:
-    return _axis_label("strength" if scale == "log" else "Elo rating", interval)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.colors import CenteredNorm, Normalize, PowerNorm
 from matplotlib.image import AxesImage
 from numpy.typing import NDArray
 from scipy.special import softmax
@@ -18,14 +18,8 @@ from skpref._parallel import run_task
 from skpref._validation import check_integer, check_option, check_weights
 from skpref.choice._bradley_terry._estimator import BradleyTerryClassifier
 from skpref.choice._contextual._estimator import ContextualPlackettLuceEstimator
-from skpref.plotting._axes import (
-    AS_TYPED,
-    axes_for,
-    best_players,
-    check_model,
-    label_rows,
-    named_rows,
-)
+from skpref.plotting import _axes
+from skpref.plotting._axes import AS_TYPED, axes_for, check_model, named_rows
 from skpref.ranking._base import RankingModel
 from skpref.ranking._checks import position_shares, read_pair
 from skpref.ranking._elections import favourites
@@ -76,13 +70,12 @@ def plot_win_probabilities(
     Axes
     """
     check_model(estimator, BradleyTerryClassifier)
-    table, title = best_players(estimator.summary(), top)
+    table, title = _axes.best_players(estimator.summary(), top)
     chances, m = estimator._win_chances(table.index), len(table)
     ax = named_rows(ax, [f"{name} ({i})" for i, name in enumerate(table.index, 1)])
     extent = 0.5, m + 0.5, m - 0.5, -0.5
-    reach = max(abs(chances - 0.5).max(), _LEAST_REACH)
-    image = ax.imshow(chances, "RdBu", aspect="auto", extent=extent)
-    image.set_clim(0.5 - reach, 0.5 + reach)
+    norm = CenteredNorm(0.5, max(abs(chances - 0.5).max(), _LEAST_REACH))
+    image = ax.imshow(chances, "RdBu", norm, aspect="auto", extent=extent)
     ax.set_xticks(range(1, m + 1, 1 + (m - 1) // _MAX_TICKS))
     ax.set_xlabel("opponent, by rank")
     label = "chance to win, if not drawn"
@@ -306,7 +299,7 @@ def plot_word_flow(result: Any, *, max_moves: int = 25, ax: Axes | None = None) 
             linewidth=0.5 + 6 * move.mass / moves["mass"].max(),
         )
     ax.set(xlim=(0, 1), ylim=(1, 0), xticks=[])
-    label_rows(ax, left, sources)
+    _axes.label_rows(ax, left, sources)
     for height, word in zip(right, targets, strict=True):
         ax.text(1.02, height, word, va="center", **AS_TYPED)
     ax.spines[["top", "bottom"]].set_visible(False)

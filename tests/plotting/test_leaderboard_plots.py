@@ -1,4 +1,5 @@
 import matplotlib.pyplot as plt
+import oracles
 import pytest
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
@@ -27,7 +28,7 @@ def test_the_best_are_shown_as_typed_on_the_given_axes(plot, model):
     ax = plt.subplots()[1]
     assert plot(model, top=2, ax=ax) is ax
     ax.figure.canvas.draw()
-    names = [text.get_text().split()[0] for text in ax.get_yticklabels()]
+    names = [oracles.shown(text).split()[0] for text in ax.get_yticklabels()]
     assert names == [BEST, MIDDLE]
     assert ax.get_title() == "The best 2 of 3 players"
 

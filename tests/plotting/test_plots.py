@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import matplotlib.pyplot as plt
 import numpy as np
+import oracles
 import pandas as pd
 import pytest
 from matplotlib.text import Text
@@ -28,7 +29,7 @@ def close_figures():
 
 def plain_texts(ax):
     ax.figure.canvas.draw()  # An unescaped "$\frac$" would raise here.
-    return {t.get_text() for t in ax.findobj(Text) if not t.get_parse_math()}
+    return set(map(oracles.shown, ax.findobj(Text)))
 
 
 @pytest.mark.parametrize("Model", [MallowsEstimator, PlackettLuceEstimator])
@@ -44,9 +45,7 @@ def test_names_are_shown_as_typed_on_the_given_axes(Model, name):
 def test_plots_show_the_right_numbers():
     model, order = PlackettLuceEstimator(random_state=0).fit(X), [2, 0, 1, 3]
     ax = plotting.plot_weights(model)
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(
-        X.columns[order]
-    )
+    assert [*map(oracles.shown, ax.get_yticklabels())] == list(X.columns[order])
     assert_allclose(ax.lines[0].get_xdata(), model.weights_[order])
     image = plotting.plot_rank_probabilities(model).images[0]
     assert_allclose(image.get_array(), model.rank_probabilities().iloc[order])
@@ -81,7 +80,7 @@ def test_word_flow_joins_the_right_words():
     result = word_flow(NAMES[:2], NAMES[2:], embeddings=vectors, normalize=False)
     ax = plotting.plot_word_flow(result)
     assert set(NAMES) <= plain_texts(ax)
-    left = {t.get_position()[1]: t.get_text() for t in ax.get_yticklabels()}
+    left = {t.get_position()[1]: oracles.shown(t) for t in ax.get_yticklabels()}
     right = {t.get_position()[1]: t.get_text() for t in ax.texts}
     joined = {(left[a], right[b]) for a, b in (line.get_ydata() for line in ax.lines)}
     assert joined == {(NAMES[0], NAMES[2]), (NAMES[1], NAMES[3])}
@@ -106,8 +105,7 @@ def test_names_stay_text_on_every_sharing_axis(plot):
     right.tick_params(reset=True, labelright=True)
     figure.savefig(io.BytesIO())
     for ax in left, right, later:
-        assert {label.get_text() for label in ax.get_yticklabels()} == set(names)
-        assert not any(label.get_parse_math() for label in ax.get_yticklabels())
+        assert set(map(oracles.shown, ax.get_yticklabels())) == set(names)
 
 
 def test_trace_lines_carry_their_names():

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import oracles
 import pandas as pd
 import pytest
 from numpy import nan
@@ -29,7 +30,7 @@ def test_the_heat_map_shows_the_table_best_first_with_names_as_typed():
     ax = plotting.plot_transfers(model)
     ax.figure.canvas.draw()  # An unescaped "$\frac$" would raise here.
     for labels in ax.get_xticklabels(), ax.get_yticklabels():
-        assert [label.get_text() for label in labels] == [*NAMES[1:], NAMES[0]]
+        assert [*map(oracles.shown, labels)] == [*NAMES[1:], NAMES[0]]
     expected = [[0, 75, 25], [600 / 7, 0, 100 / 7], [20, 80, 0]]
     assert_allclose(ax.images[0].get_array().filled(0), expected)
     assert {t.get_position(): t.get_text() for t in ax.texts}[1, 2] == "80"
