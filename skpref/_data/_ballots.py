@@ -1,9 +1,10 @@
 """Rankings as the kernels see them, and what the gaps in them mean."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import norm
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
@@ -171,6 +172,30 @@ def _sort_rows(
             blocks[slot] = block
 
 
+@kernel
+def fill_forms(
+    voter: Any, forms: Ballots, picks: NDArray, rng: Generator, stop: NDArray
+) -> NDArray:
+    """Order what each of the forms `picks` covers, and cut that into its blocks.
+
+    `voter` is a named tuple of a model's parameters. Its kernel ``order`` draws an
+    order of `items`, and puts the place of each, from 0, in `places`. Its ``everyone``
+    has all alternatives, listed as ``order`` wants them.
+    """
+    m = forms.n_alternatives
+    out, places = np.full((len(picks), m), np.nan), np.zeros(m, np.int16)
+    for row in range(len(picks)):
+        if stop[0]:
+            break
+        first, last = forms.starts[picks[row]], forms.starts[picks[row] + 1]
+        items = voter.everyone if forms.last else forms.items[first:last]
+        type(voter).order(voter, items, places, rng)
+        for i in range(len(items)):
+            if places[i] < last - first:
+                out[row, items[i]] = forms.blocks[first + places[i]]
+    return out
+
+
 def read_ballots(
     ranks: NDArray, voters: NDArray, unranked: object, name: str = "X"
 ) -> tuple[Ballots, str]:
@@ -302,9 +327,7 @@ def warn_about_gaps(ballots: Ballots, names: NDArray) -> None:
     # A ballot with two blocks or more connects all that it ranks.
     ordering = ballots.select(np.flatnonzero(ballots.n_blocks > 1))
     heads = np.repeat(ordering.items[ordering.starts[:-1]], ordering.lengths)
-    links = coo_array(
-        (np.ones(len(heads), dtype=bool), (heads, ordering.items)), (m, m)
-    )
+    links = coo_array((np.ones(len(heads), bool), (heads, ordering.items)), (m, m))
     labels = connected_components(links, directed=False)[1]
     groups = [names[labels == label] for label in np.unique(labels[ranked])]
     if len(groups) > 1:

@@ -8,8 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref._data._ballots import Ballots
-from skpref.ranking._generate import fill_forms
+from skpref._data._ballots import Ballots, fill_forms
 from skpref.ranking._impute import (
     MAX_STATES,
     count_states,

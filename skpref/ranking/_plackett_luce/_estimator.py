@@ -9,14 +9,13 @@ from scipy import sparse
 from scipy.special import expit, log_expit, logsumexp
 
 from skpref._compile import kernel
-from skpref._data._ballots import Ballots
+from skpref._data._ballots import Ballots, fill_forms
 from skpref._data._dates import read_drift
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._sampling._draws import Draws
 from skpref._validation import check_option, check_real
 from skpref.ranking._base import read_log_weights
-from skpref.ranking._generate import Voter, fill_forms
 from skpref.ranking._impute import chooser_places, count_states, impute_each
 from skpref.ranking._plackett_luce._damped import (
     DampedDensity,
@@ -312,7 +311,7 @@ class PlackettLuceEstimator(RaceModel):
         stop: NDArray,
     ) -> NDArray:
         everyone = np.arange(self._n_alternatives, dtype=np.int16)
-        voter: Voter
+        voter: Any
         if self.damping_ or self._history:
             voter = DampedVoter(everyone, self._points(draw))
         else:
