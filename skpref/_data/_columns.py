@@ -48,9 +48,9 @@ class Labels(NamedTuple):
 
 def column_names(X: Any) -> NDArray | None:
     """Return the column labels of a DataFrame, of whatever type, or else None."""
-    if not isinstance(X, pd.DataFrame):
-        X = nw.from_native(X, pass_through=True)
-    return plain(X.columns) if hasattr(X, "columns") else None
+    # In Arrow's tables and batches, `columns` holds the data.
+    name = "column_names" if hasattr(type(X), "column_names") else "columns"
+    return plain(getattr(X, name)) if hasattr(X, name) else None
 
 
 def check_same_names(expected: Any, found: Any, what: str) -> None:

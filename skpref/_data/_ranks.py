@@ -15,6 +15,7 @@ from pandas.api.types import is_extension_array_dtype
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from skpref._data._columns import as_pandas
 from skpref._validation import listing
 
 _LAYOUT = (
@@ -84,7 +85,7 @@ def _numbers(X: Any) -> NDArray:
 
 def _cells(X: Any) -> NDArray:
     """Return the entries as objects, unrounded, with NaN for the missing ones."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := as_pandas(X), pd.DataFrame):
         times = all(dtype.kind in "mM" for dtype in X.dtypes)
         X = X.to_numpy() if times else X.astype(object).to_numpy()
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
@@ -98,9 +99,8 @@ def _renumber(cells: NDArray, ranked: NDArray) -> NDArray:
     """Count the distinct values from 1. Python's own numbers compare exactly."""
     plain = (x.item() if isinstance(x, np.generic) else x for x in cells[ranked])
     values = [Decimal(x) if isinstance(x, str) else x for x in plain]
-    place = {value: i for i, value in enumerate(sorted(set(values)), start=1)}
     ranks = np.full(cells.shape, np.nan)
-    ranks[ranked] = [place[value] for value in values]
+    ranks[ranked] = np.unique(np.array(values, object), return_inverse=True)[1] + 1
     return ranks
 
 
@@ -163,13 +163,13 @@ def find_codes(
     if codes or low not in (0, -1):
         return codes
     shares = np.ones(len(ranks)) if voters is None else voters
-    counts = shares = shares / shares.sum()
+    shares = shares / shares.sum()
     if len(ranks) > _ROWS_READ:
-        counts = np.random.default_rng(0).multinomial(_ROWS_READ, shares) / _ROWS_READ
-    rows = ranks[counts > 0] - low
+        shares = np.random.default_rng(0).multinomial(_ROWS_READ, shares) / _ROWS_READ
+    rows, shares = ranks[shares > 0] - low, shares[shares > 0]
     # NaN shows that the user knows how to write unranked; an empty cell does not.
     knowing = np.isnan(rows).any(axis=1) & (not in_file)
-    return [int(low)] if _zero_is_a_code(rows, counts[counts > 0], knowing) else []
+    return [int(low)] if _zero_is_a_code(rows, shares, knowing) else []
 
 
 def is_customary_code(value: float) -> bool:
@@ -184,12 +184,8 @@ def _outlying_codes(ranks: NDArray, low: float, high: float) -> list[int]:
         return []
     values = np.sort(pd.unique(ranks.ravel(order="K")).astype(np.float64))
     below, rest = values[values < 0].tolist(), values[values >= 0]
-    above = [
-        value
-        for value in rest[-_MAX_CODES:].tolist()
-        if value > m + 1
-        and (is_customary_code(value) or value == 9 or value > _FAR * m)
-    ]
+    beyond = [value for value in rest[-_MAX_CODES:].tolist() if value > m + 1]
+    above = [v for v in beyond if is_customary_code(v) or v == 9 or v > _FAR * m]
     rest = rest[~np.isin(rest, above)]
     if not len(rest) or len(below) > _MAX_CODES:
         return []
@@ -229,13 +225,8 @@ def _zero_is_a_code(rows: NDArray, shares: NDArray, against: NDArray) -> bool:
         return True
     # Ranks from 0 never reach the number of alternatives.
     gapless = fits & (top == positive.sum(axis=1))
-    return bool(
-        zeros.any()
-        and (
-            ((gapless & (top == m)).any() and shares[gapless].sum() > 0.5)
-            or ((fits & (top == m)).any() and shares[~fits].sum() < _SUSPECT_SHARE)
-        )
-    )
+    usual = shares[gapless].sum() > 0.5 or shares[~fits].sum() < _SUSPECT_SHARE
+    return bool(zeros.any() and usual and (fits & (top == m)).any())
 
 
 def _are_marks(ranks: NDArray) -> bool:

@@ -83,12 +83,8 @@ def centre(values: NDArray, weights: NDArray) -> NDArray:
     """
     weights = np.broadcast_to(weights, values.shape)
     if values.ndim == 2 and len(values):
-        weights = np.array(
-            [
-                _without_tail(np.abs(x - _median(x, w)), w)
-                for x, w in zip(values, weights, strict=True)
-            ]
-        )
+        pairs = zip(values, weights, strict=True)
+        weights = np.array([_without_tail(abs(x - _median(x, w)), w) for x, w in pairs])
     origin = np.take_along_axis(values, weights.argmax(axis=-1)[..., None], -1)
     return origin[..., 0] + np.average(values - origin, axis=-1, weights=weights)
 
@@ -103,10 +99,8 @@ def unit_factors(deviations: NDArray, weights: NDArray, names: NDArray) -> NDArr
         sizes = np.where(weights > 0, np.abs(values), 0)
         usual = _without_tail(np.abs(values - _median(values, weights)), weights)
         # What is not centred, such as a column of ones, may also lie far from 0.
-        if (
-            usual is weights
-            and abs(np.average(values, weights=weights)) > _ZERO * sizes.max()
-        ):
+        mean = np.average(values, weights=weights)
+        if usual is weights and abs(mean) > _ZERO * sizes.max():
             usual = _without_tail(sizes, weights)
         sizes *= usual > 0
         if peak := sizes.max():  # Squares of the values themselves could overflow.

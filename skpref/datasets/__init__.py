@@ -1,7 +1,15 @@
 """Readers, writers, downloads and the bundled sample."""
 
 from skpref.datasets._blt import read_blt, write_blt
-from skpref.datasets._corpora import fetch_banking77, fetch_bbcsport, load_bbcsport
+from skpref.datasets._loaders import (
+    fetch_banking77,
+    fetch_bbcsport,
+    load_bbcsport,
+    load_sample_ballots,
+    load_sample_contests,
+    load_sample_survey,
+    load_sample_texts,
+)
 from skpref.datasets._preflib import fetch_preflib, read_preflib, write_preflib
 from skpref.datasets._profiles import (
     from_pref_voting,
@@ -11,12 +19,6 @@ from skpref.datasets._profiles import (
 )
 from skpref.datasets._rankings import read_rankings
 from skpref.datasets._reshape import best_worst_to_long, choices_to_long
-from skpref.datasets._samples import (
-    load_sample_ballots,
-    load_sample_contests,
-    load_sample_survey,
-    load_sample_texts,
-)
 
 __all__ = [
     "best_worst_to_long",

@@ -3,31 +3,16 @@
 import csv
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from skpref._validation import check_option, listing
-from skpref.datasets._files import (
-    Lines,
-    PathLike,
-    at_line,
-    blank_ranks,
-    bundle,
-    check_size,
-    names_to_write,
-    one_line,
-    parse_integer,
-    read_lines,
-    replacing,
-    tally_orders,
-)
+from skpref.datasets import _files
+from skpref.datasets._files import Lines, PathLike, Words, at_line, one_line
 from skpref.ranking._elections import check_seats
 
-# The numbers on each line of the file's first part.
-_Numbers = list[tuple[int, list[str]]]
 # A quoted name, in which a quote is doubled; a comment; or a bare word.
 _TOKEN = re.compile(r'"(?:[^"]|"")*"|\u201c[^\u201d]*\u201d|#.*|[^\s#]+')
 _QUOTES = '"\u201c'
@@ -36,7 +21,7 @@ _COMMENT = re.compile(
     r"#\s*(?:ALTERNATIVE NAME\s*(\d{1,9})|TITLE)\s*:(.*)", re.IGNORECASE
 )
 # A name, perhaps in quotes, and then a party in quotes.
-_WITH_PARTY = re.compile(r'(?:"([^"]+)"|([^"]+?))\s*"([^"]*)"')
+_WITH_PARTY = re.compile(r'^(?:"([^"]+)"|([^"]+?))\s*"([^"]*)"$')
 
 
 def read_blt(
@@ -67,10 +52,8 @@ def read_blt(
         first mention.
     title : str, default=None
         The title, for a file that has none. A missing name would look the same.
-    aggregate, as_frame, shuffle : bool
+    aggregate, as_frame, shuffle, encoding
         As in :func:`read_preflib`.
-    encoding : str, default="utf-8"
-        The file's text encoding.
 
     Returns
     -------
@@ -97,26 +80,14 @@ def read_blt(
            [ 2., nan,  1.]]), array([4, 3]))
     """
     check_option("repeated", repeated, ("error", "first"))
-    lines = _out_of_cells(read_lines(path, encoding))
+    lines = _out_of_cells(_files.read_lines(path, encoding))
     numbers, name_lines = _split_parts(lines)
-    if not numbers:
-        raise ValueError(
-            f"{path} does not start with the numbers of candidates and seats, as a BLT "
-            "file does. For a CSV file, use read_rankings."
-        )
     m, n_seats, withdrawn = _take_header(path, numbers)
     ballots = list(_split_ballots(path, [line for line in numbers if line[1]], m))
-    ranks, counts = blank_ranks(len(ballots), m), []
-    for row, (number, (weight, *order)) in enumerate(ballots):
-        with at_line(path, number):
-            # "1.000" is a thousand in much of the world.
-            whole = weight if weight.endswith(".000") else re.sub(r"\.0*$", "", weight)
-            counts.append(parse_integer(whole, "a whole number of voters"))
-            places = _parse_order(order, m, repeated)
-            ranks[row, list(places)] = list(places.values())
+    ranks, counts = _files.parse_ballots(path, ballots, range(1, m + 1), repeated)
     with at_line(path, name_lines[0][0] if name_lines else numbers[-1][0]):
         *names, title = _parse_names(name_lines, lines, m, title)
-    result = bundle(ranks, counts, names, aggregate, as_frame, shuffle)
+    result = _files.bundle(ranks, counts, names, aggregate, as_frame, shuffle)
     result.update(title=title, n_seats=n_seats, withdrawn=[names[i] for i in withdrawn])
     return result
 
@@ -147,8 +118,8 @@ def write_blt(
     withdrawn : list of str, default=()
         The names of the candidates who withdrew.
     """
-    orders, m = tally_orders(X, counts)
-    names, title = names_to_write(X, feature_names, m), one_line(title)
+    orders, labels = _files.tally_orders(X, counts, feature_names)
+    names, title, m = list(map(one_line, labels)), one_line(title), len(labels)
     gone = set(map(one_line, [withdrawn] if isinstance(withdrawn, str) else withdrawn))
     if unclear := sorted(name for name in gone if names.count(name) != 1):
         raise ValueError(
@@ -166,8 +137,7 @@ def write_blt(
     lines += ["0", *('"' + text.replace('"', '""') + '"' for text in texts.values())]
     # A final quotation would be read as a party, unless a comment confirms it.
     lines += [f"# {key}: {text}" for key, text in texts.items() if text.endswith('"')]
-    with replacing(Path(path).expanduser()) as scratch:
-        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
+    _files.write_lines(path, lines)
 
 
 def _out_of_cells(lines: Lines) -> Lines:
@@ -185,9 +155,9 @@ def _out_of_cells(lines: Lines) -> Lines:
     return restored
 
 
-def _split_parts(lines: Lines) -> tuple[_Numbers, Lines]:
+def _split_parts(lines: Lines) -> tuple[Words, Lines]:
     """Part the numbers from the names, which follow the 0 that ends the ballots."""
-    numbers: _Numbers = []
+    numbers: Words = []
     for at, (number, line) in enumerate(lines):
         # A ballot may start with its id, in parentheses.
         line = re.sub(r"^\([^)]*\)\s*(?=\d)", "", line)
@@ -201,27 +171,27 @@ def _split_parts(lines: Lines) -> tuple[_Numbers, Lines]:
     return numbers, []
 
 
-def _take_header(path: PathLike, numbers: _Numbers) -> tuple[int, int, list[int]]:
+def _take_header(path: PathLike, numbers: Words) -> tuple[int, int, list[int]]:
     """Remove and return the numbers of candidates and seats, and who withdrew."""
-    number, tokens = numbers[0]
+    number, tokens = numbers[0] if numbers else (1, [])
     with at_line(path, number):
-        expected = "the numbers of candidates and seats, such as '4 2'"
-        m, n_seats = (parse_integer(token, expected) for token in [*tokens, ""][:2])
-        check_size(0, m)
+        expected = (
+            "the numbers of candidates and seats (for a table, use read_rankings)"
+        )
+        m, n_seats = (_files.parse_integer(x, expected) for x in [*tokens, "", ""][:2])
+        _files.check_size(0, m)
     del tokens[:2]
     withdrawn = set()
     for number, tokens in numbers:
         with at_line(path, number):
             while tokens and tokens[0].startswith("-"):
-                withdrawn.add(_column(tokens.pop(0)[1:], m))
+                withdrawn.add(_files.parse_id(tokens.pop(0)[1:], range(1, m + 1)))
         if tokens:
             break
     return m, n_seats, sorted(withdrawn)
 
 
-def _split_ballots(
-    path: PathLike, numbers: _Numbers, m: int
-) -> Iterator[tuple[int, list[str]]]:
+def _split_ballots(path: PathLike, numbers: Words, m: int) -> Iterator[tuple]:
     """Yield each ballot's line, and its numbers without the closing 0."""
     number, tokens = numbers[-1] if numbers else (1, [])
     by_line = tokens == ["0"]
@@ -256,30 +226,6 @@ def _check_line(tokens: list[str], m: int, closed: bool) -> None:
             "a 0 inside the line may end a ballot or skip a place. Put each ballot on "
             "its own line, and write - for a skipped place"
         )
-
-
-def _column(text: str, m: int) -> int:
-    candidate = parse_integer(text, "a candidate's number")
-    if not 1 <= candidate <= m:
-        raise ValueError(f"there is no candidate {candidate}; they go from 1 to {m}")
-    return candidate - 1
-
-
-def _parse_order(tokens: list[str], m: int, repeated: str) -> dict[int, int]:
-    """Return the rank of each column in tokens such as ``1``, ``-`` and ``3=2``."""
-    places: dict[int, int] = {}
-    rank = 1
-    for token in (token for token in tokens if token != "-"):
-        before = len(places)
-        for column in (_column(part, m) for part in token.split("=")):
-            if column in places and repeated == "error":
-                raise ValueError(
-                    f"the ballot names candidate {column + 1} twice. Pass "
-                    "repeated='first' to keep the first mention"
-                )
-            places.setdefault(column, rank)
-        rank += len(places) > before
-    return places
 
 
 def _parse_names(
@@ -317,7 +263,7 @@ def _parse_names(
         )
     # A spreadsheet puts quotations into quotes of its own. They belong to a name only
     # if a comment repeats them.
-    plain = [*map(_with_party, names[:-1]), names[-1]]
+    plain = [*(_WITH_PARTY.sub(_with_party, x) for x in names[:-1]), names[-1]]
     literal = {*commented.values(), title} if all_quoted else ()
     return [
         name if name in literal else re.sub(r'^"([^"]*)"$', r"\1", other)
@@ -325,10 +271,8 @@ def _parse_names(
     ]
 
 
-def _with_party(name: str) -> str:
+def _with_party(parts: re.Match) -> str:
     """Read ``Ann Lee "Green"``, which a spreadsheet makes of two quotations."""
-    if not (parts := _WITH_PARTY.fullmatch(name)):
-        return name
     return _name_on_line([f'"{parts[1] or parts[2]}"', f'"{parts[3]}"'])
 
 

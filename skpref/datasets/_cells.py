@@ -31,11 +31,14 @@ _WORDED_RANK = re.compile(
 )
 # A number before a name or after it, which may be its place or a count of voters.
 _NUMBER = (
-    rf"(?:(?:{_PLACE}) ?)?#?(?P<number>\d[\d.,]{{0,20}}?|{'|'.join(_ORDINALS)})"
-    rf"(?:st|nd|rd|th)?(?: (?:{_PLACE}))?"
+    rf"(?:(?:{_PLACE}|no\.) ?)?#?(?P<number>\d[\d.,]{{0,20}}?|{'|'.join(_ORDINALS)})"
+    rf"(?:st|nd|rd|th|\.?[ºª°])?(?: (?:{_PLACE}))?"
 )
-_BEFORE_NAME = r"(?:\s*(?:[:=*\u00d7)\]]|[.\u2013-](?!\d)|x\s)|\s)\s*"
-_AFTER_NAME = r"\s*(?:[:=*^\u00d7(\[]|\s[x\u2013-])\s*"
+# Any colon but the one in a time of day.
+_COLON = r"(?<!\d):|:(?![0-5]\d(?!\d))|\uff1a"
+_SIGN = rf"{_COLON}|\.?\)|[=*\u00d7\]\u2014\u3001]|[./_\u2013-](?!\d)|x\s"
+_BEFORE_NAME = rf"(?:\s*(?:{_SIGN})|\s)\s*"
+_AFTER_NAME = rf"\s*(?:{_COLON}|[=*^\u00d7(\[]|\s[x\u2013\u2014-])\s*"
 _NUMBERED_NAMES = [
     re.compile(rf"(?i)[(\[]?{_NUMBER}{_BEFORE_NAME}(?P<name>\S.*)"),
     re.compile(rf"(?i)(?P<name>.*?\S){_AFTER_NAME}{_NUMBER}[)\]]?"),
@@ -178,6 +181,8 @@ def split_list(cell: str, sep: str) -> list[str]:
     parts = cell.split(sep)
     if sep == "," and '"' in cell and "\n" not in cell:
         parts = next(csv.reader([cell], skipinitialspace=True))
+    elif sep == " ":  # The place in "1. Ash" stays with its name.
+        parts = re.split(r"(?<!\d[.:)]) ", cell)
     elif sep == ">":  # The sign that begins ">10 min" is part of that name.
         parts = re.split(r"(?<=[^\s>])\s*>|>(?![\d=])", cell)
     return [*filter(None, map(str.strip, parts))]
@@ -201,7 +206,10 @@ def find_list_separator(cells: list[str], tie: str) -> str:
         signs.remove(">")  # Each begins a name, as in ">10 min".
     if len(signs) == 1 or (not signs and tie in text):
         return signs[0] if signs else "\0"
-    shares = {sign: _recurring_share(cells[:2000], sign) for sign in signs}
+    shares = {}  # Of the lists' letters, those that repeat an earlier name.
+    for sign in signs:
+        names = [name for cell in cells[:2000] for name in split_list(cell, sign)]
+        shares[sign] = 1 - len("".join(set(names))) / max(len("".join(names)), 1)
     for sign in sorted(signs, key=shares.__getitem__, reverse=True)[:1]:
         # At a half, a name stands in two lists on average.
         likeliest = sign == signs[0] and (shares[sign] or all(";" in x for x in cells))
@@ -213,18 +221,6 @@ def find_list_separator(cells: list[str], tie: str) -> str:
         "Pass what stands between the names as list_separator, such as "
         f"list_separator=' ' if spaces separate them, or check columns. {TITLE_HINT}"
     )
-
-
-def _recurring_share(cells: list[str], sep: str) -> float:
-    """Return the share of the lists' letters that repeat an earlier name."""
-    names = [name for cell in cells for name in split_list(cell, sep)]
-    return 1 - len("".join(set(names))) / max(len("".join(names)), 1)
-
-
-def as_labels(cells: Any, lines: pd.Index) -> pd.Series:
-    """Return names as categories, so that each later check reads a name only once."""
-    codes, names = pd.factorize(np.asarray(cells, object))
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(names, object)), lines)
 
 
 def refuse_names(
@@ -248,21 +244,19 @@ def take_places(entries: pd.DataFrame, options: Options) -> pd.DataFrame | None:
     """
     entries = entries[~entries["label"].isin(options.na_values)]
     labels, rows = entries["label"], entries["row"].to_numpy()
-    cells = [x for x in labels.unique() if not re.search(r"\d:\d\d", x)]  # No times.
-    cells = [x for x in cells if x not in options.literal_values]
+    cells = [x for x in labels.unique() if x not in options.literal_values]
     for pattern in _NUMBERED_NAMES:
         found = {cell: match for cell in cells if (match := pattern.fullmatch(cell))}
         if not found or labels.isin(found).mean() < 0.5:
             continue
-        names = labels.astype(object).map({x: m["name"] for x, m in found.items()})
-        numbers = {cell: named_place(match["number"]) for cell, match in found.items()}
-        places = labels.astype(object).map(numbers)
-        placed = entries.assign(label=as_labels(names, labels.index), rank=places)
-        ballots, again = places.groupby(rows), placed.duplicated(["row", "label"])
+        names = labels.map({x: match["name"] for x, match in found.items()})
+        places = labels.map({x: named_place(m["number"]) for x, m in found.items()})
+        placed = entries.assign(label=names, rank=places)
+        again = placed.duplicated(["row", "label"]) & places.notna()
+        ballots = places.groupby(rows)
         counting = ballots.min().dropna().le(1) & ~again.groupby(rows).any()
-        signed = all(
-            re.search(r"[^\w ]", x.replace(found[x]["name"], "")) for x in found
-        )
+        rests = (cell.replace(match["name"], "") for cell, match in found.items())
+        signed = all(re.search(r"[^\w ]", rest) for rest in rests)
         in_order = ballots.ngroups == 1 or not (ballots.diff() < 0).any()
         no_gaps = (ballots.max() <= ballots.size()).all()
         agreed = signed and in_order and no_gaps
@@ -344,8 +338,7 @@ def _split_ties(entries: pd.DataFrame, options: Options) -> pd.DataFrame:
     lone = [x for x in tied if tie is None and all(uses[y] == 1 for y in parts[x])]
     doubt = "may be one name or a tie. If it is a tie, pass tie_separator='='."
     refuse_names(labels, lone, options, doubt)
-    entries = entries.assign(label=labels.astype(object).map(parts)).explode("label")
-    return entries.assign(label=as_labels(entries["label"], entries.index))
+    return entries.assign(label=labels.map(parts)).explode("label")
 
 
 def _choices(labels: pd.Series, options: Options) -> list[str]:
@@ -402,8 +395,7 @@ def unify_spelling(labels: pd.Series, rows: NDArray, case_variants: str) -> pd.S
     """Refuse, merge or keep names that differ only in case or in stray punctuation."""
     if case_variants == "keep":
         return labels
-    codes, names = pd.factorize(labels)
-    uses = dict(zip(names, np.bincount(codes), strict=True))
+    uses = labels.value_counts(sort=False).to_dict()
     by_case: dict[str, str] = {}
     by_letters: dict[str, str] = {}
     for name in sorted(uses, key=lambda name: (-uses[name], len(name))):
@@ -415,9 +407,7 @@ def unify_spelling(labels: pd.Series, rows: NDArray, case_variants: str) -> pd.S
                 f"The names {twin!r} and {name!r} differ only in punctuation or case. "
                 "Pass case_variants='merge' if they are one, or 'keep' if not."
             )
-    spellings = np.array([by_case[_fold(name)] for name in names], object)
-    same = (spellings == np.asarray(names, object)).all()
-    return labels if same else as_labels(spellings[codes], labels.index)
+    return labels.map({name: by_case[_fold(name)] for name in uses})
 
 
 def _fold(name: str) -> str:
@@ -431,12 +421,9 @@ def _without_slips(name: str) -> str:
     # The shortest names keep their signs: A, A- and A* are three grades.
     short = sum(map(str.isalnum, text)) <= 2
     sign = text[len(text.rstrip("-*#'")) :] if short else ""
-    # Odd pieces are what stands between two digits, or a number's sign.
-    pieces = re.split(r"((?<=\d)\W+(?=\d)|^[-.](?=\d))", text)
-    pieces[::2] = ["".join(c for c in p if not _is_stray(c)) for p in pieces[::2]]
-    return "".join(pieces) + sign or text
-
-
-def _is_stray(character: str) -> bool:
-    kind = unicodedata.category(character)
-    return kind[0] in "PZC" or kind == "Sk" or character in "|~"
+    # Unicode's classes of punctuation, spaces, invisible signs and lone accents.
+    kinds = {c: unicodedata.category(c) for c in text}
+    strays = "|~" + "".join(c for c in kinds if re.match("[PZC]|Sk", kinds[c]))
+    # The group keeps what stands between two digits, and a number's sign.
+    slip = rf"((?<=\d)\W+(?=\d)|^[-.](?=\d))|[{re.escape(strays)}]"
+    return re.sub(slip, r"\1", text) + sign or text

@@ -1,6 +1,7 @@
 """What the readers and writers share: text, limits, voters, and the download cache."""
 
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,9 +21,12 @@ from skpref._data._rows import group_rows
 from skpref._validation import MAX_VOTERS, check_flag, check_weights
 
 PathLike = str | os.PathLike
+# Lines with their numbers, whole or cut into words.
 Lines = list[tuple[int, str]]
+Words = list[tuple[int, list[str]]]
 _MAX_BYTES, _MAX_ALTERNATIVES = 500 * 2**20, 100_000
 _MAX_CELLS = 250_000_000  # 2 GB of float64.
+_SPLIT = "Split the file, or keep fewer alternatives."
 _TIMEOUT_SECONDS = 30  # Of silence from the server, not for the whole download.
 
 
@@ -71,9 +75,45 @@ def parse_integer(text: str, expected: str) -> int:
     return int(digits)
 
 
-def check_size(
-    n_rows: int, n_alternatives: int, remedy: str = "Split the file."
-) -> None:
+def parse_id(text: str, ids: range) -> int:
+    """Return the column of the alternative whose id is `text`."""
+    if (found := parse_integer(text, "an alternative's id")) not in ids:
+        raise ValueError(
+            f"the id {found} is out of range; ids go from {ids.start} to {ids.stop - 1}"
+        )
+    return found - ids.start
+
+
+def parse_ballots(
+    path: PathLike, ballots: Words, ids: range, repeated: str | None = None
+) -> tuple[NDArray, list[int]]:
+    """Return the ranks and the voters of ballots such as ``4 1 - 3=2``.
+
+    The count comes first, then the ids. ``=`` joins a tie, and ``-`` skips a place.
+    `repeated` is None for a reader that has no such option.
+    """
+    ranks, counts = blank_ranks(len(ballots), len(ids)), []
+    remedy = "Pass repeated='first' to keep the first" if repeated else "Keep one"
+    for row, (number, (count, *ties)) in zip(ranks, ballots, strict=True):
+        with at_line(path, number):
+            # "2.0" is two, but "1.000" is a thousand in much of the world.
+            whole = re.sub(r"\.(?!000$)0*$", "", count)
+            counts.append(parse_integer(whole, "a whole number of voters"))
+            places: dict[int, int] = {}
+            rank = 1
+            for tie in (tie for tie in ties if tie != "-"):
+                before = len(places)
+                for text in tie.split("="):
+                    if (column := parse_id(text, ids)) not in places:
+                        places[column] = rank
+                    elif repeated != "first":
+                        raise ValueError(f"the id {text} is repeated. {remedy}")
+                rank += len(places) > before
+            row[list(places)] = list(places.values())
+    return ranks, counts
+
+
+def check_size(n_rows: int, n_alternatives: int, remedy: str = _SPLIT) -> None:
     """Refuse a rank matrix that is too large, before any of it is allocated."""
     if n_alternatives > _MAX_ALTERNATIVES:
         raise ValueError(
@@ -89,7 +129,7 @@ def check_size(
 
 def blank_ranks(n_rows: int, n_alternatives: int) -> NDArray:
     """Return a matrix in which nothing is ranked yet."""
-    check_size(n_rows, n_alternatives, "Split the file, or keep fewer alternatives.")
+    check_size(n_rows, n_alternatives)
     return np.full((n_rows, n_alternatives), np.nan)
 
 
@@ -128,8 +168,13 @@ def bundle(
     return Bunch(data=data, counts=voters, feature_names=names)
 
 
-def tally_orders(X: Any, counts: ArrayLike | None) -> tuple[Counter, int]:
-    """Return the voters of each order (tied blocks of columns), and the width of X."""
+def tally_orders(
+    X: Any, counts: ArrayLike | None, feature_names: Any = None, first: int = 1
+) -> tuple[Counter, list]:
+    """Return the voters of each order (tied blocks of columns), and the names.
+
+    Columns that have no names are numbered from `first`.
+    """
     ranks = check_ranks(X)
     voters = check_weights(counts, len(ranks), "counts")
     if (voters % 1).any():
@@ -141,18 +186,11 @@ def tally_orders(X: Any, counts: ArrayLike | None) -> tuple[Counter, int]:
             orders[tuple(map(tuple, tied_blocks(row)))] += int(count)
     if not any(orders):
         raise ValueError("No voter in X ranks anything, so there is nothing to write.")
-    return orders, ranks.shape[1]
-
-
-def names_to_write(X: Any, feature_names: Any, m: int) -> list[str]:
-    """Return the names of the columns as a reader will find them."""
-    given = column_names(X) if feature_names is None else feature_names
-    names = [one_line(label) for label in (range(1, m + 1) if given is None else given)]
-    if len(names) != m:
-        raise ValueError(
-            f"feature_names must name all {m} alternatives; got {len(names)}."
-        )
-    return names
+    names = column_names(X) if feature_names is None else feature_names
+    m = ranks.shape[1]
+    if len(names := list(range(first, first + m) if names is None else names)) != m:
+        raise ValueError(f"feature_names must name all {m} columns; got {len(names)}.")
+    return orders, names
 
 
 def one_line(value: object) -> str:
@@ -160,8 +198,14 @@ def one_line(value: object) -> str:
     return " ".join(str(value).replace("\0", " ").splitlines()).strip()
 
 
+def write_lines(path: PathLike, lines: list[str]) -> None:
+    """Write a file in UTF-8, replacing any old one in one step."""
+    with _replacing(Path(path).expanduser()) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def _replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".skpref-") as folder:
         scratch = Path(folder, path.name)
@@ -201,7 +245,7 @@ def cached_file(
     pooch.get_logger().info("Downloading %s to %s.", url, path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
+        with _replacing(path) as scratch:
             pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(scratch), None)
             parse(verified(scratch))
     except (OSError, ValueError) as error:

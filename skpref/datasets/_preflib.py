@@ -7,28 +7,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from skpref._validation import check_option, listing
-from skpref.datasets._files import (
-    Lines,
-    PathLike,
-    at_line,
-    blank_ranks,
-    bundle,
-    cached_file,
-    check_size,
-    names_to_write,
-    one_line,
-    parse_integer,
-    read_lines,
-    replacing,
-    tally_orders,
-)
+from skpref.datasets import _files
+from skpref.datasets._files import Lines, PathLike, at_line, one_line, parse_integer
 
 _URL = "https://raw.githubusercontent.com/PrefLib/PrefLib-Data/main/datasets"
 _DATA_TYPES = "soc", "soi", "toc", "toi"
+_TIE = re.compile(r"(?<![^,\s])\{([^{}]*)\}(?![^,\s])")
 _MODIFICATION_TYPES = "original", "induced", "imbued", "synthetic"
 
 
@@ -64,42 +53,42 @@ def read_preflib(
         unranked. ``counts`` is the number of voters behind each row, and
         ``feature_names`` lists the alternatives.
     """
-    if not (lines := read_lines(path, encoding)):
+    if not (lines := _files.read_lines(path, encoding)):
         raise ValueError(f"{path} is empty. A PrefLib file has a header and ballots.")
     if not lines[0][1].startswith("#"):
         lines = _from_old_layout(path, lines)
     header, names, ids = _read_header(path, lines)
-    rows = [(number, line) for number, line in lines if not line.startswith("#")]
-    # The last row is for the voters who ranked nothing.
-    ranks, counts = blank_ranks(len(rows) + 1, len(ids)), []
-    for row, (number, line) in enumerate(rows):
-        with at_line(path, number):
-            count, _, order = line.partition(":")
-            counts.append(parse_integer(count, "a count before the ballot"))
-            places = _parse_order(order, ids)
-            if header.get("complete") and len(places) < len(ids):
-                raise ValueError(
-                    f"the DATA TYPE says that ballots are complete, but this one ranks "
-                    f"{len(places)} of {len(ids)}, as if truncated. If that is meant, "
-                    "use the type soi or toi"
-                )
-            ranks[row, list(places)] = list(places.values())
+    ballots = [(number, _words(line)) for number, line in lines if line[0] != "#"]
+    ranks, counts = _files.parse_ballots(path, ballots, ids)
+    if header.get("complete") and (short := np.isnan(ranks).any(axis=1)).any():
+        raise ValueError(
+            f"{path}, line {ballots[short.argmax()][0]}: the DATA TYPE says that "
+            f"ballots are complete, but this one does not rank all {len(ids)}, as if "
+            "truncated. If that is meant, use the type soi or toi."
+        )
     if header.get("NUMBER VOTERS", sum(counts)) != sum(counts):
         raise ValueError(
-            f"{path}, line {header['voters line']}: the header promises "
-            f"{header['NUMBER VOTERS']} voters, but the counts up to line "
-            f"{lines[-1][0]} add up to {sum(counts)}. The file is truncated or was "
+            f"{path}, line {lines[-1][0]}: the counts add up to {sum(counts)}, but the "
+            f"header promises {header['NUMBER VOTERS']}. The file is truncated or was "
             "edited: get it again, or correct the total."
         )
-    counts.append(header.get("EMPTY BALLOTS", 0))
-    return bundle(ranks, counts, names, aggregate, as_frame, shuffle)
+    if empty := header.get("EMPTY BALLOTS"):
+        ranks, counts = np.r_[ranks, [[np.nan] * len(ids)]], [*counts, empty]
+    return _files.bundle(ranks, counts, names, aggregate, as_frame, shuffle)
+
+
+def _words(line: str) -> list[str]:
+    """Spell a ballot such as ``12: 1,{4,3},2`` as ``parse_ballots`` takes it."""
+    count, _, order = line.partition(":")
+    order = _TIE.sub(lambda x: x[1].replace(",", "=").strip() or "-", order)
+    return [count, *map(str.strip, order.split(",") if order else [])]
 
 
 def _from_old_layout(path: PathLike, lines: Lines) -> Lines:
     """Rewrite the layout that was used before 2022 as the current one."""
     with at_line(path, lines[0][0]):
         expected = "the number of alternatives (for a CSV file, use read_rankings)"
-        check_size(0, m := parse_integer(lines[0][1], expected))
+        _files.check_size(0, m := parse_integer(lines[0][1], expected))
     number, line = lines[: m + 2][-1]
     if len(lines) < m + 2 or line.count(",") != 2:
         raise ValueError(
@@ -108,13 +97,9 @@ def _from_old_layout(path: PathLike, lines: Lines) -> Lines:
         )
     rows = [(at, text.replace(",", ":", 1)) for at, text in lines]
     names = [(at, f"# ALTERNATIVE NAME {text}") for at, text in rows[1 : m + 1]]
-    voters = number, f"# NUMBER VOTERS: {line.split(',')[1]}"
-    return [
-        (lines[0][0], f"# NUMBER ALTERNATIVES: {m}"),
-        *names,
-        voters,
-        *rows[m + 2 :],
-    ]
+    sizes = [(lines[0][0], f"# NUMBER ALTERNATIVES: {m}")]
+    sizes += [(number, f"# NUMBER VOTERS: {line.split(',')[1]}")]
+    return sizes + names + rows[m + 2 :]
 
 
 def _read_header(path: PathLike, lines: Lines) -> tuple[dict, list[str], range]:
@@ -126,8 +111,6 @@ def _read_header(path: PathLike, lines: Lines) -> tuple[dict, list[str], range]:
         with at_line(path, number):
             if key in ("NUMBER ALTERNATIVES", "NUMBER VOTERS", "EMPTY BALLOTS"):
                 header[key] = parse_integer(value, f"a whole number after {key}")
-            if key == "NUMBER VOTERS":
-                header["voters line"] = number
             elif key == "DATA TYPE" and value:
                 if value.lower() not in _DATA_TYPES:
                     raise ValueError(f"the type {value!r} does not hold rankings")
@@ -139,42 +122,14 @@ def _read_header(path: PathLike, lines: Lines) -> tuple[dict, list[str], range]:
             f"{path}, line {lines[0][0]}: the header gives no alternatives. Add a line "
             "such as '# NUMBER ALTERNATIVES: 3', or get the file again."
         )
-    check_size(0, m)
+    _files.check_size(0, m)
     ids = range(m) if any(x == "0" for _, x, _ in named) else range(1, m + 1)
     names: dict[int, str] = {}
     for number, identifier, name in named:
         with at_line(path, number):
-            _add(names, identifier, ids, name)
+            if names.setdefault(_files.parse_id(identifier, ids), name) != name:
+                raise ValueError(f"the id {identifier} has two names. Keep one")
     return header, [names.get(i, str(x)) for i, x in enumerate(ids)], ids
-
-
-def _add(by_column: dict, text: str, ids: range, value: object) -> None:
-    """Store a value for the alternative whose id is `text`."""
-    if (identifier := parse_integer(text, "an alternative's id")) not in ids:
-        raise ValueError(
-            f"the id {identifier} is out of range; ids go from {ids[0]} to {ids[-1]}"
-        )
-    if identifier - ids.start in by_column:
-        raise ValueError(f"the id {identifier} is repeated; keep one of the two")
-    by_column[identifier - ids.start] = value
-
-
-def _parse_order(text: str, ids: range) -> dict[int, int]:
-    """Return the rank of each column in text such as ``1,{4,3},2``."""
-    places: dict[int, int] = {}
-    rank, in_tie = 0, False
-    for cell in map(str.strip, text.split(",") if text.strip() else []):
-        if not in_tie and cell.replace(" ", "") == "{}":
-            continue
-        if not in_tie:
-            rank += 1
-            in_tie, cell = cell.startswith("{"), cell.removeprefix("{")
-        if in_tie and cell.endswith("}"):
-            in_tie, cell = False, cell[:-1]
-        _add(places, cell, ids, rank)
-    if in_tie:
-        raise ValueError("a brace is left open; close the tie with '}'")
-    return places
 
 
 def fetch_preflib(
@@ -203,18 +158,15 @@ def fetch_preflib(
     sha256 : str, default=None
         The checksum that the file must have. PrefLib revises its files, so skpref
         pins none itself.
-    data_home : str or path-like, default=None
-        The cache folder. None means ``SKPREF_DATA``, or else the user's cache.
-    download_if_missing : bool, default=True
-        If False, a file that is not in the cache is a ``FileNotFoundError``.
+    data_home, download_if_missing
+        As in :func:`fetch_bbcsport`.
 
     Returns
     -------
     Bunch
         As from :func:`read_preflib`.
     """
-    match = re.fullmatch(r"[a-z-]*(\d{5})-[\w-]+\.[st]o[ci]", filename)
-    if not match:
+    if not (match := re.fullmatch(r"[a-z-]*(\d{5})-[\w-]+\.[st]o[ci]", filename)):
         raise ValueError(
             "filename must be the name of a PrefLib soc, soi, toc or toi file, such "
             f"as '00001-00000001.soi'; got {filename!r}."
@@ -222,7 +174,7 @@ def fetch_preflib(
     folder = quote(f"{match[1]} - {dataset}", safe="")
     name, url = f"preflib/{filename}", f"{_URL}/{folder}/{filename}"
     parse = partial(read_preflib, aggregate=True)
-    path = cached_file(name, url, sha256, data_home, download_if_missing, parse)
+    path = _files.cached_file(name, url, sha256, data_home, download_if_missing, parse)
     return read_preflib(path, aggregate=aggregate, as_frame=as_frame, shuffle=shuffle)
 
 
@@ -260,53 +212,42 @@ def write_preflib(
         another form, completed by assumption, or generated.
     """
     check_option("modification_type", modification_type, _MODIFICATION_TYPES)
-    file, (tally, m) = Path(path).expanduser(), tally_orders(X, counts)
-    names = names_to_write(X, feature_names, m)
+    tally, labels = _files.tally_orders(X, counts, feature_names)
+    file, names, m = Path(path), list(map(one_line, labels)), len(labels)
     if repeats := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
             f"PrefLib allows no duplicate names, but several alternatives are called "
             f"{listing(repeats)}. Pass feature_names that differ."
         )
     empty = tally.pop((), 0)
-    orders = Counter({",".join(map(_format_block, o)): n for o, n in tally.items()})
+    tied = any(len(tie) > 1 for order in tally for tie in order)
+    short = any(sum(map(len, order)) < m for order in tally)
+    kind = ("t" if tied else "s") + ("oi" if short else "oc")
+    ending = file.suffix[1:].lower()
+    if ending in _DATA_TYPES and any(x in kind and x not in ending for x in "ti"):
+        raise ValueError(
+            f"A .{ending} file cannot hold these ballots, which have ties or unranked "
+            f"alternatives. End the name in .{kind}."
+        )
     header = {
         "FILE NAME": file.name,
         "TITLE": title,
         "DESCRIPTION": "",
-        "DATA TYPE": _data_type(file, list(orders), m),
+        "DATA TYPE": kind,
         "MODIFICATION TYPE": modification_type,
         "RELATES TO": "",
         "RELATED FILES": "",
         "PUBLICATION DATE": "",
         "MODIFICATION DATE": "",
         "NUMBER ALTERNATIVES": m,
-        "NUMBER VOTERS": orders.total(),
-        "NUMBER UNIQUE ORDERS": len(orders),
+        "NUMBER VOTERS": tally.total(),
+        "NUMBER UNIQUE ORDERS": len(tally),
         **({"EMPTY BALLOTS": empty} if empty else {}),
         **{f"ALTERNATIVE NAME {i}": name for i, name in enumerate(names, start=1)},
     }
     lines = [f"# {key}: {one_line(value)}" for key, value in header.items()]
-    lines += [f"{count}: {order}" for order, count in orders.most_common()]
-    with replacing(file) as scratch:
-        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
-
-
-def _format_block(columns: tuple[int, ...]) -> str:
-    ids = ",".join(str(column + 1) for column in columns)
-    return ids if len(columns) == 1 else f"{{{ids}}}"
-
-
-def _data_type(file: Path, orders: list[str], m: int) -> str:
-    """Return the most restrictive type that fits, and refuse a stricter file name."""
-    tied = any("{" in order for order in orders)
-    short = any(order.count(",") < m - 1 for order in orders)
-    needed = ("t" if tied else "s") + ("oi" if short else "oc")
-    ending = file.suffix[1:].lower()
-    if ending in _DATA_TYPES and (
-        (tied and "s" in ending) or (short and "c" in ending)
-    ):
-        raise ValueError(
-            f"A .{ending} file cannot hold these ballots, which have ties or unranked "
-            f"alternatives. End the name in .{needed}."
-        )
-    return needed
+    for order, count in tally.most_common():
+        ties = (",".join(str(column + 1) for column in tie) for tie in order)
+        cells = (f"{{{tie}}}" if "," in tie else tie for tie in ties)
+        lines.append(f"{count}: {','.join(cells)}")
+    _files.write_lines(path, lines)

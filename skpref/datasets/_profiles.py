@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from skpref._data._columns import column_names
 from skpref._validation import listing
-from skpref.datasets._files import blank_ranks, bundle, tally_orders
+from skpref.datasets._files import bundle, tally_orders
 
 
 def to_pref_voting(X: Any, *, counts: ArrayLike | None = None) -> Any:
@@ -22,7 +21,8 @@ def to_pref_voting(X: Any, *, counts: ArrayLike | None = None) -> Any:
     """
     from pref_voting.profiles_with_ties import ProfileWithTies
 
-    orders, labels = _votes(X, counts)
+    orders, labels = tally_orders(X, counts, first=0)
+    del orders[()]
     profile = ProfileWithTies(
         [{c: i for i, tie in enumerate(order, 1) for c in tie} for order in orders],
         list(orders.values()),
@@ -44,7 +44,8 @@ def to_votekit(X: Any, *, counts: ArrayLike | None = None) -> Any:
     """
     from votekit import RankBallot, RankProfile
 
-    orders, labels = _votes(X, counts)
+    orders, labels = tally_orders(X, counts, first=0)
+    del orders[()]
     # VoteKit takes integers and strings, and trims the strings on ballots only.
     names = [x if isinstance(x, int) else str(x).strip() for x in labels]
     ballots = [
@@ -101,22 +102,13 @@ def from_votekit(
     return _read(places, weights, names, aggregate, as_frame)
 
 
-def _votes(X: Any, counts: ArrayLike | None) -> tuple[dict, list]:
-    """Return the voters of each order that ranks something, and the columns' labels."""
-    (orders, m), names = tally_orders(X, counts), column_names(X)
-    del orders[()]
-    return orders, list(range(m) if names is None else names)
-
-
 def _read(
     places: list[dict], weights: Any, names: dict, aggregate: bool, as_frame: bool
 ) -> Bunch:
     """Turn each ballot's places, by candidate, into ranks from 1."""
     if any(weight % 1 or weight < 0 for weight in weights):
         raise ValueError("The profile's weights must count whole voters. Round them.")
-    ranks = blank_ranks(len(places), len(names))
-    for row, place in zip(ranks, places, strict=True):
-        dense = {value: i for i, value in enumerate(sorted(set(place.values())), 1)}
-        row[:] = [dense[place[c]] if c in place else np.nan for c in names]
+    table = pd.DataFrame(places, columns=list(names), dtype=float)
+    ranks = table.rank(axis=1, method="dense").to_numpy()
     counts = [int(weight) for weight in weights]
     return bundle(ranks, counts, list(names.values()), aggregate, as_frame, True)

@@ -10,20 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from skpref._data._dates import Dated, as_given, read_times
+from skpref._data._dates import as_given, read_times
 from skpref._data._ranks import find_codes
-from skpref._validation import MAX_VOTERS, check_option, listing, warn
-from skpref.datasets import _cells
+from skpref._validation import MAX_VOTERS, check_option, listing
+from skpref.datasets import _cells, _table
 from skpref.datasets._cells import Options, find_list_separator, parse_ranks, split_list
 from skpref.datasets._files import PathLike, blank_ranks, bundle
-from skpref.datasets._table import (
-    TITLE_HINT,
-    cell_text,
-    find_column,
-    lines_to_skip,
-    read_table,
-    without_footer,
-)
+from skpref.datasets._table import TITLE_HINT, cell_text
 
 # The rank matrix, and the names of its columns.
 _Ballots = tuple[NDArray, list[str]]
@@ -65,8 +58,8 @@ def read_rankings(
     Parameters
     ----------
     path : str, path-like or DataFrame
-        The file. A DataFrame is read as the sheet that it came from, so its column
-        names are line 1.
+        The file. A table of pandas, polars or Arrow is read as the sheet that it came
+        from, so its column names are line 1.
     layout : {"ranks", "orderings", "list", "long", "marks"}
         ``"ranks"`` has a row per voter and a column per alternative, with cells such
         as ``2`` or ``2nd choice``. ``"orderings"`` has a row per voter, with the name
@@ -120,9 +113,7 @@ def read_rankings(
         header whose columns are named here are skipped anyway.
     skipfooter : int, default=None
         The number of last rows that are no voters. None refuses any that look so.
-    encoding : str, default="utf-8"
-        The file's text encoding.
-    aggregate, as_frame, shuffle : bool
+    encoding, aggregate, as_frame, shuffle
         As in :func:`read_preflib`. Only a table with counts and no ids is shuffled.
 
     Returns
@@ -146,7 +137,8 @@ def read_rankings(
     array([[ 2.,  1.,  2.],
            [ 2., nan,  1.]])
     """
-    marks = _as_cells(na_values), _as_cells(last_values), _as_cells(literal_values)
+    given = na_values, last_values, literal_values
+    marks: Any = (set(map(cell_text, _as_list(values))) for values in given)
     # pandas numbers the columns of a frame that has no header.
     numbered = isinstance(getattr(path, "columns", None), pd.RangeIndex)
     listed = numbered or columns is not None
@@ -154,42 +146,45 @@ def read_rankings(
     signs = list_separator, tie_separator
     options = Options(layout, *marks, *signs, repeated, case_variants, *trust)
     _check_options(options)
-    roles = {"id_column": id_column, "count_column": count_column, "columns": columns}
+    roles = {"id_column": id_column, "count_column": count_column}
+    roles |= {"time_column": time_column, "columns": columns}
     if layout == "long":
         roles |= {"alternative_column": alternative_column, "rank_column": rank_column}
-        roles |= {"id_column": _as_list(id_column) or "voter"}
-        del roles["columns"]
+        roles |= {"id_column": _as_list(id_column) or "voter", "columns": None}
     elif time_column is not None:
         raise ValueError(f"time_column is for layout='long'; got {layout!r}.")
     named = {role: _as_list(names) for role, names in roles.items()}
-    headers = [*chain(*named.values(), _as_list(time_column))]
-    skip = lines_to_skip(skiprows)
-    table = read_table(path, headers, sep, skip, encoding, layout, listed)
-    at = ([find_column(table, name, role) for name in named[role]] for role in named)
-    ids, counted, *chosen = at
+    headers, skip = [*chain(*named.values())], _table.lines_to_skip(skiprows)
+    table = _table.read_table(path, headers, sep, skip, encoding, layout, listed)
+    at = ([_table.find_column(table, x, role) for x in named[role]] for role in named)
+    ids, counted, timed, *chosen = at
     body = _ballot_columns(table, [*chain(*chosen)], ids + counted, layout)
-    table = without_footer(table, body, skip, skipfooter)
-    if time_column is not None:  # A race that was entered twice.
-        table = table.drop_duplicates()
-    counts = np.ones(len(table), np.int64)
+    table = _table.without_footer(table, body, skip, skipfooter)
+    table = table.drop_duplicates() if timed else table  # A race entered twice.
+    # What a row says of its ballot as a whole.
+    facts = pd.DataFrame({"count": 1}, table.index)
     if counted:
-        counts = _parse_counts(table.iloc[:, counted[0]])
+        facts["count"] = _parse_counts(table.iloc[:, counted[0]])
+    if timed:
+        column, as_frame = table.iloc[:, timed[0]], True
+        time, what = column.name, f"The column {column.name!r}"
+        facts["time"], dated = read_times(column, what, lines=table.index)
+        facts = facts.sort_values("time", kind="stable")
+        table = table.loc[facts.index]
     if layout == "long":
-        ranks, names, rows, firsts = _from_long(table, ids, body, counts, options)
-        if time_column is not None:
-            column = table.iloc[:, find_column(table, time_column, "time_column")]
-            times, dated = _ballot_times(column, rows, firsts, names)
-            order, as_frame = times.argsort(kind="stable"), True
-            ranks, firsts = np.c_[times, ranks][order], firsts[order]
-            names = [str(column.name), *names]
-        table, counts = table.iloc[firsts], counts[firsts]
+        ranks, names, firsts = _from_long(table.iloc[:, ids + body], facts, options)
+        table, facts = table.iloc[firsts], facts.iloc[firsts]
     else:
         ranks, names = _WIDE_LAYOUTS[layout](table.iloc[:, body], options)
-    shuffle = shuffle if counted and not ids else False
-    result = bundle(ranks, counts.tolist(), names, aggregate, as_frame, shuffle)
-    if time_column is not None:
-        times = result.data[result.feature_names.pop(0)]
-        result.data[times.name] = as_given(times.to_numpy(), dated)
+    if timed:
+        if time in names:
+            raise ValueError(f"{what} has the name of an alternative. Rename it.")
+        ranks, names = np.c_[facts["time"], ranks], [time, *names]
+    counts, shuffle = facts["count"].tolist(), shuffle if counted and not ids else False
+    result = bundle(ranks, counts, names, aggregate, as_frame, shuffle)
+    if timed:
+        result.data[time] = as_given(result.data[time].to_numpy(), dated)
+        result.feature_names.remove(time)
     result.ids = None
     if ids and not aggregate:
         keys, several = table.iloc[:, ids], isinstance(id_column, list | tuple)
@@ -201,10 +196,6 @@ def read_rankings(
 def _as_list(values: Any) -> list:
     several = isinstance(values, Iterable) and not isinstance(values, str)
     return list(values) if several else [] if values is None else [values]
-
-
-def _as_cells(values: object) -> set[str]:
-    return set(map(cell_text, _as_list(values)))
 
 
 def _check_options(options: Options) -> None:
@@ -279,9 +270,7 @@ def _from_ranks(body: pd.DataFrame, options: Options) -> _Ballots:
             f"The header repeats {listing(names[names.duplicated()])}. Give each "
             "alternative one column."
         )
-    ranks = blank_ranks(*body.shape)
-    for i, (_, column) in enumerate(body.items()):
-        ranks[:, i] = parse_ranks(column, options)
+    ranks = np.column_stack([parse_ranks(x, options) for _, x in body.items()])
     if not options.columns_known and (extra := _is_no_alternative(ranks[:1000])).any():
         raise ValueError(
             f"The column {listing(names[extra])} looks like an id or a count. Name it "
@@ -357,7 +346,7 @@ def _from_lists(body: pd.DataFrame, options: Options) -> _Ballots:
 
 def _entries(names: Any, rows: NDArray, lines: pd.Index) -> pd.DataFrame:
     """Return a label, a row and a rank for each name, indexed by its line."""
-    labels = _cells.as_labels(names, lines)
+    labels = pd.Series(names, lines, object)
     return pd.DataFrame({"label": labels, "row": rows, "rank": np.arange(len(rows))})
 
 
@@ -399,10 +388,7 @@ def _from_marks(body: pd.DataFrame, options: Options) -> _Ballots:
             f"as Ash:1, Ash:2, Birch:1, Birch:2, but has {listing(body.columns)}. "
             "Name those of one contest in columns."
         )
-
-    def parse(cell: str) -> float | None:
-        return 0 if cell in options.na_values else _cells.parse_mark(cell)
-
+    body, parse = body.mask(body.isin(options.na_values), ""), _cells.parse_mark
     remedy = "A marked cell is 1 or x, and others are 0, empty or among na_values."
     marked = [_cells.parse_column(x, parse, remedy) > 0 for _, x in body.items()]
     rows, columns = np.nonzero(np.transpose(marked))
@@ -410,42 +396,32 @@ def _from_marks(body: pd.DataFrame, options: Options) -> _Ballots:
     entries = _entries(labels[columns], rows, body.index[rows])
     entries["rank"] = places[columns]
     entries = _cells.without_repeats(entries.sort_values(["row", "rank"]), options)
-    return _to_matrix(entries, len(body), list(dict.fromkeys(labels.tolist())))
+    return _to_matrix(entries, len(body), pd.unique(labels).tolist())
 
 
 def _from_long(
-    table: pd.DataFrame,
-    ids: list[int],
-    body: list[int],
-    counts: NDArray,
-    options: Options,
-) -> tuple[NDArray, list[str], NDArray, NDArray]:
-    """Read a row per voter and alternative.
-
-    Also return each row's voter, and each voter's first row.
-    """
-    names, places = (table.iloc[:, i] for i in body)
-    for _, column in table.iloc[:, [*ids, body[0]]].items():
+    table: pd.DataFrame, facts: pd.DataFrame, options: Options
+) -> tuple[NDArray, list[str], NDArray]:
+    """Read rows of ids, an alternative and its rank. Add each ballot's first row."""
+    *ids, names, places = (column for _, column in table.items())
+    for column in *ids, names:
         if (empty := column == "").any():
             raise ValueError(
                 f"Line {empty.idxmax()} has nothing in the column {column.name!r}. "
                 "Fill it in, or remove the line."
             )
-    rows = np.zeros(len(table), np.int64)
-    for _, column in table.iloc[:, ids].items():
-        codes, spellings = pd.factorize(column)
-        kinds, distinct = pd.factorize(spellings.str.normalize("NFKC"))
-        rows = pd.factorize(rows * len(distinct) + kinds[codes])[0]
+    keys = [x.str.normalize("NFKC") for x in ids]
+    rows = table.groupby(keys, sort=False).ngroup().to_numpy()
     firsts = np.unique(rows, return_index=True)[1]
-    if (differs := counts != counts[firsts[rows]]).any():
-        raise ValueError(
-            f"Line {table.index[differs][0]} gives its voter another count than an "
-            "earlier line does. Repeat the same count on all of a voter's lines."
-        )
-    entries = _entries(names, rows, table.index)
+    for fact, values in facts.items():
+        if (differs := values != values.to_numpy()[firsts[rows]]).any():
+            raise ValueError(
+                f"Line {differs.idxmax()} gives its ballot another {fact} than its "
+                "other lines do. Mend it or, if different ballots share an id, add "
+                f"the column of {fact}s to id_column."
+            )
+    entries = _entries(names.to_numpy(), rows, table.index)
     entries["rank"] = parse_ranks(places, options)
-    if entries.duplicated(["row", "label"]).any():
-        _check_tasks(table, ids, body, options)
     if options.repeated == "first":
         entries = entries.sort_values("rank", kind="stable")
     # A mark for no rank, such as 0, X or NA, may well be some alternative's name.
@@ -453,49 +429,12 @@ def _from_long(
     marks |= options.na_values & _cells.NO_RANK
     options = options._replace(literal_values=options.literal_values | marks)
     ranks, alternatives = _to_matrix(_cells.clean_names(entries, options), len(firsts))
-    return _settle_ranks(ranks, options), alternatives, rows, firsts
+    return _settle_ranks(ranks, options), alternatives, firsts
 
 
-def _ballot_times(
-    column: pd.Series, rows: NDArray, firsts: NDArray, names: list[str]
-) -> tuple[NDArray, Dated]:
-    """Return the one time of each voter's lines, and whether it is a date."""
-    what = f"The column {column.name!r}"
-    if column.name in names:
-        raise ValueError(f"{what} has the name of an alternative. Rename it.")
-    times, dated = read_times(column, what, lines=column.index)
-    if (differs := times != times[firsts[rows]]).any():
-        raise ValueError(
-            f"Line {column.index[differs][0]} gives its race another time than an "
-            "earlier line does. Mend it or, if races share a name, add "
-            f"{column.name!r} to id_column."
-        )
-    return times[firsts], dated
-
-
-def _check_tasks(
-    table: pd.DataFrame, ids: list[int], body: list[int], options: Options
-) -> None:
-    """Notice alternatives that come again because a voter answered several tasks."""
-    for task in sorted(set(range(table.shape[1])) - {*ids, *body}):
-        shared = table.iloc[:, [*ids, task]].duplicated(keep=False).mean() > 0.9
-        if shared and not table.iloc[:, [*ids, task, body[0]]].duplicated().any():
-            message = (
-                "Each voter answers several tasks. For a ballot for each task, pass "
-                f"id_column={table.columns[[*ids, task]].tolist()}. For each person's "
-                "utilities, give the table itself to MixedLogitClassifier."
-            )
-            if options.repeated == "error":
-                raise ValueError(message)
-            return warn(f"Keeping first mentions throws later tasks away. {message}")
-
-
-def _to_matrix(
-    entries: pd.DataFrame, n_rows: int, names: list[str] | None = None
-) -> _Ballots:
+def _to_matrix(entries: pd.DataFrame, n_rows: int, names: Any = None) -> _Ballots:
     labels = entries["label"]
-    if names is None:
-        names = sorted(labels.unique(), key=lambda s: s.zfill(30) if s.isdigit() else s)
+    names = names or sorted(labels.unique(), key=lambda x: x.zfill(30 * x.isdigit()))
     ranks = blank_ranks(n_rows, len(names))
     ranks[entries["row"], pd.Index(names).get_indexer(labels)] = entries["rank"]
     return ranks, names

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_list_like, is_numeric_dtype
 from sklearn.utils import Bunch
 
@@ -17,6 +16,8 @@ from skpref._data._columns import as_pandas, in_order
 from skpref._validation import listing
 from skpref.datasets._table import cell_text
 
+# An attribute's name, with an option after or before it.
+_HEADER = r"{0}(?:[\W_]+|(?=[\dA-Z]))(.+)|(.+?)[\W_]+{0}"
 # Headers this much alike, by difflib's ratio, differ by a letter or two.
 _LIKENESS = 0.87
 
@@ -88,13 +89,17 @@ def choices_to_long(
         )
     parts = []
     for option in options:
-        cells = {
-            x: table[group[option]] for x, group in columns.items() if option in group
-        }
+        cells = {x: table[own[option]] for x, own in columns.items() if option in own}
         part = pd.DataFrame(cells, table.index)
         offered = (part.map(cell_text) != "").any(axis=1) | (not cells)
         if option in flags:
-            offered &= _read_flags(table[flags[option]])
+            flag = table[flags[option]]
+            if (odd := flag[~flag.isin([0, 1, False, True])]).size:
+                raise ValueError(
+                    f"Column {flag.name!r} must say with 0 or 1 whether an option was "
+                    f"offered, but row {odd.index[0]} has {odd.iloc[0]}."
+                )
+            offered &= flag.to_numpy(bool)
         for name in columns.keys() - cells.keys():
             numeric = all(is_numeric_dtype(table[x]) for x in columns[name].values())
             part[name] = 0 if numeric else "(absent)"
@@ -146,10 +151,8 @@ def best_worst_to_long(
     used = list(shown) if is_list_like(shown) else [shown]
     cells = [_column(table, name, "shown") for name in used]
     if len(cells) == 1:
-        lists = cells[0].map(
-            lambda x: x if is_list_like(x) else cell_text(x).split(sep)
-        )
-        cells = [lists.explode()]
+        lists = [x if is_list_like(x) else cell_text(x).split(sep) for x in cells[0]]
+        cells = [pd.Series(lists).explode()]
     items = pd.concat([x.map(cell_text) for x in cells]).sort_index(kind="stable")
     items = items[items != ""]
     if not items.index.has_duplicates:
@@ -192,47 +195,35 @@ def _column(table: pd.DataFrame, name: Any, parameter: str) -> pd.Series:
 
 def _find_groups(table: pd.DataFrame, free: list, wanted: list) -> list[dict]:
     """Return the columns by option, for each name or ready mapping in `wanted`."""
-    groups: list[dict] = [{} for _ in wanted]
-    for group, given in zip(groups, wanted, strict=True):
-        if not isinstance(given, str | Mapping | None):
-            raise TypeError(
-                "attributes must be a list of names, or map each name to a dict from "
-                f"options to columns; got {given!r}."
-            )
-        for option, name in given.items() if isinstance(given, Mapping) else ():
-            group[cell_text(option)] = _column(table, name, "attributes").name
-    stems = [
-        (x, group) for x, group in zip(wanted, groups, strict=True) if type(x) is str
-    ]
-    stems.sort(key=lambda pair: -len(pair[0]))  # "price_sq.bus" is not of "price".
+    if wrong := [x for x in wanted if not isinstance(x, str | Mapping | None)]:
+        raise TypeError(
+            "attributes must be a list of names, or map each name to a dict from "
+            f"options to columns; got {wrong[0]!r}."
+        )
+    # The longest come first: "price_sq.bus" is not of "price".
+    stems = sorted((x for x in wanted if isinstance(x, str)), key=len, reverse=True)
+    found: dict[str, dict] = {stem: {} for stem in stems}
     for name in free:
-        for stem, group in stems:
-            pattern = r"{0}(?:[\W_]+|(?=[\dA-Z]))(.+)|(.+?)[\W_]+{0}".format(
-                re.escape(stem)
-            )
-            if match := re.fullmatch(pattern, cell_text(name)):
+        for stem, group in found.items():
+            if match := re.fullmatch(_HEADER.format(re.escape(stem)), cell_text(name)):
                 if group.setdefault(option := match[1] or match[2], name) != name:
                     raise ValueError(
                         f"Both {group[option]!r} and {name!r} could be the {stem!r} of "
                         f"{option!r}. Drop one, or pass attributes as a dict."
                     )
                 break
-    if lacking := [stem for stem, group in stems if not group]:
+    if lacking := [stem for stem in found if not found[stem]]:
         raise ValueError(
             f"No column is named for {listing(lacking)} and an option, as in "
             f"'{lacking[0]}.1'; the columns are {listing(table.columns, 20)}."
         )
-    _refuse_misspelt([group for _, group in stems], free)
-    return groups
-
-
-def _read_flags(column: pd.Series) -> NDArray:
-    if not (valid := column.isin([0, 1, False, True])).all():
-        raise ValueError(
-            f"Column {column.name!r} must say with 0 or 1 whether an option was "
-            f"offered, but row {valid.idxmin()} has {column[valid.idxmin()]}."
-        )
-    return column.to_numpy(bool)
+    _refuse_misspelt(list(found.values()), free)
+    return [
+        found[x]
+        if isinstance(x, str)
+        else {cell_text(k): _column(table, x[k], "attributes").name for k in x or ()}
+        for x in wanted
+    ]
 
 
 def _refuse_misspelt(groups: list[dict], free: list) -> None:
@@ -260,13 +251,10 @@ def _bundle(
     """Mark the answers among the options in the first column of `long`."""
     rows, options = long.index, long.iloc[:, 0].to_numpy(object)
     target = np.zeros(len(long), np.int64)
-    cells = {
-        role: _column(table, name, role).map(cell_text).to_numpy(object)
-        for role, name in answers.items()
-    }
-    unanswered = np.all([x == "" for x in cells.values()], axis=0)
-    for (role, name), mark in zip(answers.items(), (1, -1), strict=False):
-        given = cells[role]
+    columns = [_column(table, name, role) for role, name in answers.items()]
+    cells = [column.map(cell_text).to_numpy(object) for column in columns]
+    unanswered = np.all([x == "" for x in cells], axis=0)
+    for name, given, mark in zip(answers.values(), cells, (1, -1), strict=False):
         hits = (given[rows] == options) & (target == 0)
         missed = np.bincount(rows[hits], minlength=len(table)) == 0
         if len(wrong := np.flatnonzero(missed & ((given != "") | unanswered))):

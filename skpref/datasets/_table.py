@@ -8,11 +8,12 @@ import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 
 import numpy as np
 import pandas as pd
 
+from skpref._data._columns import as_pandas
 from skpref._validation import check_integer, listing
 from skpref.datasets._files import PathLike, check_size, read_text
 
@@ -53,8 +54,8 @@ def read_table(
     Empty rows and columns are left out.
     """
     wanted = {cell_text(name).casefold() for name in named} - {""}
-    if isinstance(source, pd.DataFrame):
-        rows = _frame_rows(source, named, skip)
+    if isinstance(source := as_pandas(source), pd.DataFrame):
+        rows = dict(_frame_rows(source, named, skip))
         header, sep = ",".join(str(name).replace(",", "") for name in source), ","
     elif isinstance(source, str | os.PathLike):
         text = _without_rows(_tidy(read_text(source, encoding)) + "\n", skip)
@@ -63,16 +64,23 @@ def read_table(
             text, sep = text[declared.end() :], declared[1] if sep is None else sep
         header = _header_line(text, wanted)
         sep = _find_separator(header, text, layout) if sep is None else sep
-        rows = _text_rows(text, sep)
+        rows = dict(_text_rows(text, sep))
     else:
         raise TypeError(
             f"path must be a file's path or a DataFrame; got {type(source).__name__}."
         )
-    table, n_cells = _tabulate(rows, wanted)
+    lines = list(rows)[_count_titles([*islice(rows.values(), _TOP_ROWS)], wanted) :]
+    if len(lines) < 2:
+        raise ValueError(_NO_BALLOTS)
+    sizes = [len(rows[line]) for line in lines]
+    blanks = ("",) * max(sizes)
+    sheet = np.array([rows[x] + blanks[len(rows[x]) :] for x in lines], object)
+    sheet = sheet[:, [any(column) for column in sheet.T]]
+    table = pd.DataFrame(sheet[1:], np.array(lines[1:]), sheet[0].tolist(), object)
     # A comma with a space after it, among others without, is likely inside a name. Each
     # leaves the rows a cell short, or empty if a spreadsheet has filled them up.
     n_cut = header.count(f"{sep} ") * (header.count(f"{sep} ") < header.count(sep))
-    short = n_cells < table.shape[1]
+    short = max(sizes[1:]) < table.shape[1]
     if layout == "ranks" and not columns_known:
         doubtful = short or (n_cut and (table.iloc[:, -n_cut:] == "").all(axis=None))
     else:
@@ -176,35 +184,13 @@ def cell_text(value: object) -> str:
     """Spell a frame's cell as a file would. A blank in its column makes 3 a 3.0."""
     if isinstance(value, (float, np.floating)) and float(value).is_integer():
         value = int(value)
-    if isinstance(value, int):
-        return sys.intern(str(value))
-    return "" if pd.isna(value) is True else sys.intern(_tidy(value).strip())
+    missing = not isinstance(value, int | str) and pd.isna(value) is True
+    return "" if missing else sys.intern(_tidy(value).strip())
 
 
-def _tabulate(rows: Iterator[_Row], wanted: set[str]) -> tuple[pd.DataFrame, int]:
-    """Return the table, and the number of cells in its widest row under the header."""
-    top = list(islice(rows, _TOP_ROWS))
-    # Flat lists, since a million tuples would keep the garbage collector busy.
-    lines, sizes = [], []
-    flat: list[str] = []
-    for line, row in chain(top[_count_titles(top, wanted) :], rows):
-        lines.append(line)
-        sizes.append(len(row))
-        flat += row
-    if len(lines) < 2:
-        raise ValueError(_NO_BALLOTS)
-    check_size(len(lines), width := max(sizes))
-    cells = np.empty((len(lines), width), object)
-    filled = np.arange(width) < np.array(sizes)[:, None]
-    cells[filled], cells[~filled] = np.fromiter(flat, object, len(flat)), ""
-    cells = cells.T[[any(column) for column in cells.T]].T
-    table = pd.DataFrame(cells[1:], np.array(lines[1:]), cells[0].tolist(), object)
-    return table, max(sizes[1:])
-
-
-def _count_titles(top: list[_Row], wanted: set[str]) -> int:
+def _count_titles(top: list[tuple[str, ...]], wanted: set[str]) -> int:
     """Return the number of rows above the one that has all the `wanted` headers."""
-    rows = [[cell.casefold() for cell in cells if cell] for _, cells in top]
+    rows = [[cell.casefold() for cell in cells if cell] for cells in top]
     for at, row in enumerate(rows):
         if wanted.issubset(row):
             # Otherwise these are values, in a ballot under a header with other names.

@@ -1,7 +1,7 @@
 """Orderings (labels, best first) to rank matrices, and back."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from itertools import groupby
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skpref._data._columns import check_same_names, column_names
+from skpref._data._columns import as_pandas, check_same_names, column_names
 from skpref._data._ranks import check_ranks, check_values, tied_blocks
 from skpref._stored import StoredEstimator
 from skpref._validation import all_or_nothing, check_option, listing
@@ -68,7 +68,7 @@ class OrderingEncoder(TransformerMixin, StoredEstimator):
         self
         """
         check_option("handle_unknown", self.handle_unknown, ("error", "ignore"))
-        seen = {label for ranks in _read_orderings(X) for label in ranks}
+        seen = {x for ranks in map(_read_ordering, _rows(X), count()) for x in ranks}
         if self.alternatives is None:
             labels = sorted(seen, key=lambda label: (isinstance(label, str), label))
         elif not _is_sequence(self.alternatives):
@@ -106,12 +106,10 @@ class OrderingEncoder(TransformerMixin, StoredEstimator):
         """
         check_is_fitted(self)
         column = {label: i for i, label in enumerate(self.alternatives_)}
-        orderings = _read_orderings(X)
+        orderings = list(map(_read_ordering, _rows(X), count()))
         if isinstance(X, pd.Series):  # Older set_output keeps only a frame's index.
-            rows = [[set(tie) for _, tie in groupby(x, x.get)] for x in orderings]
-            width = max(map(len, rows), default=0)
-            padded = [[*ties, *[None] * (width - len(ties))] for ties in rows]
-            return self.transform(pd.DataFrame(padded, X.index, dtype=object))
+            rows = [dict(enumerate(ordering)) for ordering in X]
+            return self.transform(pd.DataFrame(rows, X.index, dtype=object))
         out = np.full((len(orderings), len(column)), np.nan)
         for row, ranks in enumerate(orderings):
             for label, rank in ranks.items():
@@ -194,15 +192,10 @@ def _is_sequence(value: object) -> bool:
 
 
 def _rows(X: Any) -> list:
-    if not _is_sequence(X):
+    if not _is_sequence(X := as_pandas(X)):
         raise TypeError(f"X must be a list of orderings; got {type(X).__name__}.")
-    if isinstance(X, pd.DataFrame):
-        X = X.astype(object)  # A common numeric type could round large labels.
-    return np.asarray(X).tolist() if hasattr(X, "columns") else list(X)
-
-
-def _read_orderings(X: Any) -> list[dict]:
-    return [_read_ordering(ordering, row) for row, ordering in enumerate(_rows(X))]
+    # As objects, since a common numeric type could round large labels.
+    return list(X.astype(object).to_numpy() if isinstance(X, pd.DataFrame) else X)
 
 
 def _read_ordering(ordering: Any, row: int) -> dict:

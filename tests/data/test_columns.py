@@ -11,8 +11,11 @@ from numpy.testing import assert_allclose
 from skpref import (
     BradleyTerryClassifier,
     MixedLogitClassifier,
+    OrderingEncoder,
     PlackettLuceRanker,
+    to_orderings,
 )
+from skpref.datasets import read_rankings
 
 BIG = 2**53
 SHORT = {"n_iter": 4, "n_warmup": 0, "n_chains": 1, "random_state": 0}
@@ -110,3 +113,20 @@ def test_the_columns_of_ranks_name_the_alternatives(frame):
     y = frame({"bus": [1, 2, 1], "car": [2, 1, 2]})
     model = PlackettLuceRanker(**SHORT).fit(np.arange(3)[:, None], y)
     assert list(model.alternatives_) == ["bus", "car"]
+
+
+def test_ballots_are_read_from_any_frame(frame):
+    ranks = frame({"a": [BIG + 1, None], "b": [BIG, BIG]})
+    assert to_orderings(ranks) == [["b", "a"], ["b"]]
+    choices = frame({"first": [7, 8], "second": [8, None]})
+    encoder = OrderingEncoder()
+    assert_allclose(encoder.fit_transform(choices), [[1, 2], [np.nan, 1]])
+    assert list(encoder.get_feature_names_out()) == ["7", "8"]
+    votes = read_rankings(choices, "orderings")
+    assert_allclose(votes.data, [[1, 2], [np.nan, 1]])
+    assert votes.feature_names == ["7", "8"]
+
+
+def test_a_batch_of_arrow_names_its_columns():
+    batch = pytest.importorskip("pyarrow").record_batch({"a": [2], "b": [1]})
+    assert to_orderings(batch) == [["b", "a"]]

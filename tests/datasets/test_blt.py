@@ -106,7 +106,7 @@ def test_random_ballots_come_back(read):
 
 def test_the_first_mention_is_kept_on_request(read):
     text = PLAIN.replace("3 3 1 0", "1 3 3 1=3 0")
-    with pytest.raises(ValueError, match="line 3.*3 twice.*repeated='first'"):
+    with pytest.raises(ValueError, match="line 3.*id 3 is repeated.*repeated='first'"):
         read(text)
     assert_array_equal(read(text, repeated="first").data[-1], [2, nan, 1])
 
@@ -122,11 +122,11 @@ def test_a_title_is_not_taken_for_a_candidate(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (PLAIN.replace("3 3 1 0", "3 4 1 0"), "line 3.*no candidate 4"),
+        (PLAIN.replace("3 3 1 0", "3 4 1 0"), "line 3.*id 4 is out of range"),
         (PLAIN.replace("3 3 1 0", "3 3 1"), "line 3.*does not end in 0"),
         (PLAIN.replace("3 3 1 0", "1 3 0 1 0"), "line 3.*skip a place"),
         (PLAIN.replace("3 3 1 0", "2.5 3 1 0"), "line 3.*whole number.*'2.5'"),
-        (PLAIN.replace("3 1\n", "3 1\n-5\n"), "line 2.*no candidate 5"),
+        (PLAIN.replace("3 1\n", "3 1\n-5\n"), "line 2.*id 5 is out of range"),
         (PLAIN.replace("\n0\n", "\n"), "line 3.*single 0"),
         (PLAIN[:18], "line 3.*truncated"),
         (BALLOTS + '"A"\n', "line 5.*3 names and a title"),
@@ -135,7 +135,7 @@ def test_a_title_is_not_taken_for_a_candidate(read):
         (PLAIN.replace('"B"', '"B'), "never closed"),
         (PLAIN.replace("3 1\n", f"{10**9} 1\n"), "limit"),
         ("a,b\n1,2\n", "read_rankings"),
-        ("", "does not start"),
+        ("", "line 1: expected the numbers of candidates"),
         (NAMED.replace("E 2", "E 4") + BALLOTS, "lack or add ALTERNATIVE NAME 2, 4"),
         (PLAIN.replace("\n", ",\n").replace("4 1", "1,234 1"), "line 2.*'1,234'"),
     ],

@@ -61,6 +61,11 @@ def test_a_stray_byte_between_words_spoils_no_corpus(corpus):
     assert load_bbcsport(path).data == ["£1", "a \ufffd2m deal"]
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_line_ends_make_no_difference(corpus, end):
+    assert load_bbcsport(corpus({"a/1.txt": b"x" + end + b"y"})).data == ["x\ny"]
+
+
 def test_a_linked_class_folder_is_read(tmp_path):
     for name in "c/a", "elsewhere":
         (tmp_path / name).mkdir(parents=True)

@@ -25,6 +25,7 @@ PLACES = [
         "{r} {x}",
     ),
     *("{r}={x}", "{r} - {x}", "Rank {r}: {x}", "{r}th choice: {x}"),
+    *("{r}.) {x}", "{r}：{x}", "{r}—{x}", "{r}/ {x}", "{r}º {x}", "No. {r} {x}"),
     *("{x}: {r}", "{x}={r}", "{x} ({r})", "{x} - {r}", "{x} [{r}]"),
 ]
 
@@ -80,6 +81,15 @@ def test_places_are_read_in_a_column_for_each_choice_too():
 def test_a_name_without_a_place_among_others_is_refused():
     with pytest.raises(ValueError, match="Line 3: 'Birch' has no place"):
         read(["1: Ash, 2: Birch", "1: Ash, Birch", "1: Birch, 2: Ash"])
+    with pytest.raises(ValueError, match="Line 2: 'Ann' has no place"):
+        read(["1: Lee, Ann, 2: Roe, Bob", "1: Roe, Bob, 2: Lee, Ann"])
+
+
+def test_places_stand_before_times_and_between_spaces():
+    ballots = [["9:00", "10:30"], ["10:30", "9:00"]]
+    assert orders(read([f"1: {a}, 2: {b}" for a, b in ballots])) == ballots
+    cells = [f"1. {a} 2. {b}" for a, b in ballots]
+    assert orders(read(cells, list_separator=" ")) == ballots
 
 
 @pytest.mark.parametrize("sep", [",", ", ", ";", "|"])

@@ -86,13 +86,13 @@ def test_aggregate_merges_equal_rows(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CURRENT.replace("1: 3\n", ""), "line 3.*promises 4.*line 8.*truncated"),
-        (OLD.replace("\n1,3\n", ""), "line 5.*promises 4"),
+        (CURRENT.replace("1: 3\n", ""), "line 8.*up to 3.*promises 4.*truncated"),
+        (OLD.replace("\n1,3\n", ""), "line 7.*promises 4"),
         (OLD[:8], "line 2.*truncated"),
         (CURRENT.replace("2,3,1", "2,4,1"), "line 7.*out of range"),
         (CURRENT.replace("2,3,1", "2,0,1"), "line 7.*out of range"),
         (CURRENT.replace("{3,1},2", "{3,1},3"), "line 8.*repeated"),
-        (CURRENT.replace("{3,1}", "{3,1"), "line 8.*brace"),
+        (CURRENT.replace("{3,1}", "{3,1"), "line 8.*'{3'"),
         (CURRENT.replace("{3,1}", "3,1}"), "line 8.*'1}'"),
         (CURRENT.replace("toi", "toc"), "line 9.*complete"),
         (CURRENT.replace("toi", "cat"), "line 1.*does not hold rankings"),

@@ -66,6 +66,11 @@ def test_columns_may_be_given_and_flags_withhold_options():
     assert rows(survey) == [[0, "bus", 2, 0], [0, "car", 5, 1], [1, "bus", 3, 1]]
 
 
+def test_a_flag_is_zero_or_one():
+    with pytest.raises(ValueError, match="'av_car' must say.*row 1 has 2"):
+        choices_to_long(WIDE.assign(av_car=[1, 2]), NAMES, "mode", available="av")
+
+
 @pytest.mark.filterwarnings("error")
 def test_an_attribute_that_an_option_lacks_is_zero():
     survey = choices_to_long(WIDE.drop(columns="price_sq.car"), NAMES, "mode")
@@ -156,11 +161,6 @@ def test_a_ballots_id_may_span_two_columns():
 
 
 def test_the_tasks_of_one_voter_are_not_thrown_away():
-    advice = r"id_column=\['voter', 'set'\].*MixedLogitClassifier"
-    with pytest.raises(ValueError, match=advice) as caught:
+    advice = "twice. If voters answer several tasks.*id_column.*MixedLogitClassifier"
+    with pytest.raises(ValueError, match=advice):
         read_rankings(TASKS, "long")
-    assert "repeated=" not in str(caught.value)
-    with pytest.warns(UserWarning, match=advice):
-        read_rankings(TASKS, "long", repeated="first")
-    with pytest.raises(ValueError, match="twice. If voters answer several tasks"):
-        read_rankings(TASKS.drop(columns="set"), "long")

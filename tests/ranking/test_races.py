@@ -299,7 +299,7 @@ def test_a_race_has_one_date():
     sheet = pd.DataFrame(
         {"voter": 1, "day": [1, 2], "alternative": ["a", "b"], "rank": 1}
     )
-    with pytest.raises(ValueError, match="Line 3 gives its race another time"):
+    with pytest.raises(ValueError, match="Line 3 gives its ballot another time"):
         read_rankings(sheet, "long", time_column="day")
     with pytest.raises(ValueError, match="for layout='long'"):
         read_rankings(sheet, "ranks", time_column="day")
