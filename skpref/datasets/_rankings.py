@@ -138,15 +138,15 @@ def read_rankings(
            [ 2., nan,  1.]])
     """
     given = na_values, last_values, literal_values
-    marks: Any = (set(map(cell_text, _as_list(values))) for values in given)
+    na, last, literal = (set(map(cell_text, _as_list(values))) for values in given)
     # pandas numbers the columns of a frame that has no header.
     numbered = isinstance(getattr(path, "columns", None), pd.RangeIndex)
     listed = numbered or columns is not None
     trust = listed, listed or (id_column, count_column) != (None, None)
-    signs = list_separator, tie_separator
-    options = Options(layout, *marks, *signs, repeated, case_variants, *trust)
+    rules = list_separator, tie_separator, repeated, case_variants
+    options = Options(layout, na, last, literal, *rules, *trust)
     _check_options(options)
-    roles = {"id_column": id_column, "count_column": count_column}
+    roles: dict[str, Any] = {"id_column": id_column, "count_column": count_column}
     roles |= {"time_column": time_column, "columns": columns}
     if layout == "long":
         roles |= {"alternative_column": alternative_column, "rank_column": rank_column}
