@@ -5,6 +5,7 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 
 import gc
 import json
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -24,6 +25,17 @@ settings.load_profile("quick")
 def pytest_collection_finish():
     """Spare the garbage collector from scanning the imported libraries again."""
     gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test that needs gensim, on a Python for which it is not installed."""
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        if error.name != "gensim" or sys.version_info < (3, 14):
+            raise
+        pytest.skip("gensim is not installed")
 
 
 @pytest.fixture(scope="session")

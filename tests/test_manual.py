@@ -11,7 +11,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-from gensim.models import KeyedVectors
 from sklearn import config_context
 
 import skpref
@@ -151,9 +150,10 @@ def own_data(tmp_path):
     table = {"text": texts.data, "label": [f"topic{y}" for y in texts.target]}
     pd.DataFrame(table).to_csv(tmp_path / "texts.csv")
     learned = WCDTransformer().fit(texts.data)
-    vectors = KeyedVectors(learned.vectors_.shape[1])
-    vectors.add_vectors(list(learned.vocabulary_), learned.vectors_)
-    vectors.save_word2vec_format(str(tmp_path / "vectors.bin"), binary=True)
+    with (tmp_path / "vectors.bin").open("wb") as file:  # word2vec's binary format.
+        file.write(b"%d %d\n" % learned.vectors_.shape)
+        for word, vector in zip(learned.vocabulary_, learned.vectors_, strict=True):
+            file.write(f"{word} ".encode() + vector.astype("<f4").tobytes())
     ballots = datasets.load_sample_ballots(as_frame=True).data
     datasets.write_preflib(tmp_path / "ballots.soi", ballots)
     datasets.write_blt(tmp_path / "few.blt", ballots.dropna()[:9], seats=2)

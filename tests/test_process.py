@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+import skpref
+
 
 def run(code):
     result = subprocess.run(
@@ -95,3 +97,10 @@ for name, work in {ENDLESS!r}.items():
             print(name, jobs)
 """
     assert run(code).splitlines() == [f"{name} {n}" for name in ENDLESS for n in (1, 2)]
+
+
+def test_a_vector_file_without_gensim_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gensim", None)
+    (tmp_path / "v.txt").write_text("only 1 2\n")
+    with pytest.raises(ModuleNotFoundError, match="pip install gensim.*as a dict"):
+        skpref.WCDTransformer(embeddings=tmp_path / "v.txt").fit(["only"])

@@ -11,6 +11,7 @@ import threading
 import time
 from array import array
 from collections.abc import Iterable
+from importlib.util import find_spec
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -101,6 +102,13 @@ def _digest(files: tuple[Path, ...], stamp: object) -> str:
 @functools.lru_cache(_MAX_LOADED)
 def _load(path: Path | str, fingerprint: str) -> Any:
     """Read a file, or download a name. The `fingerprint` is only the cache's key."""
+    if not find_spec("gensim"):
+        raise ModuleNotFoundError(
+            f"Reading {path} needs gensim, which skpref installs only up to Python "
+            "3.13. Run `pip install gensim`, which may need a C compiler, or pass the "
+            "vectors as a dict or a DataFrame.",
+            name="gensim",
+        )
     if isinstance(path, str):
         import gensim.downloader
 

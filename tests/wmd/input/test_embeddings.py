@@ -5,10 +5,13 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import gensim.downloader
 import numpy as np
 import pandas as pd
 import pytest
+
+pytest.importorskip("gensim")
+
+import gensim.downloader
 from gensim.models import FastText, KeyedVectors, Word2Vec
 from gensim.models.fasttext import save_facebook_model
 from numpy.testing import assert_allclose, assert_array_equal

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from numpy.testing import assert_array_equal
 
 from skpref import WCDTransformer
 
+KeyedVectors = pytest.importorskip("gensim.models").KeyedVectors
 pytestmark = pytest.mark.filterwarnings("error")
 TEXT, ROWS = "cat 0.5 0.25\ncar 1.0 1.00\n", [[0.5, 0.25], [1, 1]]
 

@@ -2,7 +2,6 @@ import numpy as np
 import oracles
 import ot
 import pytest
-from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -48,6 +47,8 @@ def test_metrics_match_their_definitions(metric, normalize):
 
 @pytest.mark.parametrize("normalize", [True, False])
 def test_real_documents_match_gensim_and_pot(news, pretrained, normalize):
+    from gensim.models import KeyedVectors
+
     vectors = KeyedVectors.load_word2vec_format(pretrained, binary=True)
     analyze = CountVectorizer(stop_words="english").build_analyzer()
     texts = news.data[::120]
