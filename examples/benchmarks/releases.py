@@ -73,9 +73,21 @@ def reading(args):
         return [seconds(partial(datasets.read_rankings, path, "ranks"), 3)]
 
 
+def exact_search(k, args):
+    """Find the `k` nearest BBCSport articles, from token lists and with the fit."""
+    import wmd  # It needs gensim.
+
+    vectors, tokens, news = wmd.articles(args.embeddings)
+    train, queries = wmd.split(news, tokens)
+    wmd.search(vectors, queries, train)
+    return [seconds(partial(wmd.search, vectors, queries, train, k=k), 3)]
+
+
 JOBS = {job.__name__: job for job in (mixture, contextual, few_contests, reading)} | {
     "wide_mallows": partial(wide, "MallowsEstimator"),
     "wide_luce": partial(wide, "PlackettLuceEstimator"),
+    "search_3": partial(exact_search, 3),
+    "search_19": partial(exact_search, 19),
 }
 
 
@@ -110,6 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--ballots", help="a PrefLib file (default: Dublin North)")
     parser.add_argument("--llmfao", metavar="CSV", help="from dustalov/llmfao")
+    parser.add_argument("--embeddings", help="vectors in binary word2vec format")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--job", choices=JOBS, help="run one, in this process")
     parser.add_argument("--seed", type=int, default=0, help="of that job")
@@ -120,5 +133,7 @@ if __name__ == "__main__":
     for name in [] if args.job else args.only:
         if name == "few_contests" and not args.llmfao:
             print(f"{name} is skipped: it needs --llmfao.")
+        elif name.startswith("search") and not args.embeddings:
+            print(f"{name} is skipped: it needs --embeddings.")
         else:
             compare(name, [Path(__file__).parents[2], *args.checkouts], args.repeats)

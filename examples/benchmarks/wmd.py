@@ -27,6 +27,22 @@ def search(vectors, queries, train, **options):
     return model.fit(train, np.zeros(len(train))).kneighbors(queries, return_stats=True)
 
 
+def articles(embeddings, corpus=None):
+    """Return vectors, a function that lists a text's known words, and BBCSport."""
+    news = load_bbcsport(corpus) if corpus else fetch_bbcsport()
+    vectors = KeyedVectors.load_word2vec_format(embeddings, binary=True)
+    analyze = CountVectorizer(stop_words="english").build_analyzer()
+    return vectors, lambda text: [w for w in analyze(text) if w in vectors], news
+
+
+def split(news, tokens):
+    """Return the token lists of the training articles and of the queries."""
+    documents = list(map(tokens, news.data))
+    return train_test_split(
+        documents, test_size=0.2, stratify=news.target, random_state=0
+    )
+
+
 def bag(tokens, vectors):
     counts = Counter(tokens)
     points = vectors[list(counts)].astype(np.float64)
@@ -96,27 +112,20 @@ def main():
     parser.add_argument("--corpus", help="a zip or folder with one folder per class")
     parser.add_argument("--pairs", type=int, default=2000, help="sample for the peers")
     parser.add_argument("--repeats", type=int, default=5, help="report their median")
-    parser.add_argument("--headline", action="store_true", help="only k=3 and rwmd")
+    parser.add_argument("--headline", action="store_true", help="only the first three")
     args = parser.parse_args()
 
-    news = load_bbcsport(args.corpus) if args.corpus else fetch_bbcsport()
-    vectors = KeyedVectors.load_word2vec_format(args.embeddings, binary=True)
-    analyze = CountVectorizer(stop_words="english").build_analyzer()
-
-    def tokens(text):
-        return [word for word in analyze(text) if word in vectors]
-
-    train, queries = train_test_split(
-        list(map(tokens, news.data)),
-        test_size=0.2,
-        stratify=news.target,
-        random_state=0,
-    )
+    vectors, tokens, news = articles(args.embeddings, args.corpus)
+    train, queries = split(news, tokens)
     run = partial(search, vectors, queries, train)
     first = partial(search, vectors, queries[:1], train[:5])
     print(f"First call, compiling or loading the kernels: {seconds(first):.1f} s")
     sizes = args.pairs, args.repeats
-    headline = {"exact, k=3": {}, "rwmd, k=3": {"algorithm": "rwmd"}}
+    headline = {
+        "exact, k=3": {},
+        "exact, k=19": {"k": 19},
+        "rwmd, k=3": {"algorithm": "rwmd"},
+    }
     if args.headline:
         race(vectors, queries, train, headline, *sizes)
         return
@@ -124,11 +133,10 @@ def main():
     settings = {
         **headline,
         "exact, k=3, n_jobs=2": {"n_jobs": 2},
-        "exact, k=19": {"k": 19},
         **{f"k=3, m={m}": {"m": m} for m in (3, 6, 12, 24)},
         "exhaustive": {"algorithm": "exhaustive"},
     }
-    baseline, (one, _, two, *_) = race(vectors, queries, train, settings, *sizes)
+    baseline, (one, _, _, two, *_) = race(vectors, queries, train, settings, *sizes)
     every_pair = partial(document_distances, queries, train, embeddings=vectors)
     row("document_distances", seconds(every_pair), baseline)
     *found, stats = run()

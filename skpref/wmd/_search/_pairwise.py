@@ -17,13 +17,7 @@ from skpref._memory import require_memory
 from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
 from skpref.wmd._search._index import distinct
-from skpref.wmd._transport._costs import (
-    Floors,
-    all_costs,
-    exact_costs,
-    floors_of,
-    padded_length,
-)
+from skpref.wmd._transport._costs import all_costs, fill_costs, floors_of, padded_length
 from skpref.wmd._transport._distance import (
     RWMD,
     RWMD_ONE_SIDED,
@@ -47,8 +41,10 @@ def all_distances(
     if len(rows) == 0 or len(columns) == 0:
         return out
     upper = left is right and metric != RWMD_ONE_SIDED
-    if metric == WCD:
-        blocks = _centroid_blocks(queries.centroids(), documents.centroids())
+    blocks: Iterator[tuple[NDArray, NDArray]]
+    if metric == WCD:  # A few rows at a time, so that Ctrl-C works.
+        a, b = queries.centroids(), documents.centroids()
+        blocks = ((part, all_costs(a[part], b)) for part in even_blocks(len(a), 64, 1))
     else:
         blocks = _distance_blocks(metric, queries, documents, upper, n_jobs, verbose)
     for part, values in blocks:
@@ -67,14 +63,6 @@ def _originals(bags: Bags) -> tuple[Bags, NDArray, NDArray]:
     firsts, sets = distinct(bags.nonempty())
     origins[usable] = usable[firsts[sets]]
     return bags.select(usable[firsts]), usable[firsts], origins
-
-
-def _centroid_blocks(
-    left: NDArray, right: NDArray
-) -> Iterator[tuple[NDArray, NDArray]]:
-    """Yield a few rows at a time with their distances, so that Ctrl-C works."""
-    for rows in even_blocks(len(left), 64, 1):
-        yield rows, all_costs(left[rows], right)
 
 
 def _distance_blocks(
@@ -139,11 +127,10 @@ def solve_all(
             break
         bags = documents.select(part).frozen()
         used, rows = bags.vocabulary()
-        table = exact_costs(
-            bags.vectors, frozen(used), query.vectors, query.words, width
-        )
+        table = np.zeros((len(used), width))
+        fill_costs(bags.vectors, frozen(used), query.vectors, query.words, table)
         out[done : done + len(part)] = _solve_row(
-            metric, table, rows, bags, query.masses, stop
+            metric, table, bags.starts, rows, bags.masses, query.masses, stop
         )
         done += len(part)
         del table  # Before the next one is made.
@@ -154,34 +141,23 @@ def solve_all(
 def _solve_row(
     metric: int,
     table: NDArray,
+    starts: NDArray,
     rows: NDArray,
-    documents: Bags,
+    masses: NDArray,
     query: NDArray,
     stop: NDArray,
 ) -> NDArray:
-    out, floors = np.empty(len(documents.starts) - 1), floors_of(table, len(query))
+    """Solve a `query` against documents whose words are `rows` of the `table`."""
+    out, floors = np.empty(len(starts) - 1), floors_of(table, len(query))
     for d in range(len(out)):
         if stop[0]:
             break
-        span = slice(documents.starts[d], documents.starts[d + 1])
-        own, masses = rows[span], documents.masses[span]
-        out[d] = _solve(metric, table, floors, own, masses, query, stop)
+        own, a = rows[starts[d] : starts[d + 1]], masses[starts[d] : starts[d + 1]]
+        if metric == WMD:
+            out[d] = exact_distance(table, floors, own, a, query, None, np.inf, stop)
+        else:
+            out[d] = relaxed_distance(table, own, a, query, metric == RWMD)
     return out
-
-
-@kernel
-def _solve(
-    metric: int,
-    table: NDArray,
-    floors: Floors,
-    rows: NDArray,
-    a: NDArray,
-    b: NDArray,
-    stop: NDArray,
-) -> float:
-    if metric == WMD:
-        return exact_distance(table, floors, rows, a, b, None, np.inf, stop)
-    return relaxed_distance(table, rows, a, b, metric == RWMD)
 
 
 def paired_distances(
@@ -227,11 +203,10 @@ def _solve_pairs(metric: int, left: Bags, right: Bags, stop: NDArray) -> NDArray
         a = slice(right.starts[d], right.starts[d + 1])
         b = slice(left.starts[d], left.starts[d + 1])
         rows, columns = right.words[a], left.words[b]
-        width = padded(len(columns))
-        table = exact_costs(right.vectors, rows, left.vectors, columns, width)
-        floors, own = floors_of(table, len(columns)), np.arange(len(rows))
-        masses = right.masses[a], left.masses[b]
-        out[d] = _solve(metric, table, floors, own, *masses, stop)
+        table = np.zeros((len(rows), padded(len(columns))))
+        fill_costs(right.vectors, rows, left.vectors, columns, table)
+        document = np.array([0, len(rows)]), np.arange(len(rows)), right.masses[a]
+        out[d] = _solve_row(metric, table, *document, left.masses[b], stop)[0]
     return out
 
 

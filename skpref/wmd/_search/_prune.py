@@ -92,7 +92,9 @@ def prune(
     table: NDArray,
     step: float,
     points: Points,
-    candidates: Bags,
+    starts: NDArray,
+    rows: NDArray,
+    masses: NDArray,
     removed: NDArray,
     query: NDArray,
     best: NDArray,
@@ -103,19 +105,19 @@ def prune(
 ) -> tuple[NDArray, NDArray]:
     """Return the candidates that no bound rules out, and their distances.
 
-    The words of `candidates` are rows of the table, and the `removed` ones are passed
-    over. `query` holds the masses of the columns. No document further than the last of
-    `best` is wanted. In a search for the k nearest (not `by_radius`), distances that
-    are found enter `best`, which stays sorted.
+    The candidates are as in ``Bags``, with `rows` of the table for words; the `removed`
+    ones are passed over. `query` holds the masses of the columns. No document further
+    than the last of `best` is wanted. In a search for the k nearest (not `by_radius`),
+    distances that are found enter `best`, which stays sorted.
 
     The distance is WMD, or RWMD if the floors' `blur` is given; numba compiles that
     only then. `counts` gains the number of candidates that end at each of ``STAGES``.
     """
-    _, starts, rows, masses = candidates
     n, demand = len(starts) - 1, np.zeros(table.shape[1])
     for j in range(len(query)):
         demand[j] = query[j]
-    nearest, same = _nearest_words(table, points)
+    nearest, same = np.empty(len(points.rows)), np.full(len(points.rows), -1)
+    _nearest_words(table, points, nearest, same)
     floors = Floors(table, step, same)
     first_bounds = _document_side_bounds(nearest, starts, rows, masses)
     for place in range(len(removed)):
@@ -135,20 +137,22 @@ def prune(
         while size and bounds[0] <= cutoff and not stop[0]:
             c, bound = heap[0], np.nan
             start, end, stage = starts[c], starts[c + 1], stages[c] + 1
+            own, a = rows[start:end], masses[start:end]
             if blur is not None and stage > _TWO_SIDED:  # The rest bound only WMD.
                 stage = _SOLVED
             if stage == _TWO_SIDED:
-                bound = _query_side_bound(table, rows, start, end, demand)
+                bound = _query_side_bound(table, own, demand)
             elif stage != _SOLVED:
-                rest = unshared(floors, rows[start:end], masses[start:end], query)
-                bound = dual_bound(table, *rest, stage - _DUAL, cutoff)[0]
+                kept, supply, rest = unshared(floors, own, a, query)
+                bound = dual_bound(table, kept, supply, rest, stage - _DUAL, cutoff)[0]
             else:
-                pair = floors, rows[start:end], masses[start:end], query, points
                 if blur is None:
-                    distance = exact_distance(table, *pair, cutoff, stop)
+                    distance = exact_distance(
+                        table, floors, own, a, query, points, cutoff, stop
+                    )
                 else:
-                    distance = relaxed_from_floors(*pair, blur)
-                if distance == np.inf:  # The solver's own Sinkhorn rounds ruled it out.
+                    distance = relaxed_from_floors(floors, own, a, query, points, blur)
+                if distance == np.inf:  # The solver's own bounds ruled it out.
                     stage = _SINKHORN
                 else:
                     solved[n_solved], distances[n_solved] = c, distance
@@ -163,28 +167,24 @@ def prune(
 
 
 @kernel
-def _nearest_words(table: NDArray, points: Points) -> tuple[NDArray, NDArray]:
-    """Return each row's least floor, and a query word with the same vector, or -1."""
-    left, vocabulary, right, words = points
-    width, nearest = table.shape[1], np.empty(len(vocabulary))
-    same_words = np.full(len(vocabulary), -1)
+def _nearest_words(
+    table: NDArray, points: Points, nearest: NDArray, same: NDArray
+) -> None:
+    """Write each row's least floor, and the first column that has the same vector."""
+    (left, vocabulary, right, words), width = points, table.shape[1]
     for row in range(len(vocabulary)):
         least = splat(HIGHEST)
         for j in range(0, width, LANES):
             least = lesser(least, load(table, row * width + j))
         nearest[row] = lowest(least)
-        if nearest[row] > 0:
-            continue
-        for j in range(len(words)):
-            if table[row, j] > 0:
-                continue
-            for t in range(left.shape[1]):
-                if left[vocabulary[row], t] != right[words[j], t]:
+        for j in range(len(words) if nearest[row] == 0 else 0):
+            a, b, equal = np.uint64(vocabulary[row]), np.uint64(words[j]), True
+            if table[row, j] == 0 and left[a, 0] == right[b, 0]:
+                for t in range(left.shape[1]):
+                    equal &= left[a, t] == right[b, t]
+                if equal:
+                    same[row] = j
                     break
-            else:
-                same_words[row] = j
-                break
-    return nearest, same_words
 
 
 @kernel
@@ -212,10 +212,8 @@ def _document_side_bounds(
 
 
 @kernel
-def _query_side_bound(
-    table: NDArray, rows: NDArray, start: int, end: int, demand: NDArray
-) -> float:
-    """Bound the cost of moving each query word to its nearest of ``rows[start:end]``.
+def _query_side_bound(table: NDArray, rows: NDArray, demand: NDArray) -> float:
+    """Bound the cost of moving each query word to its nearest of `rows`.
 
     `demand` holds the query's masses, padded with zeros.
     """
@@ -223,8 +221,8 @@ def _query_side_bound(
     costs = splat(0.0)
     for j in range(0, width, LANES):
         least = splat(HIGHEST)
-        for s in range(start, end):
-            least = lesser(least, load(table, rows[np.uint64(s)] * width + j))
+        for s in range(len(rows)):
+            least = lesser(least, load(table, rows[s] * width + j))
         costs += convert(least, np.float64) * load(demand, j)
     return total(costs)
 

@@ -355,7 +355,7 @@ class _Block:
         """Yield the `_table` of each query, multiplying each distinct word once.
 
         The published speed of exact search at k=3 (benchmarks/wmd.py) needs this: a
-        product for each query adds 50%.
+        product for each query adds over 50%.
         """
         (used, rows), theirs = queries.vocabulary(), self.index.word_codes
         order, words, n_equal = equal_first(self.codes, used, theirs)
@@ -387,10 +387,12 @@ class _Block:
         error = blur(self.codes) if algorithm == "rwmd" else None
 
         def among(table: _Table, removed: NDArray) -> tuple[NDArray, NDArray]:
-            floors, bags, vocabulary = table
-            points = Points(bags.vectors, frozen(vocabulary), queries.vectors, words)
+            floors, (vectors, *bags), vocabulary = table
+            points = Points(vectors, frozen(vocabulary), queries.vectors, words)
             sought = masses, best, k is None, error, self.counts, self.stop
-            return prune(floors, self.step, points, bags.frozen(), removed, *sought)
+            return prune(
+                floors, self.step, points, *map(frozen, bags), removed, *sought
+            )
 
         if table is not None:
             if candidates is None:

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile import kernel, simd_kernel
+from skpref._compile import kernel, simd_kernel, smaller
 from skpref._compile._lanes import (
     LANES,
     add_pair_products,
     convert,
     greater,
-    lesser,
     load,
     root,
     splat,
@@ -34,12 +33,10 @@ _STRIP = 256
 
 
 @simd_kernel
-def exact_costs(
-    left: NDArray, rows: NDArray, right: NDArray, columns: NDArray, width: int
-) -> NDArray:
-    """Return the distances from ``left[rows]`` to ``right[columns]``.
-
-    The rows are padded to `width` with infinity.
+def fill_costs(
+    left: NDArray, rows: NDArray, right: NDArray, columns: NDArray, out: NDArray
+) -> None:
+    """Write the distances from ``left[rows]`` to ``right[columns]`` into a corner.
 
     They come from differences in double precision, so equal vectors are at exactly
     zero. Every entry goes through the same 4 x 2 tile, overhanging at the edges,
@@ -47,7 +44,6 @@ def exact_costs(
     as fast as one entry at a time.
     """
     n, m = len(rows), len(columns)
-    out = np.empty((n, width))
     # Every band of four rows meets 40 columns before the next, which stay in the cache.
     n_bands, size = (n + 3) // 4, 40
     for band in range(n_bands * ((m + size - 1) // size)):
@@ -59,28 +55,28 @@ def exact_costs(
             x, y = right[columns[j0]], right[columns[j1]]
             ax = bx = cx = dx = ay = by = cy = dy = 0.0
             for t in range(len(a)):
-                ax += (a[t] - x[t]) * (a[t] - x[t])
-                bx += (b[t] - x[t]) * (b[t] - x[t])
-                cx += (c[t] - x[t]) * (c[t] - x[t])
-                dx += (d[t] - x[t]) * (d[t] - x[t])
-                ay += (a[t] - y[t]) * (a[t] - y[t])
-                by += (b[t] - y[t]) * (b[t] - y[t])
-                cy += (c[t] - y[t]) * (c[t] - y[t])
-                dy += (d[t] - y[t]) * (d[t] - y[t])
+                at, bt, ct, dt, xt, yt = a[t], b[t], c[t], d[t], x[t], y[t]
+                ax += (at - xt) * (at - xt)
+                bx += (bt - xt) * (bt - xt)
+                cx += (ct - xt) * (ct - xt)
+                dx += (dt - xt) * (dt - xt)
+                ay += (at - yt) * (at - yt)
+                by += (bt - yt) * (bt - yt)
+                cy += (ct - yt) * (ct - yt)
+                dy += (dt - yt) * (dt - yt)
             out[i0, j0], out[i1, j0], out[i2, j0], out[i3, j0] = ax, bx, cx, dx
             out[i0, j1], out[i1, j1], out[i2, j1], out[i3, j1] = ay, by, cy, dy
     for i in range(n):
         for j in range(m):
             out[i, j] = np.sqrt(out[i, j])
-        for j in range(m, width):
-            out[i, j] = np.inf
-    return out
 
 
 def all_costs(left: NDArray, right: NDArray) -> NDArray:
     """Return the exact distance from every row of `left` to every row of `right`."""
     rows, columns = (frozen(np.arange(len(x))) for x in (left, right))
-    return exact_costs(frozen(left), rows, frozen(right), columns, len(right))
+    out = np.empty((len(left), len(right)))
+    fill_costs(frozen(left), rows, frozen(right), columns, out)
+    return out
 
 
 class Floors(NamedTuple):
@@ -93,17 +89,19 @@ class Floors(NamedTuple):
 
 @kernel
 def floors_of(costs: NDArray, m: int) -> Floors:
-    """Round down a padded table of exact costs that has `m` columns."""
+    """Round down a table of exact costs, whose `m` columns are padded with zeros."""
     same, longest = np.full(len(costs), -1), 1e-300  # Its inverse is still finite.
     for i in range(len(costs)):
+        least = most = np.inf
         for j in range(m):
-            longest = max(longest, costs[i, j])
+            least, most = smaller(least, costs[i, j]), smaller(most, -costs[i, j])
+        longest = max(longest, -most)
+        for j in range(m if least == 0 else 0):
             if costs[i, j] == 0 and same[i] < 0:
                 same[i] = j
     table, step = np.empty(costs.shape, np.uint16), longest / (2 * _STEPS)
     for at in range(0, costs.size, LANES):
-        steps = lesser(load(costs, at), splat(longest)) * splat(1 / step)
-        store(table, at, convert(steps, np.uint16))
+        store(table, at, convert(load(costs, at) * splat(1 / step), np.uint16))
     return Floors(table, step, same)
 
 
@@ -181,14 +179,18 @@ def floor_table(
     codes are the same on both sides, half of that corner mirrors the other half.
     """
     rows, columns, deflation = frozen(rows), _pad(columns), 1 - _relative_error(left)
-    left, right = Codes(*map(frozen, left)), Codes(*map(frozen, right))
+    pairs, lengths = frozen(left.pairs), np.asarray(left.norms[rows] / step)
     out = np.empty((len(rows), len(columns)), np.uint16)
     for start in range(0, len(columns), _STRIP):
         strip, top = slice(start, start + _STRIP), 0
         if strip.stop <= n_equal:
-            out[:start, strip], top = out[strip, :start].T, start
-        sides = left, rows[top:], right, columns[strip]
-        _fill_strip(*sides, 1 / step, deflation, out[top:], start)
+            mirrored = np.arange(start, strip.stop) * len(columns)
+            out[:start, strip], top = _transposed(out, mirrored, start), start
+        own = np.asarray(right.pairs[columns[strip]])
+        panels = own.reshape(-1, LANES, own.shape[1]).swapaxes(1, 2).copy()
+        others = np.asarray(right.norms[columns[strip]] / step, np.float32)
+        sides = pairs, rows[top:], lengths[top:], panels, others
+        _fill_strip(*sides, deflation, out[top:], start)
     return out
 
 
@@ -209,27 +211,22 @@ def equal_first(
 
 @kernel
 def _fill_strip(
-    left: Codes,
+    pairs: NDArray,
     rows: NDArray,
-    right: Codes,
-    columns: NDArray,
-    scale: float,
+    lengths: NDArray,
+    panels: NDArray,
+    others: NDArray,
     deflation: float,
     out: NDArray,
     start: int,
 ) -> None:
-    """Write the floors to some `columns` into `out`, from its column `start` on.
+    """Write the floors to some columns into `out`, from its column `start` on.
 
-    This is a matrix product. The columns are transposed into panels of sixteen, and
-    each panel is multiplied by four rows at a time.
+    This is a matrix product. The columns, whose lengths are `others`, come transposed
+    in `panels` of sixteen, and each panel is multiplied by four rows at a time.
     """
-    pairs, n, n_pairs, size = left.pairs, len(rows), left.pairs.shape[1], len(columns)
-    panels = np.empty((size // LANES, n_pairs, LANES), np.int32)
-    lengths, dots = np.empty(size, np.float32), np.empty(4 * size, np.int32)
-    for j in range(size):
-        lengths[j] = right.norms[columns[j]] * scale
-        for t in range(n_pairs):
-            panels[j // LANES, t, j % LANES] = right.pairs[columns[j], t]
+    n, n_pairs, size = len(rows), pairs.shape[1], len(others)
+    dots = np.empty(4 * size, np.int32)
     for top in range(0, n, 4):
         # Unsigned indices spare numba its test for negative ones.
         a, b = np.uint64(rows[top]), np.uint64(rows[min(top + 1, n - 1)])
@@ -248,10 +245,10 @@ def _fill_strip(
             store(dots, j + 2 * size, y)
             store(dots, j + 3 * size, z)
         for i in range(top, min(top + 4, n)):
-            length = left.norms[rows[i]] * scale
+            length = lengths[i]
             for j in range(0, size, LANES):
                 products = load(dots, (i - top) * size + j)
-                floors = _floors(products, length, load(lengths, j), deflation)
+                floors = _floors(products, length, load(others, j), deflation)
                 store(out, i * out.shape[1] + start + j, floors)
 
 
@@ -311,12 +308,13 @@ def _fill_row(
 
 def transposed(table: NDArray, rows: NDArray) -> NDArray:
     """Return the transpose of some rows of a `floor_table`, padded as that is."""
-    return _transposed(table, _pad(rows) * table.shape[1])
+    return _transposed(table, _pad(rows) * table.shape[1], table.shape[1])
 
 
 @kernel
-def _transposed(table: NDArray, starts: NDArray) -> NDArray:
-    n, width = table.shape[1], len(starts)
+def _transposed(table: NDArray, starts: NDArray, n: int) -> NDArray:
+    """Return as columns the `n` floors that follow each of `starts`."""
+    width = len(starts)
     out = np.empty((n, width), np.uint16)
     for top in range(0, n, 4 * _STRIP):
         for j in range(0, width, LANES):

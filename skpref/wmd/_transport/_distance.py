@@ -25,16 +25,14 @@ from skpref._compile._lanes import (
     splat,
     store,
 )
-from skpref.wmd._transport._costs import Floors, exact_costs
-from skpref.wmd._transport._simplex import FLOW, PARENT, first_basis, optimise
+from skpref.wmd._transport._costs import Floors, fill_costs
+from skpref.wmd._transport._simplex import FLOW, PARENT, WHOLE, first_basis, optimise
 from skpref.wmd._transport._sinkhorn import dual_bound, rate_arcs
 
 WMD, RWMD, RWMD_ONE_SIDED, WCD = range(4)
 
 # A distance's last bits depend on rounding, and would part distances that are equal.
 _NOISY_BITS = 10
-# The simplex moves integers, so that pivots are exact. This is a whole bag's mass.
-_WHOLE = 2**62
 
 
 class Points(NamedTuple):
@@ -123,9 +121,9 @@ def unshared(
 
 @kernel
 def _grain(n: int) -> int:
-    """Return the parts of `_WHOLE` that masses are rounded to, with `n` rows."""
+    """Return the parts of `WHOLE` that masses are rounded to, with `n` rows."""
     grain = 2**10
-    while grain <= 2 * n:  # This leaves room for `_perturbed`.
+    while grain <= 2 * n:  # This leaves room for the simplex's perturbation.
         grain *= 2
     return grain
 
@@ -135,7 +133,7 @@ def _in_grains(masses: NDArray, grain: int, size: int) -> NDArray:
     """Round masses to whole grains that sum to one exactly, and pad them to `size`."""
     rounded, left, heaviest, most = np.zeros(size), 1.0, 0, 0.0
     for i in range(len(masses)):
-        rounded[i] = mass = np.rint(masses[i] * (_WHOLE / grain)) * (grain / _WHOLE)
+        rounded[i] = mass = np.rint(masses[i] * (WHOLE / grain)) * (grain / WHOLE)
         left -= mass
         if mass > most:
             heaviest, most = i, mass
@@ -165,26 +163,28 @@ def exact_distance(
     n, n_words, grain = len(kept), len(a) + len(b), _grain(len(a))
     if n == 0:
         return 0.0
-    # A round for every 120 words, up to four: more cost more time than they save.
-    n_rounds = min(1 + n_words // 120, 4)
+    # A round for every 150 words, up to four: more cost more time than they save.
+    n_rounds = min(1 + n_words // 150, 4)
     bound, reduced, scaling = dual_bound(
         floors.table, kept, supply, demand, n_rounds, cutoff
     )
     if bound > cutoff:
         return np.inf
     rate_arcs(reduced, scaling, supply, demand)
-    tree, times = first_basis(reduced, *_perturbed(supply, n, demand))
+    tree, times = first_basis(reduced, supply, demand)
     costs = _gather(table, kept, 1.0 if points is None else floors.step)
-    if points is not None:
-        # The margin is a share of the largest potential: twice a floor's usual error.
-        exact, margin = np.zeros(costs.shape, np.bool_), 2.0**-10
+    # The margin is a share of the largest potential: twice a floor's usual error.
+    exact, margin = np.zeros(costs.shape, np.bool_), 2.0**-10
     while optimise(costs, reduced, tree, times, pivots_per_word * n_words, stop):
-        if points is not None:  # noqa: SIM102 (numba drops this branch only if alone)
-            if not _is_exact(exact, tree):
-                _tighten(costs, exact, reduced, margin, kept, points)
-                margin *= 2
-                continue
-        return _plan_cost(costs, tree, grain, n_words)
+        cost, is_exact = _plan_cost(costs, exact, tree, grain, n_words)
+        if points is None:  # Alone, so that numba drops the rest.
+            return cost
+        if is_exact:
+            return cost
+        if cost > cutoff * floors.step:
+            return np.inf
+        _tighten(costs, exact, reduced, margin, kept, points)
+        margin *= 2
     if not stop[0]:
         raise RuntimeError(
             "The transport solver stopped before it reached the optimum, so there is "
@@ -205,35 +205,6 @@ def _gather(table: NDArray, rows: NDArray, scale: float) -> NDArray:
 
 
 @kernel
-def _perturbed(supply: NDArray, n: int, demand: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the masses as integers, plus 1 in `n` rows and `n` in the last column.
-
-    No basic flow is then zero, so the simplex cannot cycle (Orden 1956). Rounding the
-    flows to grains undoes the change.
-    """
-    sent, received, last = np.empty(n, np.int64), np.empty(len(demand), np.int64), 0
-    for i in range(n):
-        sent[i] = np.int64(supply[i] * _WHOLE) + 1
-    for j in range(len(demand)):
-        received[j] = demand[j] * _WHOLE
-        if demand[j] > 0:
-            last = j
-    received[last] += n
-    return sent, received
-
-
-@kernel
-def _is_exact(exact: NDArray, tree: NDArray) -> bool:
-    """Tell whether every arc of the tree is marked as `exact`."""
-    m = exact.shape[1]
-    for node in range(tree.shape[1]):
-        parent = tree[PARENT, node]
-        if parent >= 0 and not exact[max(node, parent) - m, min(node, parent)]:
-            return False
-    return True
-
-
-@kernel
 def _tighten(
     costs: NDArray,
     exact: NDArray,
@@ -244,11 +215,14 @@ def _tighten(
 ) -> None:
     """Compute, and mark, at least the costs whose `reduced` cost is within `margin`.
 
-    Two rows of a plan use about four columns, which is one tile of `exact_costs`.
+    Two rows of a plan use about four columns, which is one tile of `fill_costs`.
     """
-    (n, width), m, limits = costs.shape, len(points.columns), splat(np.float32(margin))
+    (n, width), (left, own, right, columns) = costs.shape, points
+    m, limits = len(columns), splat(np.float32(margin))
     places, words = np.empty(m, np.int64), np.empty(m, np.int64)
-    pair = np.empty(2, np.int64)
+    pair, found = np.empty((2, left.shape[1])), np.empty((m, 2))
+    both = np.zeros(2, np.int64)
+    both[1] = 1
     for p in range(0, n, 2):
         q, count = min(p + 1, n - 1), 0
         for first in range(0, width, LANES):
@@ -256,11 +230,14 @@ def _tighten(
             lane = first_within(lesser(x, y), limits)
             for j in range(first + lane, min(first + LANES, m)):
                 if min(reduced[p, j], reduced[q, j]) <= margin and not exact[p, j]:
-                    places[count], words[count] = j, points.columns[j]
+                    places[count], words[count] = j, columns[j]
                     count += 1
         if count:
-            pair[0], pair[1] = points.rows[rows[p]], points.rows[rows[q]]
-            found = exact_costs(points.right, words[:count], points.left, pair, 2)
+            # A plain copy fetches the vectors from memory sooner than the tile would.
+            a, b = np.uint64(own[rows[p]]), np.uint64(own[rows[q]])
+            for t in range(left.shape[1]):
+                pair[0, t], pair[1, t] = left[a, t], left[b, t]
+            fill_costs(right, words[:count], pair, both, found)
             for c in range(count):
                 j = places[c]
                 costs[p, j], costs[q, j] = found[c, 0], found[c, 1]
@@ -268,26 +245,29 @@ def _tighten(
 
 
 @kernel
-def _plan_cost(costs: NDArray, tree: NDArray, grain: int, n_words: int) -> float:
-    """Add up flows times costs in twice the precision (Dekker 1971).
+def _plan_cost(
+    costs: NDArray, exact: NDArray, tree: NDArray, grain: int, n_words: int
+) -> tuple[float, bool]:
+    """Return the sum of flows times costs, and whether all of those are `exact`.
 
-    So all optimal bases give the same sum. It is zero if no more has moved than the
-    rounding of the masses of `n_words`.
+    It is taken in twice the precision (Dekker 1971), so all optimal bases give the same
+    sum. It is zero if no more has moved than the rounding of the masses of `n_words`.
     """
-    m, total, rest, moved = costs.shape[1], 0.0, 0.0, 0.0
+    m, total, rest, moved, is_exact = costs.shape[1], 0.0, 0.0, 0.0, True
     for node in range(tree.shape[1]):
         parent = tree[PARENT, node]
         if parent >= 0:
             flow = 1.0 * ((tree[FLOW, node] + grain // 2) & -grain)
-            arc = costs[max(node, parent) - m, min(node, parent)]
+            i, j = max(node, parent) - m, min(node, parent)
+            arc, is_exact = costs[i, j], is_exact & exact[i, j]
             x, y = _rounded(flow, 27), _rounded(arc, 27)
             term = x * y  # Exact, since each has half of the bits.
             high, low, total = max(total, term), min(total, term), total + term
             rest += (low - (total - high)) + (flow - x) * y + flow * (arc - y)
             moved += flow * (arc > 0)
     if moved <= n_words * grain:
-        return 0.0
-    return _rounded((total + rest) / _WHOLE, _NOISY_BITS)
+        return 0.0, is_exact
+    return _rounded((total + rest) / WHOLE, _NOISY_BITS), is_exact
 
 
 @kernel

@@ -1,8 +1,8 @@
 """A network simplex for dense transport problems with integer masses.
 
 Nodes ``0..m-1`` are the columns, padding included, and ``m..`` the rows. The basis is a
-tree that spans those with mass. The caller perturbs the masses so that no basic flow is
-zero, and no pivot degenerate. See Ahuja, Magnanti and Orlin, "Network Flows" (1993).
+tree that spans those with mass. The masses are perturbed so that no basic flow is zero,
+and no pivot degenerate. See Ahuja, Magnanti and Orlin, "Network Flows" (1993).
 
 Each node has the time at which an Euler tour of the tree enters it (Henzinger and King
 1999). A subtree is then an interval of times, and re-rooting it is a rotation, so a
@@ -29,6 +29,8 @@ from skpref._compile._lanes import (
 # Rows of the tree array. FLOW is on the arc from a node to its parent, and SPAN is the
 # time that the tour spends in a subtree: two for each node.
 PARENT, FLOW, SPAN = range(3)
+# A mass of one, as an integer. Pivots are exact in integers.
+WHOLE = 2**62
 
 
 @kernel
@@ -39,17 +41,25 @@ def first_basis(
 
     Each row's best arc takes all the flow it can, if it is within a limit that grows
     from sweep to sweep. Of its two nodes, the one whose mass is then used up becomes
-    the other's child. `supply` and `demand` are used up.
+    the other's child.
+
+    Each supply gains one part of `WHOLE`, and the last demand as many (Orden 1956). The
+    masses must be multiples of over twice that, so that rounding the flows undoes it.
     """
     n, m = ratings.shape
     tree, children = np.full((SPAN + 1, n + m), 2), np.empty(n + m, np.int64)
     times, best = np.zeros(padded(n + m), np.int32), np.zeros(n, np.float32)
     closed, count = np.zeros(m, np.float32), 0  # Infinite once a column is used up.
-    limit = 1.05  # The best ratings are about one.
+    limit = 1.15  # The best ratings are about one.
+    left, last = np.empty(n + m, np.int64), 0
     for node in range(n + m):
-        tree[PARENT, node] = -1
-        if node < m and demand[node] == 0:
+        mass = demand[node] if node < m else supply[node - m]
+        tree[PARENT, node], left[node] = -1, np.int64(mass * WHOLE) + (node >= m)
+        if mass == 0:
             closed[node] = np.inf
+        elif node < m:
+            last = node
+    left[last] += n
     while limit < np.inf:
         least = np.inf
         for i in range(n):
@@ -58,20 +68,19 @@ def first_basis(
                 if best[i] > limit:
                     break
                 j = _where_lowest(ratings, i, closed, best[i])
-                amount = min(supply[i], demand[j])
-                supply[i] -= amount
-                demand[j] -= amount
-                if supply[i] == 0:
+                if left[m + i] <= left[j]:
                     best[i], child, parent = np.inf, m + i, j
                 else:
                     closed[j], child, parent = np.inf, j, m + i
+                amount = left[child]
+                left[parent] -= amount
                 tree[PARENT, child], tree[FLOW, child] = parent, amount
                 times[child] = tree[SPAN, parent] - 1  # So far, from its parent's time.
                 tree[SPAN, parent] += tree[SPAN, child]
                 children[count] = child
                 count += 1
             least = min(least, best[i])
-        limit = max(limit**1.5, least)
+        limit = max(limit * limit, least)
     # Parents were used up after their children, so the reverse order is top-down.
     for step in range(count):
         child = children[count - 1 - step]

@@ -57,7 +57,7 @@ def dual_bound(
         return best, gibbs, scaling
     temperature = (0.055 + 0.025 * n_rounds) * _guess(floors, rows, demand, v)
     for done in range(n_rounds + 1):
-        best = max(best, _make_feasible(floors, rows, supply, demand, u, v))
+        best = max(best, _make_feasible(floors, rows, supply, demand, u, v, cutoff))
         if best > cutoff or done == n_rounds:
             break
         _fill_gibbs(floors, rows, u, v, temperature, gibbs)
@@ -109,7 +109,7 @@ def _guess(floors: NDArray, rows: NDArray, demand: NDArray, v: NDArray) -> float
         store(v, j, cheapest * splat(np.float32(-0.5)))
         excess += load(demand, j) * convert(sums * share - cheapest, np.float64)
         mass += load(demand, j)
-    typical = total(excess) / total(mass) + 1
+    typical = max(total(excess) / total(mass), 1.0)
     for j in range(0, width, LANES):
         heavy = _log(convert(load(demand, j), np.float32))
         store(v, j, load(v, j) - splat(np.float32(0.2 * typical)) * heavy)
@@ -126,28 +126,32 @@ def _make_feasible(
     demand: NDArray,
     u: NDArray,
     v: NDArray,
+    cutoff: float,
 ) -> float:
-    """Apply both c-transforms in place, and return the dual value."""
+    """Apply both c-transforms, unless one passes `cutoff`; return the dual value."""
     # Shifted to start at zero and capped, `v` can be added to a floor in 16 bits.
     width, shifted, base = len(v), np.empty(len(v), np.uint16), load(v, 0)
     for j in range(LANES, width, LANES):
         base = lesser(base, load(v, j))
     base, cap = splat(lowest(base)), splat(np.float32(2**15))
+    received, paid = 0.0, splat(0.0)
     for j in range(0, width, LANES):
         store(shifted, j, convert(lesser(load(v, j) - base, cap), np.uint16))
-    received, paid = 0.0, splat(0.0)
+        paid += load(demand, j) * convert(load(shifted, j), np.float64)
     for i in range(len(rows)):
         least, start = splat(HIGHEST), rows[i] * width
         for j in range(0, width, LANES):
             least = lesser(least, load(floors, start + j) + load(shifted, j))
         u[i] = lowest(least)
         received += supply[i] * u[i]
+    if received - total(paid) > cutoff:
+        return received - total(paid)
     for j in range(0, width, LANES):
         least, old = splat(HIGHEST), load(shifted, j)
         for i in range(len(rows)):
             least = lesser(least, load(floors, rows[i] * width + j) + old - splat(u[i]))
         new = convert(old, np.float32) - convert(least, np.float32)
-        paid += load(demand, j) * convert(new, np.float64)
+        paid = paid - load(demand, j) * convert(least, np.float64)
         store(v, j, greater(new, load(v, j) - splat(np.float32(1e30))))  # Or infinity.
     return received - total(paid)
 

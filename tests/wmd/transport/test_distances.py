@@ -26,7 +26,7 @@ GO = np.zeros(1, dtype=bool)
 
 
 def solve(cost, a, b, stop=GO, *limit, cutoff=np.inf):
-    table = np.pad(cost, [(0, 0), (0, -len(b) % LANES)], constant_values=np.inf)
+    table = np.pad(cost, [(0, 0), (0, -len(b) % LANES)])
     floors, rows = floors_of(table, len(b)), np.arange(len(a))
     steps = cutoff / floors.step + 1e-6
     return exact_distance(table, floors, rows, a, b, None, steps, stop, *limit)
