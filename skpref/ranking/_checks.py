@@ -22,7 +22,7 @@ from skpref._validation import check_integer, check_weights, listing
 from skpref.ranking._base import RankingModel
 from skpref.ranking._kendall import (
     THOROUGH,
-    best_order,
+    anneal,
     check_reference,
     kendall_distances,
     pair_counts,
@@ -143,7 +143,7 @@ def _compare(
     if centre is None:
         counts, rng = pair_counts(real, voters, stop), np.random.default_rng(0)
         start = np.arange(len(counts))
-        centre = best_order(counts, start, THOROUGH, rng, stop).argsort()
+        centre = anneal(counts - counts.T, start, THOROUGH, rng, stop).argsort()
     both = (real, voters), other.merge(np.ones(len(other.lengths)))
     longest = max(real.lengths.max(), other.lengths.max())
     m = real.n_alternatives

@@ -11,7 +11,7 @@ not depend on the other rows, and the errors of different ballots are independen
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -86,8 +86,8 @@ def chooser_places(
     """Return a ballot's expected places under a chooser whose weights sum to 1."""
     if n_states <= MAX_STATES:
         return lattice_places(chooser, *ballot, m, remembers)
-    levels = levels_of(*ballot, m)
-    return estimate_places(partial(_simulate, chooser, levels, ballot[1]), levels, stop)
+    levels = np.bincount(*ballot, m).astype(np.int16)
+    return estimate(partial(_simulate, chooser, levels, ballot[1]), levels, stop)
 
 
 @kernel
@@ -112,12 +112,9 @@ def lattice_places(
 
     If the chooser `remembers` the previous choice, that is part of the state.
     """
-    hidden, progress = left_out(items, m), stages(blocks)
-    n_sets, width = 1 << len(hidden), m if remembers else 1
-    n_states = len(progress) * n_sets
+    lattice, width = lattice_of(items, blocks, m), m if remembers else 1
+    n_states, logs, means = lattice.n_states, np.empty(m), np.zeros(m)
     reach, flow = np.full((n_states, width), -np.inf), np.zeros((n_states, width))
-    placed, logs, means = np.zeros(m, np.bool_), np.empty(m), np.zeros(m)
-    options, strides = np.empty(m, np.int64), np.empty(m, np.int64)
     reach[0, 0] = 0.0
     for step in range(2 * n_states - 1):
         forward = step < n_states
@@ -129,35 +126,17 @@ def lattice_places(
             for previous in range(width):
                 flow[state, previous] = np.exp(reach[state, previous] - total)
             continue
-        stage, mask = state // n_sets, state % n_sets
-        first, end, done = progress[stage, 0], progress[stage, 1], progress[stage, 2]
-        place, n_options = progress[stage, 3], 0
-        for i in range(len(hidden)):
-            placed[hidden[i]] = mask >> i & 1
-            if placed[hidden[i]]:
-                place += 1
-            else:
-                options[n_options], strides[n_options] = hidden[i], 1 << i
-                n_options += 1
-        for slot in range(len(items)):
-            placed[items[slot]] = slot < first
-        for j in range(end - first):
-            if done >> j & 1:
-                placed[items[first + j]] = True
-            else:
-                options[n_options], strides[n_options] = items[first + j], n_sets << j
-                n_options += 1
+        place = choices_at(lattice, state)
         for previous in range(width):
             here = reach[state, previous]
             if here == -np.inf:
                 continue
-            type(chooser).log_weights(chooser, placed, previous, place, logs)
-            for i in range(n_options):
-                item = options[i]
-                to, last = state + strides[i], item if remembers else 0
-                if forward:
+            type(chooser).log_weights(chooser, lattice.placed, previous, place, logs)
+            for item in range(m):
+                to, last = state + lattice.steps[item], item if remembers else 0
+                if to > state and forward:
                     reach[to, last] = np.logaddexp(reach[to, last], here + logs[item])
-                else:
+                elif to > state:
                     share = flow[to, last] * np.exp(here + logs[item] - reach[to, last])
                     flow[state, previous] += share
                     means[item] += share * place
@@ -255,78 +234,82 @@ def stages(blocks: NDArray) -> NDArray:
     return table
 
 
+class Lattice(NamedTuple):
+    """A ballot's `stages`, and each alternative's slot on it, or -1 if it is hidden."""
+
+    progress: NDArray
+    slots: NDArray
+    n_hidden: int
+    n_states: int
+    placed: NDArray
+    steps: NDArray
+
+
 @kernel
-def left_out(listed: NDArray, m: int) -> NDArray:
-    """Return the numbers below `m` that are not `listed`, in order."""
-    is_listed, others = np.zeros(m, np.bool_), np.empty(m - len(listed), np.int64)
-    for i in range(len(listed)):
-        is_listed[listed[i]] = True
-    n = 0
-    for value in range(m):
-        if not is_listed[value]:
-            others[n] = value
-            n += 1
-    return others
+def lattice_of(items: NDArray, blocks: NDArray, m: int) -> Lattice:
+    """Return a ballot's lattice."""
+    progress, slots, n_hidden = stages(blocks), np.full(m, -1), m - len(items)
+    n_states = len(progress) << n_hidden
+    for slot in range(len(items)):
+        slots[items[slot]] = slot
+    placed, steps = np.zeros(m, np.bool_), np.zeros(m, np.int64)
+    return Lattice(progress, slots, n_hidden, n_states, placed, steps)
 
 
-def levels_of(items: NDArray, blocks: NDArray, m: int) -> NDArray:
-    """Return each alternative's block on a ballot, or 0 if it is left out."""
-    levels = np.zeros(m, np.int16)
-    levels[items] = blocks
-    return levels
+@kernel
+def choices_at(lattice: Lattice, state: int) -> int:
+    """Return a state's next place, and fill in who is `placed` and their `steps`.
+
+    Choosing an alternative leads so many states on. If it may not come next, that is 0.
+    """
+    progress, slots, n_hidden, _, placed, steps = lattice
+    stage, bit = state >> n_hidden, 1
+    first, end, done = progress[stage, 0], progress[stage, 1], progress[stage, 2]
+    place = 0
+    for a in range(len(slots)):
+        if slots[a] < 0:
+            placed[a], step, bit = state & bit, bit, 2 * bit
+        else:
+            own = 1 << (slots[a] - first) if first <= slots[a] < end else 0
+            placed[a], step = slots[a] < first or done & own > 0, own << n_hidden
+        steps[a], place = 0 if placed[a] else step, place + placed[a]
+    return place
 
 
-def estimate_log_probability(
-    simulate: Simulator, levels: NDArray, stop: NDArray
-) -> float:
-    """Return the logarithm of the mean weight, for the ballot `levels`."""
+def estimate(
+    simulate: Simulator, levels: NDArray, stop: NDArray, score: bool = False
+) -> Any:
+    """Return the mean place of each alternative, given its block in `levels`, or 0.
 
-    def error(shares: NDArray, places: NDArray) -> float:
-        return np.sqrt(max(shares @ shares - 1 / len(shares), 0)) / LOG_ERROR
-
-    wanted = f"log-probability is above the usual {LOG_ERROR}"
-    log_weights, _ = _draw_until_precise(simulate, levels, error, wanted, stop)
-    return float(logsumexp(log_weights) - np.log(len(log_weights)))
-
-
-def estimate_places(simulate: Simulator, levels: NDArray, stop: NDArray) -> NDArray:
-    """Return the weighted mean of each alternative's place, for the ballot `levels`."""
-
-    def error(shares: NDArray, places: NDArray) -> float:
-        variances = shares**2 @ (places - shares @ places) ** 2
-        return np.sqrt(variances.max()) / (PLACE_ERROR * len(levels))
-
-    wanted = f"expected ranks is above the usual {PLACE_ERROR * len(levels):.2g}"
-    log_weights, places = _draw_until_precise(simulate, levels, error, wanted, stop)
-    return softmax(log_weights) @ places
-
-
-def _draw_until_precise(
-    simulate: Simulator,
-    levels: NDArray,
-    error: Callable[[NDArray, NDArray], float],
-    wanted: str,
-    stop: NDArray,
-) -> tuple[NDArray, NDArray]:
-    """Draw more and more, until `error` is at most 1."""
+    If `score`, return the ballot's log-probability, which is that of the mean weight.
+    More and more is drawn, until the standard error is small enough.
+    """
+    usual = LOG_ERROR if score else PLACE_ERROR * len(levels)
     rng, most = np.random.default_rng(levels.tolist()), _MAX_CELLS // len(levels)
     n_draws = min(_FIRST_DRAWS, most)
     while True:
         log_weights, places = simulate(n_draws, rng, stop)
         raise_if_stopped(stop)
         shares = softmax(log_weights)
-        excess = error(shares, places)
+        if score:
+            found = logsumexp(log_weights) - np.log(len(shares))
+            variance = max(shares @ shares - 1 / len(shares), 0)
+        else:
+            found = shares @ places
+            variance = (shares**2 @ (places - found) ** 2).max()
+        excess = np.sqrt(variance) / usual
         if shares @ shares > 1 / _FEWEST_EFFECTIVE:
             excess = max(excess, 3.0)
         if excess <= 1:
-            return log_weights, places
+            return found
         if n_draws == most:
             warn(
                 "Some ballots agree with too many full rankings to sum, and are too "
                 "unlikely under the model to simulate well. The standard error of "
-                f"their {wanted}. Without ties or damping, PlackettLuceEstimator is "
-                "exact.",
+                f"their {'log-probability' if score else 'expected ranks'} is above "
+                f"the usual {usual:.2g}. Without ties or damping, "
+                "PlackettLuceEstimator is exact.",
                 ConvergenceWarning,
             )
-            return log_weights, places
+            return found
         n_draws = min(int(n_draws * max(1.5 * excess**2, 2)), most)

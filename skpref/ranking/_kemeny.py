@@ -2,12 +2,13 @@
 
 import threading
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 from sklearn.utils import Bunch
@@ -114,7 +115,11 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
     margins /= unit
     margins[np.abs(margins) < 0.5] = 0
 
-    deadline = Deadline(time.monotonic() + seconds, stop)
+    deadline = time.monotonic() + seconds
+
+    def time_left() -> float:
+        return 0.0 if stop[0] else max(deadline - time.monotonic(), 0.0)
+
     timer = threading.Timer(seconds, stop.fill, [True])  # The annealer has no clock.
     timer.start()
     try:
@@ -129,18 +134,22 @@ def _search(ballots: Ballots, voters: NDArray, seconds: float, stop: NDArray) ->
                 gap -= np.minimum(margins[a, group[place:]], 0).sum()
         elif len(group) > 1:
             own = margins[np.ix_(group, group)]
-            programmes.append((group, Programme(own, deadline)))
-    for stage in Programme.relax, Programme.branch:
+            programmes.append((group, Programme(own, time_left)))
+    for integral in False, True:
         for _, programme in programmes:
-            stage(programme)
+            programme.tighten(integral)
     for group, programme in programmes:
         group[:] = group[programme.order]
         gap += programme.gap
 
     order = np.concatenate(groups)
-    unique = None
+    unique: bool | None = None
     if gap == 0:
-        unique = _is_unique(margins, order, [programme for _, programme in programmes])
+        # If a majority holds each alternative above the next, the groups cannot move,
+        # and a rival can differ only within one.
+        unique = bool((margins[order[:-1], order[1:]] != 0).all())
+        for _, programme in programmes:
+            unique = unique and programme.is_unique()
     # The timer may have raised `stop`, and the cost must be counted all the same.
     centre, never = order.argsort().astype(np.float64), np.zeros(1, bool)
     cost = float(voters @ kendall_distances(centre, ballots, 0.0, never))
@@ -189,35 +198,6 @@ def _anneal(margins: NDArray, group: NDArray, stop: NDArray) -> NDArray:
     return group[anneal(margins[np.ix_(group, group)], start, THOROUGH, rng, stop)]
 
 
-def _is_unique(
-    margins: NDArray, order: NDArray, programmes: list["Programme"]
-) -> bool | None:
-    """Tell whether an optimal `order` is the only one; None if out of time.
-
-    If a majority holds each alternative above the next, the groups cannot move, and a
-    rival can differ only within one.
-    """
-    if (margins[order[:-1], order[1:]] == 0).any():
-        return False
-    for programme in programmes:
-        rival = programme.has_rival()
-        if rival is not False:
-            return None if rival is None else False
-    return True
-
-
-class Deadline(NamedTuple):
-    """When to give up, on the monotonic clock; and the flag that says so sooner."""
-
-    end: float
-    stop: NDArray
-
-    @property
-    def left(self) -> float:
-        """The seconds that remain."""
-        return 0.0 if self.stop[0] else max(self.end - time.monotonic(), 0.0)
-
-
 class Programme:
     """Proves an order best, or finds a better one, as an integer programme with cuts.
 
@@ -227,98 +207,87 @@ class Programme:
     that two orders either tie or differ by at least 1.
 
     `variable` numbers the pairs. `order` is the best known, `cost` its cost, and
-    `bound` a cost that none is below.
+    `bound` a cost that none is below. The first bound, `least`, is that of the pairs.
     """
 
-    def __init__(self, margins: NDArray, deadline: Deadline) -> None:
-        self.n, self.deadline = len(margins), deadline
+    def __init__(self, margins: NDArray, time_left: Callable[[], float]) -> None:
+        self.n, self.time_left = len(margins), time_left
         self.pairs = np.triu_indices(self.n, 1)
         self.costs = margins[self.pairs]
         self.variable = squareform(np.arange(len(self.costs)))
         self.triples = np.empty((0, 4), np.int64)
         self.order, self.cost = np.arange(self.n), 0.0
-        self.bound = float(np.minimum(self.costs, 0).sum())
-        # Giving a variable the value that its reduced cost disfavours adds that much
-        # to the bound of the relaxation.
-        self.reduced, self.relaxed_bound = self.costs, self.bound
+        self.bound = self.least = float(np.minimum(self.costs, 0).sum())
+        self._cut(1.0 * (self.costs < 0))
 
     @property
     def gap(self) -> float:
         """How much better than `order` the best may be, in whole units."""
         return max(np.floor(self.cost - self.bound + _SLACK), 0.0)
 
-    def relax(self) -> None:
-        """Raise the bound by linear programmes, which as a rule is proof enough.
+    def tighten(self, integral: bool) -> None:
+        """Close the gap by linear programmes or, if `integral`, by integer ones.
 
-        On 9 noisy rankings of 100, `branch` alone takes three times as long.
+        The first are as a rule proof enough. On 9 noisy rankings of 100, the second
+        alone take three times as long.
         """
-        values = 1.0 * (self.costs < 0)
-        while self.gap and self._cut(values) and self.deadline.left:
-            matrix, limits = self._constraints()
-            options = {"time_limit": self.deadline.left}
-            result = linprog(self.costs, matrix, limits, bounds=(0, 1), options=options)
-            if not result.success:
-                return
-            # Any multipliers of the right sign give a bound, whatever the tolerances.
-            duals = np.minimum(result.ineqlin.marginals, 0)
-            self.reduced = self.costs - duals @ matrix
-            self.relaxed_bound = duals @ limits + np.minimum(self.reduced, 0).sum()
-            self.bound = max(self.bound, self.relaxed_bound)
-            values = result.x
-            self._offer(self._round(values))
-
-    def branch(self) -> None:
-        """Close what gap is left by integer programmes."""
-        while self.gap and self.deadline.left:
-            values, bound = self._solve_within(self.cost - 1, [])
+        while self.gap and self.time_left():
+            values, bound = self._solve_within(self.cost - 1, integral, [])
             self.bound = max(self.bound, min(bound, self.cost))
             if values is None:
                 return
-            self._offer(self._round(values))
-            self._cut(values)
+            self._offer(values)
+            if not self._cut(values) and not integral:
+                return
 
-    def has_rival(self) -> bool | None:
-        """Tell whether another order ties with the proven one; None if out of time."""
+    def is_unique(self) -> bool | None:
+        """Tell whether no order ties with the proven one; None if out of time."""
         # Every other order swaps two that are neighbours in this one.
         ahead, behind = self.order[:-1], self.order[1:]
         signs, row = np.sign(behind - ahead), np.zeros(len(self.costs))
         row[self.variable[ahead, behind]] = signs
         differs = LinearConstraint(row, lb=1 - (signs < 0).sum())
-        while self.deadline.left:
-            values, bound = self._solve_within(self.cost, [differs])
+        while self.time_left():
+            values, bound = self._solve_within(self.cost, True, [differs])
             if bound > self.cost + 0.5:
-                return False
+                return True
             if values is None:
                 break
-            if not self._cut(values) and self.deadline.left:
-                return True
+            if not self._cut(values) and self.time_left():
+                return False
         return None
 
     def _solve_within(
-        self, ceiling: float, more: list[LinearConstraint]
+        self, ceiling: float, integral: bool, more: list[LinearConstraint]
     ) -> tuple[NDArray | None, float]:
-        """Seek the best integer solution that costs at most `ceiling`.
+        """Seek the best solution that costs at most `ceiling`.
 
         Returns it, if one was found, and a bound on all of them.
         """
         ceiling += 0.5
-        settled = np.abs(self.reduced) > ceiling - self.relaxed_bound
-        bounds = Bounds(settled & (self.reduced < 0), ~(settled & (self.reduced > 0)))
-        matrix, limits = self._constraints()
+        # Going against a pair's majority adds its margin to the least cost.
+        settled = np.abs(self.costs) > ceiling - self.least
+        bounds = Bounds(settled & (self.costs < 0), ~(settled & (self.costs > 0)))
+        signs, n_rows = self.triples[:, 3:], len(self.triples)
+        entries = (signs * [1.0, 1.0, -1.0]).ravel()
+        columns = self.triples[:, :3].ravel().astype(np.int32)
+        starts = np.arange(0, 3 * n_rows + 1, 3, dtype=np.int32)
+        matrix = csr_array((entries, columns, starts), (n_rows, len(self.costs)))
         result = milp(
             self.costs,
-            integrality=1,
+            integrality=int(integral),
             bounds=bounds,
-            constraints=[LinearConstraint(matrix, ub=limits), *more],
-            options={"time_limit": self.deadline.left, "mip_rel_gap": 0},
+            constraints=[LinearConstraint(matrix, ub=signs[:, 0] > 0), *more],
+            options={"time_limit": self.time_left(), "mip_rel_gap": 0},
         )
         infeasible = result.status == 2
         if infeasible or (result.success and result.fun > ceiling):
             return None, np.inf
+        if not integral:
+            return (result.x, result.fun) if result.success else (None, -np.inf)
         bound = result.get("mip_dual_bound")
         found = result.x is not None and result.fun <= ceiling
-        values = result.x.round() if found else None
-        return values, -np.inf if bound is None else bound
+        return result.x.round() if found else None, -np.inf if bound is None else bound
 
     def _cut(self, values: NDArray) -> bool:
         """Add constraints that `values` break; return whether there were any.
@@ -329,7 +298,7 @@ class Programme:
         square, before = squareform(values), len(self.triples)
         found, rng = [self.triples], np.random.default_rng(before)
         for j in range(1, self.n - 1):
-            if not self.deadline.left:
+            if not self.time_left():
                 break
             sums = square[:j, j, None] + square[j, j + 1 :] - square[:j, j + 1 :]
             excess = np.abs(sums - 0.5) - 0.5
@@ -342,21 +311,11 @@ class Programme:
         self.triples = np.concatenate(found)
         return len(self.triples) > before
 
-    def _constraints(self) -> tuple[csr_array, NDArray]:
-        signs, n_rows = self.triples[:, 3:], len(self.triples)
-        entries = (signs * [1.0, 1.0, -1.0]).ravel()
-        columns = self.triples[:, :3].ravel().astype(np.int32)
-        starts = np.arange(0, 3 * n_rows + 1, 3, dtype=np.int32)
-        matrix = csr_array((entries, columns, starts), (n_rows, len(self.costs)))
-        return matrix, 1.0 * (signs[:, 0] > 0)
-
-    def _round(self, values: NDArray) -> NDArray:
-        """Sort the alternatives by how many others `values` put ahead of them."""
+    def _offer(self, values: NDArray) -> None:
+        """Sort by how many others `values` put ahead, and keep that if it is better."""
         square = np.triu(squareform(values))
         ahead = np.arange(self.n) + square.sum(axis=1) - square.sum(axis=0)
-        return np.argsort(ahead, kind="stable")
-
-    def _offer(self, order: NDArray) -> None:
+        order = np.argsort(ahead, kind="stable")
         places = order.argsort()
         cost = self.costs[places[self.pairs[0]] > places[self.pairs[1]]].sum()
         if cost < self.cost:

@@ -20,7 +20,7 @@ from skpref._parallel import run_task
 from skpref._sampling._chain import random_below
 from skpref._validation import check_real
 
-# How hard `best_order` tries for a final answer.
+# How hard `anneal` tries for a final answer.
 THOROUGH = 60
 # One run cools in this many sweeps from the first inverse temperature to the last, in
 # units of the typical margin. Then it descends until so many sweeps gain nothing.
@@ -171,16 +171,6 @@ def pair_counts(ballots: Ballots, voters: NDArray, stop: NDArray) -> NDArray:
 
 
 @kernel
-def total_cost(counts: NDArray, order: NDArray) -> float:
-    """Return the weight of the pairs that `order` reverses."""
-    cost = 0.0
-    for j in range(len(order)):
-        for i in range(j):
-            cost += counts[order[j], order[i]]
-    return cost
-
-
-@kernel
 def reinsert_all(
     margins: NDArray, order: NDArray, beta: float, windows: NDArray, rng: Generator
 ) -> float:
@@ -271,17 +261,13 @@ def exchange_runs(
     return total_change, accepted
 
 
-def best_order(
-    counts: NDArray, start: NDArray, effort: float, rng: Generator, stop: NDArray
-) -> NDArray:
-    """Improve on `start` by annealing, about `effort` times on a small problem."""
-    return anneal(counts - counts.T, start, effort, rng, stop)
-
-
 def anneal(
     margins: NDArray, start: NDArray, effort: float, rng: Generator, stop: NDArray
 ) -> NDArray:
-    """Do as `best_order`, given margins. To save memory they are scaled in place."""
+    """Improve on `start`, about `effort` times on a small problem.
+
+    To save memory, the margins are scaled in place.
+    """
     # BLAS adds absolute values without the copy that numpy would make.
     typical = dasum(margins.ravel()) / max(int(np.count_nonzero(margins)), 1)
     if typical == 0:

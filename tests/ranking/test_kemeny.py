@@ -71,7 +71,8 @@ def test_a_gap_in_the_relaxation_is_closed(start, monkeypatch):
     result = kemeny_ranking(X, unranked="unknown")
     assert result.cost == result.lower_bound == oracles.least_kemeny_cost(X, "unknown")
     assert result.unique is False
-    monkeypatch.setattr(_kemeny.Programme, "branch", lambda self: None)
+    tighten = _kemeny.Programme.tighten
+    monkeypatch.setattr(_kemeny.Programme, "tighten", lambda x, _: tighten(x, False))
     result = kemeny_ranking(X, unranked="unknown")
     assert (result.lower_bound, result.optimal, result.unique) == (19, False, None)
 

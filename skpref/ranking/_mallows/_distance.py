@@ -16,13 +16,12 @@ from scipy.special import gammaln
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
-from skpref.ranking._impute import count_states, left_out, stages
+from skpref.ranking._impute import choices_at, count_states, lattice_of
 
 # The `least` of an empty sum.
 UNREACHED = 2**40
-# Powers of phi are tabulated up to this plus twice the number of alternatives. Below
-# the second number they are set to zero, since subnormal arithmetic is slow.
-_N_POWERS, _UNDERFLOW = 400, 1e-280
+# Smaller powers of phi are set to zero, since subnormal arithmetic is slow.
+_UNDERFLOW = 1e-280
 # Stands for the logarithm of phi = 0, which would make NaN when multiplied by 0.
 _LOG_ZERO = -800.0
 
@@ -31,26 +30,29 @@ class Tables(NamedTuple):
     """What is computed once for a value of phi, and scratch space for one thread.
 
     ``log_z[n]`` is the log normaliser for n alternatives. Each distance has its own use
-    for `table`, and the footrule for `last_blocks`. `marks` is all zero between calls.
-    `known` has the hidden sums found so far: each `least` plus 1, and its logarithm.
+    for `table`. `marks` is all zero between calls. `known` has the hidden sums found so
+    far: each `least` plus 1, and its logarithm.
     """
 
     log_phi: float
     powers: NDArray
     log_z: NDArray
     table: NDArray
-    last_blocks: NDArray
     floats: NDArray
     marks: NDArray
     known: NDArray
 
 
 class _Fields(NamedTuple):
-    """Those of a `Distance`. The last two say how much its `Tables` hold."""
+    """Those of a `Distance`. The last two are lengths of its `Tables`.
+
+    If `is_movable`, adding a number to a ballot's ranks leaves its `hidden_sum` alone.
+    """
 
     size: int
     log_factorials: NDArray
-    tabulates_last_blocks: bool = False
+    is_movable: bool
+    n_powers: int
     n_known: int = 0
 
 
@@ -68,6 +70,8 @@ class Distance(_Fields):
     by_pairs: ClassVar[bool] = False
     # Whether moving an alternative further costs more.
     is_local: ClassVar[bool] = True
+    # Powers of phi are tabulated up to this plus twice the number of alternatives.
+    more_powers: ClassVar[int] = 400
 
     @classmethod
     def of(cls, size: int) -> Self:
@@ -79,7 +83,8 @@ class Distance(_Fields):
                 + ("'footrule' or " if size <= Distance.limit else "")
                 + "'kendall', or fewer alternatives."
             )
-        return cls(int(size), gammaln(np.arange(size + 1) + 1.0))
+        size, log_factorials = int(size), gammaln(np.arange(size + 1) + 1.0)
+        return cls(size, log_factorials, cls.by_pairs, 2 * size + cls.more_powers)
 
     def tabulate(self, log_phi: float) -> Tables:
         """Return the normalisers, and whatever else depends on phi alone."""
@@ -107,13 +112,8 @@ class Distance(_Fields):
     def hidden_sum(
         self, ranks: NDArray, blocks: NDArray, tables: Tables
     ) -> tuple[int, float]:
-        """Sum over the full rankings that keep this order. It may change `ranks`."""
+        """Sum over the full rankings that keep this order."""
         return lattice_sum(self, ranks, blocks, self.size, tables)
-
-    @kernel
-    def origin(self, ranks: NDArray) -> int:
-        """Return what can be taken from all ranks, and leave `hidden_sum` the same."""
-        return 0
 
     def pool_sizes(self, ballots: Ballots) -> NDArray:
         """Return n where a `tied_sum` is ``log_z[n]`` for every centre, or else 0."""
@@ -121,7 +121,7 @@ class Distance(_Fields):
 
     def table_work(self) -> float:
         """Return the work of `tabulate`."""
-        return _N_POWERS + 50.0 * self.size
+        return self.n_powers + 50.0 * self.size
 
     def tied_work(self, ballots: Ballots) -> NDArray:
         """Return the work of each ballot's `tied_sum`."""
@@ -138,8 +138,7 @@ def blank_tables(
 ) -> Tables:
     """Return tables in which only the powers are filled in."""
     size, log_phi = distance.size, max(log_phi, _LOG_ZERO)
-    last_blocks = np.zeros((1 << size if distance.tabulates_last_blocks else 0, 2))
-    powers, phi, value = np.zeros(_N_POWERS + 2 * size), np.exp(log_phi), 1.0
+    powers, phi, value = np.zeros(distance.n_powers), np.exp(log_phi), 1.0
     for exponent in range(len(powers)):
         if value < _UNDERFLOW:
             break
@@ -148,7 +147,7 @@ def blank_tables(
     log_z, table = np.zeros(size + 1), np.zeros((n_rows, n_columns))
     floats, marks = np.zeros(size + 2), np.zeros(size + 1, np.int64)
     known = np.zeros((distance.n_known, 2))
-    return Tables(log_phi, powers, log_z, table, last_blocks, floats, marks, known)
+    return Tables(log_phi, powers, log_z, table, floats, marks, known)
 
 
 @kernel
@@ -174,46 +173,17 @@ def lattice_sum(
     distance: Distance, ranks: NDArray, blocks: NDArray, m: int, tables: Tables
 ) -> tuple[int, float]:
     """Sum over the rankings of m that agree with a ballot, by subsets of the hidden."""
-    hidden, progress = left_out(ranks, m), stages(blocks)
-    n_sets = 1 << len(hidden)
-    sizes = np.zeros(n_sets, np.int64)
-    for mask in range(1, n_sets):
-        sizes[mask] = sizes[mask >> 1] + (mask & 1)
-    least = np.full(len(progress) * n_sets, UNREACHED)
-    totals = np.zeros(len(least))
+    lattice = lattice_of(ranks, blocks, m)
+    least, totals = np.full(lattice.n_states, UNREACHED), np.zeros(lattice.n_states)
     least[0], totals[0] = 0, 1.0
-    # For each rank: the mask of the better hidden ones, and how many better shown ones
-    # are still to be placed. A move is a rank, its bit if hidden, and its stride.
-    better, waiting = np.zeros(m + 1, np.int64), np.zeros(m + 1, np.int64)
-    for i in range(len(hidden)):
-        for rank in range(hidden[i] + 1, m):
-            better[rank] += 1 << i
-    moves = np.zeros((m, 3), np.int64)
-    for i in range(len(hidden)):
-        moves[i, 0], moves[i, 1], moves[i, 2] = hidden[i], 1 << i, 1 << i
-    for stage in range(len(progress)):
-        first, end, done = progress[stage, 0], progress[stage, 1], progress[stage, 2]
-        n_moves = len(hidden)
-        for rank in range(m + 1):
-            waiting[rank] = 0
-        for slot in range(first, len(ranks)):
-            if slot >= end or not done >> (slot - first) & 1:
-                waiting[ranks[slot] + 1] = 1
-                if slot < end:
-                    moves[n_moves, 0] = ranks[slot]
-                    moves[n_moves, 2] = n_sets << (slot - first)
-                    n_moves += 1
+    for state in range(lattice.n_states):
+        place, passed = choices_at(lattice, state), 0
         for rank in range(m):
-            waiting[rank + 1] += waiting[rank]
-        for mask in range(n_sets):
-            state, place = stage * n_sets + mask, progress[stage, 3] + sizes[mask]
-            for i in range(n_moves):
-                if mask & moves[i, 1]:
-                    continue
-                rank, to = moves[i, 0], state + moves[i, 2]
-                passed = waiting[rank] + sizes[better[rank] & ~mask]
+            to = state + lattice.steps[rank]
+            if to > state:
                 cost = least[state] + type(distance).step(distance, rank, place, passed)
                 least[to], totals[to] = add_sums(
                     least[to], totals[to], cost, totals[state], tables
                 )
+            passed += not lattice.placed[rank]
     return least[-1], np.log(totals[-1])

@@ -9,27 +9,23 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import logit
 
 from skpref._data._ballots import Ballots
+from skpref._data._rows import group_rows
 from skpref._parallel import n_workers, run_task
 from skpref._sampling._chain import Chain
 from skpref._sampling._draws import Draws, rank_probabilities, ranks_by
 from skpref._validation import check_real, warn
 from skpref.ranking._base import BayesianModel
-from skpref.ranking._kendall import THOROUGH, best_order, check_reference, pair_counts
+from skpref.ranking._kendall import THOROUGH, check_reference
 from skpref.ranking._mallows._hidden_chain import (
     HiddenChain,
     hidden_is_quick,
     samples_hidden_ranks,
 )
-from skpref.ranking._mallows._model import (
-    Mallows,
-    Problem,
-    Variant,
-    phi_given,
-    q_exponents,
-)
-from skpref.ranking._mallows._pair_chain import PairChain, centre_costs
+from skpref.ranking._mallows._model import Mallows, Problem, Variant
+from skpref.ranking._mallows._pairs import PairChain, PairLikelihood, centre_costs
 from skpref.ranking._mallows._predict import expected_ranks, generate, log_likelihoods
 from skpref.ranking._mallows._term_chain import TermChain, TermPosterior
+from skpref.ranking._mallows._term_moves import evaluate
 from skpref.ranking._mallows._terms import MAX_WORK, ballot_work
 
 # A field is much larger than the longest ballot if it has over this many times as many
@@ -70,7 +66,7 @@ class MallowsEstimator(BayesianModel):
         alternative and then updates phi; an iteration is one round, or four if there
         are at most 64 alternatives. With another distance or hidden ranks, a move
         swaps two alternatives or, unless this is ``"swap"``, may shift one. Chains that
-        pilot runs find slow are then tempered, and get more rounds.
+        pilot runs find slow get more rounds, and are tempered if that helps.
     step_size : float, default=0.2
         For ``"swap"`` under Kendall distance, the probability of adding another swap
         to a proposal.
@@ -251,7 +247,7 @@ class MallowsEstimator(BayesianModel):
     ) -> Chain:
         problem = self._problem(ballots, voters)
         if problem.variant.has_closed_form:
-            return PairChain(problem, rng, stop)
+            return PairChain(problem, PairLikelihood(ballots), stop)
         sampled = samples_hidden_ranks(problem.variant, ballots, voters)
         return (HiddenChain if sampled else TermChain)(problem, rng, stop)
 
@@ -305,17 +301,19 @@ def _summarise(
 ) -> tuple[Mallows, NDArray]:
     """Return the point estimate, and each pooled draw's distance to what is shown."""
     variant, ballots, voters = problem[:3]
+    first, inverse = group_rows(ranks.astype(np.int16))
+    distinct = ranks[first]
     if variant.kind.by_pairs:
-        counts = pair_counts(ballots, voters, stop)
-        distances = centre_costs(counts, ranks, stop)
+        chain = PairChain(problem, PairLikelihood(ballots), stop)
+        totals = centre_costs(chain.counts, distinct, stop)
         if not variant.hidden:
-            start = ranks[distances.argmin()].argsort()
-            order = best_order(counts, start, THOROUGH, rng, stop)
-            mean = phi_given(counts, order, q_exponents(ballots, voters)).phi
-            return Mallows(order.argsort() + 1, mean), distances
+            start = distinct[totals.argmin()].argsort()
+            order, given = chain.search(start, THOROUGH, rng, stop)
+            return Mallows(order.argsort() + 1, given.phi), totals[inverse]
     else:
         posterior = TermPosterior.of(problem.as_shown())
-        distances = posterior.distances(ranks, stop)
+        totals = evaluate(posterior.target, distinct.argsort(), np.zeros(1), stop)[0]
+    distances = totals[inverse]
     if variant.hidden:
         slow_sums = ballot_work(variant, ballots).sum() > MAX_WORK
         if slow_sums and samples_hidden_ranks(variant, ballots, voters):
@@ -326,6 +324,5 @@ def _summarise(
                 centre = linear_sum_assignment(-rank_probabilities(ranks))[1] + 1
             return Mallows(centre, float(phi.mean())), distances
         posterior = TermPosterior.of(problem)
-    distinct, first = np.unique(ranks, axis=0, return_index=True)
-    nearest = distinct[distances[first].argsort(kind="stable")]
+    nearest = distinct[totals.argsort(kind="stable")]
     return posterior.estimate(nearest, float(logit(np.median(phi))), stop), distances

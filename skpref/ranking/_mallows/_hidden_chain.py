@@ -6,8 +6,7 @@ those rankings, which were drawn around the present centre, would hold it in pla
 """
 
 import copy
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -27,7 +26,7 @@ from skpref.ranking._mallows._model import (
     propose_logit,
     to_records,
 )
-from skpref.ranking._mallows._pair_chain import PairChain
+from skpref.ranking._mallows._pairs import PairChain, PairLikelihood, likelihood_of
 from skpref.ranking._mallows._term_chain import TermChain, n_phi_steps
 from skpref.ranking._mallows._terms import MAX_PLACES, MAX_WORK, ballot_work
 
@@ -92,8 +91,10 @@ class HiddenChain(Chain):
         # How far apart a ballot's neighbours are in the full ranking.
         self.spacing = 1 / (self.levels > 0).mean()
         # Starts come from the model in which a ballot hides nothing.
-        kind = PairChain if variant.kind.by_pairs else partial(TermChain, pilot=False)
-        self.shown = kind(problem.as_shown(), rng, stop)
+        if variant.kind.by_pairs:
+            self.shown: Any = PairChain(problem, PairLikelihood(ballots), stop)
+        else:
+            self.shown = TermChain(problem.as_shown(), rng, stop, pilot=False)
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         shown = copy.copy(self.shown)
@@ -102,7 +103,9 @@ class HiddenChain(Chain):
         # The wider the spacing, the nearer to 1 is the phi of the full rankings.
         self.logit = float(shown.logit + rng.uniform(0, 1.5) * np.log(self.spacing))
         self.rankings = Rankings.nearest(self.levels[:, self.order].copy())
-        self.total = _total_distance(self.distance, self.rankings)
+        full = Ballots.from_ranks(self.rankings.places, last=False)
+        model = likelihood_of(Variant(type(self.distance), hidden=False), full)
+        self.total = int(model.least_distances(np.arange(len(self.order)), stop).sum())
         self.steps = self._choose_steps()._replace(n_rounds=_SETTLING, n_phi_steps=0)
         self.advance(1, True, rng, stop)
 
@@ -124,7 +127,7 @@ class HiddenChain(Chain):
         log_z = [distance.tabulate(log_phi - i * h).log_z[-1] for i in range(3)]
         variance = max(np.diff(log_z, 2)[0], 0) / h**2
         curvature = len(self.levels) * variance * expit(-self.logit) ** 2
-        n_rounds = min(2 * self.spacing**2, _PLACES_SHUFFLED / self.levels.size)
+        n_rounds = min(1.5 * self.spacing**2, _PLACES_SHUFFLED / self.levels.size)
         return _Steps(
             choose_leaps(distance, log_phi),
             max(round(n_rounds), _FEWEST_ROUNDS),
@@ -195,29 +198,27 @@ def _advance(
     centres, logits = np.zeros((n_iter, m), np.int64), np.zeros(n_iter)
     accepted = proposed = 0
     for draw in range(n_iter):
+        if stop[0]:
+            break
         for _ in range(steps.n_rounds):
-            for voter in range(n):
-                if stop[0]:
-                    return centres, logits, 0.0, total
-                total += shuffle(distance, rankings, voter, steps.leaps, tables, rng)
+            total += shuffle(distance, rankings, steps.leaps, tables, 1, rng, stop)
             for _ in range(steps.n_phi_steps):
                 candidate = propose_logit(logit, steps.logit_sd, rng)
                 trial = type(distance).tabulate(distance, log_phi_of(candidate))
                 gain = total * (trial.log_phi - tables.log_phi)
                 gain -= n * (trial.log_z[m] - tables.log_z[m])
-                if np.log(rng.random()) < gain + log_prior(candidate) - log_prior(
-                    logit
-                ):
+                gain += log_prior(candidate) - log_prior(logit)
+                if np.log(rng.random()) < gain:
                     logit, tables, accepted = candidate, trial, accepted + 1
             proposed += steps.n_phi_steps
         for move in range(2 * m):
             r, leap = move % m, steps.leaps[random_below(len(steps.leaps), rng)]
             s = r + (leap if move < m else 1)
             if s < m and rng.random() < 0.9:  # Idling keeps the chain aperiodic.
-                change = _centre_change(distance, rankings, r, s)
+                change = _swap_centre(distance, rankings, r, s, False)
                 proposed += 1
                 if np.log(rng.random()) < change * tables.log_phi:
-                    _swap_centre(rankings, r, s)
+                    _swap_centre(distance, rankings, r, s, True)
                     order[r], order[s] = order[s], order[r]
                     total, accepted = total + change, accepted + 1
         for place in range(m):
@@ -230,40 +231,28 @@ def _advance(
 def shuffle(
     distance: Distance,
     rankings: Rankings,
-    voter: int,
     leaps: NDArray,
     tables: Tables,
+    n_sweeps: int,
     rng: Generator,
+    stop: NDArray,
 ) -> int:
-    """Propose a swap from each place of one ranking; return the change in distance."""
-    pattern, levels = rankings.patterns[voter], rankings.levels[voter]
-    places, total = rankings.places[voter], 0
-    for p in range(len(pattern) - 1):
-        u = rng.random() * len(leaps)  # Its whole part picks, and its fraction accepts.
-        pick = np.int64(u)
-        q = p + leaps[pick]
-        if q < len(pattern) and _may_exchange(levels, p, q):
-            change = type(distance).swap_change(distance, pattern, p, q)
-            if change <= 0 or u - pick < power(tables, change):
-                a, b = pattern[p], pattern[q]
-                pattern[p], pattern[q], places[a], places[b] = b, a, q, p
-                levels[p], levels[q], total = levels[q], levels[p], total + change
-    return total
-
-
-@kernel
-def _total_distance(distance: Distance, rankings: Rankings) -> int:
-    """Return the rankings' total distance from the centre, by sorting them."""
-    n, m = rankings.patterns.shape
-    pattern, total = np.empty(m, np.int16), 0
-    for voter in range(n):
-        for place in range(m):
-            pattern[place] = rankings.patterns[voter, place]
-        for p in range(m):
-            while pattern[p] != p:
-                q = pattern[p] + 0  # As int64.
-                total -= type(distance).swap_change(distance, pattern, p, q)
-                pattern[p], pattern[q] = pattern[q], pattern[p]
+    """Propose swaps from each place of each ranking; return the change in distance."""
+    (n, m), total = rankings.places.shape, 0
+    for turn in range(n * n_sweeps):
+        voter = turn // n_sweeps
+        pattern, levels = rankings.patterns[voter], rankings.levels[voter]
+        for p in range(0 if stop[0] else m - 1):
+            u = rng.random() * len(leaps)  # Its whole part picks, and the rest tests.
+            pick = np.uint64(u)
+            q = p + leaps[pick]
+            if q < m and _may_exchange(levels, p, q):
+                change = type(distance).swap_change(distance, pattern, p, q)
+                if u - pick < power(tables, max(change, 0)):
+                    a, b = pattern[p], pattern[q]
+                    pattern[p], pattern[q], total = b, a, total + change
+                    rankings.places[voter, a], rankings.places[voter, b] = q, p
+                    levels[p], levels[q] = levels[q], levels[p]
     return total
 
 
@@ -282,32 +271,20 @@ def _may_exchange(levels: NDArray, p: int, q: int) -> bool:
 
 
 @kernel
-def _centre_change(distance: Distance, rankings: Rankings, r: int, s: int) -> int:
-    """Return the change in distance if the centre swapped its ranks r and s."""
-    change = 0
-    for voter in range(len(rankings.places)):
-        p, q = _places_of(rankings, voter, r, s)
-        if not _may_exchange(rankings.levels[voter], p, q):
-            pattern = rankings.patterns[voter]
-            change += type(distance).swap_change(distance, pattern, p, q)
-    return change
-
-
-@kernel
-def _swap_centre(rankings: Rankings, r: int, s: int) -> None:
-    patterns, levels, places = rankings
+def _swap_centre(
+    distance: Distance, rankings: Rankings, r: int, s: int, commit: bool
+) -> int:
+    """Swap the centre's ranks r and s if `commit`, or return what that would cost."""
+    (patterns, levels, places), change = rankings, 0
     for voter in range(len(places)):
-        p, q = _places_of(rankings, voter, r, s)
+        a, b = places[voter, r] + 0, places[voter, s] + 0  # As int64.
+        p, q = min(a, b), max(a, b)
         if _may_exchange(levels[voter], p, q):
-            levels[voter, p], levels[voter, q] = levels[voter, q], levels[voter, p]
-        else:
-            a, b = places[voter, r], places[voter, s]
+            if commit:
+                levels[voter, p], levels[voter, q] = levels[voter, q], levels[voter, p]
+        elif commit:
             patterns[voter, a], patterns[voter, b] = s, r
             places[voter, r], places[voter, s] = b, a
-
-
-@kernel
-def _places_of(rankings: Rankings, voter: int, r: int, s: int) -> tuple[int, int]:
-    """Return the places of the centre's ranks r and s in a ranking, the first first."""
-    a, b = rankings.places[voter, r] + 0, rankings.places[voter, s] + 0  # As int64.
-    return min(a, b), max(a, b)
+        else:
+            change += type(distance).swap_change(distance, patterns[voter], p, q)
+    return change

@@ -1,11 +1,8 @@
-"""The Mallows model: its variants, its prior, and its likelihood in closed form.
+"""The Mallows model: its variants, its prior, and the posterior of phi.
 
-The priors on the centre and on phi are uniform. Chains move the logit of phi.
-
-Under Kendall distance, a ballot's probability is ``phi**d`` times a ratio of factorials
-in the q-integers ``[j] = 1 + phi + ... + phi**(j - 1)``. Over all ballots that ratio is
-a product of powers of the ``[j]``, whose exponents are all that a chain needs. For the
-other distances and for hidden ranks, see `_terms`.
+The priors on the centre and on phi are uniform. Chains move the logit of phi. For the
+likelihood, see `_pairs` under Kendall distance, and `_terms` under the other distances
+and for hidden ranks.
 """
 
 from collections.abc import Callable
@@ -17,9 +14,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from skpref._compile import kernel
-from skpref._data._ballots import Ballots, block_end
+from skpref._data._ballots import Ballots
 from skpref._validation import check_option
-from skpref.ranking._kendall import kendall_distances, total_cost
 from skpref.ranking._mallows._distance import Distance
 from skpref.ranking._mallows._place_distances import Footrule, Hamming, Spearman
 from skpref.ranking._mallows._swap_distances import Cayley, Kendall
@@ -98,12 +94,6 @@ class Mallows(NamedTuple):
         """The logarithm of phi, which may be minus infinity."""
         return float(np.log(self.phi)) if self.phi > 0 else -np.inf
 
-    def log_powers(self, distances: NDArray) -> NDArray:
-        """Return the logarithm of ``phi**distances``."""
-        if self.phi > 0:
-            return distances * self.log_phi
-        return np.where(distances > 0, -np.inf, 0.0)
-
 
 def to_records(centres: NDArray, logits: NDArray) -> NDArray:
     """Return draws as records with the fields of `Mallows`."""
@@ -165,82 +155,3 @@ def phi_posterior(
     mean = shares @ logits
     sd = max(np.sqrt(shares @ (logits - mean) ** 2), step)
     return PhiPosterior(float(shares @ expit(logits)), float(mean), float(sd))
-
-
-def count_reversals(centre: NDArray, ballots: Ballots, stop: NDArray) -> NDArray:
-    """Return how many of the centre's pairs each ballot reverses."""
-    return kendall_distances(centre.astype(np.float64), ballots, 0.0, stop)
-
-
-@kernel
-def _log_q_integer(j: int, log_phi: float, phi_less_one: float) -> float:
-    """Return the logarithm of [j]."""
-    return np.log(np.expm1(j * log_phi) / phi_less_one if phi_less_one < 0 else j)
-
-
-@kernel
-def log_ratios(ballots: Ballots, log_phi: float) -> NDArray:
-    """Return each ballot's log-probability if it reverses no pair."""
-    log_z, phi_less_one = np.zeros(ballots.n_alternatives + 1), np.expm1(log_phi)
-    for j in range(1, len(log_z)):
-        log_z[j] = log_z[j - 1] + _log_q_integer(j, log_phi, phi_less_one)
-    out = np.empty(len(ballots.starts) - 1)
-    for row in range(len(out)):
-        first, last = ballots.starts[row], ballots.starts[row + 1]
-        slot = first
-        covered = ballots.n_alternatives if ballots.last else last - slot
-        total = log_z[covered - (last - slot)] - log_z[covered]
-        while slot < last and ballots.blocks[last - 1] < last - first:  # It has ties.
-            end = block_end(ballots.blocks, slot, last)
-            total += log_z[end - slot]
-            slot = end
-        out[row] = total
-    return out
-
-
-@kernel
-def q_exponents(ballots: Ballots, voters: NDArray) -> NDArray:
-    """Return the exponents of [1], [2], ... in the likelihood, to the last non-zero."""
-    sizes = np.zeros(ballots.n_alternatives + 1)
-    for row in range(len(voters)):
-        n_voters, slot, last = voters[row], ballots.starts[row], ballots.starts[row + 1]
-        if n_voters == 0:
-            continue
-        covered = ballots.n_alternatives if ballots.last else last - slot
-        sizes[covered] -= n_voters
-        sizes[covered - (last - slot)] += n_voters
-        length = last - slot  # Blocks of one may be left out, since [1] is 1.
-        while slot < last and ballots.blocks[last - 1] < length:
-            end = block_end(ballots.blocks, slot, last)
-            sizes[end - slot] += n_voters
-            slot = end
-    top = 1
-    for size in range(len(sizes) - 1, 0, -1):
-        if sizes[size] != 0:
-            top = max(top, size)
-        sizes[size - 1] += sizes[size]
-    return sizes[1 : top + 1]
-
-
-def phi_given(counts: NDArray, order: NDArray, exponents: NDArray) -> PhiPosterior:
-    """Return the posterior of phi given a centre's order and the `pair_counts`."""
-    cost = total_cost(counts, order)
-    return phi_posterior(lambda logits: _log_posteriors(logits, cost, exponents))
-
-
-@kernel
-def log_posterior(logit: float, cost: float, exponents: NDArray) -> float:
-    """Return the log posterior density of the logit of phi, up to a constant."""
-    log_phi = log_phi_of(logit)
-    phi_less_one, value = np.expm1(log_phi), cost * log_phi + log_prior(logit)
-    for j in range(len(exponents)):
-        value += exponents[j] * _log_q_integer(j + 1, log_phi, phi_less_one)
-    return value
-
-
-@kernel
-def _log_posteriors(logits: NDArray, cost: float, exponents: NDArray) -> NDArray:
-    values = np.empty(len(logits))
-    for i in range(len(logits)):
-        values[i] = log_posterior(logits[i], cost, exponents)
-    return values

@@ -3,8 +3,6 @@
 The sum over a tied block's orders is then a permanent, apart from the other blocks.
 """
 
-from typing import Self
-
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -27,17 +25,10 @@ _NEGLIGIBLE = 1e-200
 _RESCALE = 1e50
 # Its `hidden_sum` counts rankings without rescaling, and 150! is well within float64.
 _MOST_HIDDEN = 150
-# With up to this many alternatives, all its last blocks can be summed at once. That
-# makes the fit of Dublin North twice as fast.
-_MOST_TABULATED = 18
 
 
 class Placewise(Distance):
     """Its `step` depends on the rank and the place alone."""
-
-    def suited_to(self, n_last_blocks: int) -> Self:
-        """Return the quickest form for so many distinct blocks that come last."""
-        return self
 
     def permanent(
         self, ranks: NDArray, offset: int, tables: Tables
@@ -86,11 +77,10 @@ class Footrule(Placewise):
     computing the total displacement number via weighted Motzkin paths", 2016).
 
     ``table[t, j]`` weighs the ways to finish in t steps with j ranks open. It is
-    divided by j!, and each row by its first entry. ``last_blocks[mask]`` may hold the
-    least distance and the sum of each set of ranks in the last places.
+    divided by j!, and each row by its first entry.
     """
 
-    name = "footrule"
+    name, more_powers = "footrule", 40
 
     @kernel
     def step(self, rank: int, place: int, passed: int) -> int:
@@ -111,8 +101,6 @@ class Footrule(Placewise):
                 if value < _NEGLIGIBLE:
                     break
                 ways[t, j] = value
-        if self.tabulates_last_blocks:
-            _tabulate_last_blocks(size, tables)
         return tables
 
     @kernel
@@ -122,12 +110,6 @@ class Footrule(Placewise):
         """``ways[k]`` has k matches so far, times (open ranks)! / (ranks passed)!."""
         n, ways, marks = len(ranks), tables.floats, tables.marks
         start, end = offset, offset + n
-        if self.tabulates_last_blocks and end == self.size:
-            mask = 0
-            for i in range(n):
-                mask |= 1 << ranks[i]
-            known = tables.last_blocks
-            return int(known[mask, 0]), np.log(known[mask, 1])
         for i in range(n):
             marks[ranks[i]], ways[i + 1] = 1, 0.0
             start, end = min(start, ranks[i]), max(end, ranks[i] + 1)
@@ -226,43 +208,17 @@ class Footrule(Placewise):
                 else:
                     places[t], open_places[b] = open_places[b], t
 
-    def suited_to(self, n_last_blocks: int) -> Self:
-        worthwhile = self.size <= _MOST_TABULATED and 2**self.size < 8 * n_last_blocks
-        return self._replace(tabulates_last_blocks=bool(worthwhile))
-
     def table_work(self) -> float:
-        subsets = self.size * 2**self.size if self.tabulates_last_blocks else 0
-        return super().table_work() + self.size**2 / 2 + subsets
+        return super().table_work() + self.size**2 / 2
 
     def tied_work(self, ballots: Ballots) -> NDArray:
         rows, _, sizes = ballots.block_spans()
         work = np.where(sizes > 1, (10 + sizes / 2) * ballots.lengths[rows], 10)
-        if self.tabulates_last_blocks:
-            work[np.diff(rows, append=-1) != 0] = 30
         return np.bincount(rows, work, len(ballots.lengths))
 
     def hidden_work(self, ballots: Ballots) -> NDArray:
         work = count_stages(ballots) * self.size * (self.size - ballots.lengths + 5) / 2
         return work if self.size <= _MOST_HIDDEN else np.full(len(work), np.inf)
-
-
-@kernel
-def _tabulate_last_blocks(size: int, tables: Tables) -> None:
-    """Sum each set's orders by which of it comes first. At best, that is its best."""
-    known = tables.last_blocks
-    known[0, 1] = 1.0
-    members = np.empty(size + 1, np.int64)
-    for mask in range(1, 1 << size):
-        n = 0
-        for rank in range(size):
-            members[n], n = rank, n + (mask >> rank & 1)
-        least = known[mask & (mask - 1), 0] + abs(members[0] - size + n)
-        total = 0.0
-        for i in range(n):
-            rest = np.uint64(mask ^ (1 << members[i]))
-            extra = known[rest, 0] + abs(members[i] - size + n) - least
-            total += known[rest, 1] * tables.powers[np.uint64(extra)]
-        known[mask, 0], known[mask, 1] = least, total
 
 
 class Spearman(Placewise):

@@ -12,22 +12,21 @@ from skpref._data._ballots import Ballots, fill_forms
 from skpref.ranking._impute import (
     MAX_STATES,
     count_states,
-    estimate_log_probability,
-    estimate_places,
+    estimate,
     impute_each,
     lattice_places,
-    levels_of,
 )
 from skpref.ranking._mallows._distance import Distance, Tables
 from skpref.ranking._mallows._hidden_chain import Rankings, choose_leaps, shuffle
-from skpref.ranking._mallows._model import Mallows, Variant, count_reversals, log_ratios
+from skpref.ranking._mallows._model import Mallows, Variant
+from skpref.ranking._mallows._pairs import likelihood_of
 from skpref.ranking._mallows._place_distances import Placewise
 from skpref.ranking._mallows._swap_distances import (
     Cayley,
     enumerate_orders,
     insert_with_weights,
 )
-from skpref.ranking._mallows._terms import MAX_WORK, TermLikelihood, ballot_work
+from skpref.ranking._mallows._terms import MAX_WORK, ballot_work
 
 # At phi = 0 a ballot may be impossible. Its completion is the limit as phi falls to 0,
 # for which this stands.
@@ -35,6 +34,8 @@ _LEAST_LOG_PHI = -100.0
 # A completion by Metropolis-Hastings has this many chains, and so many sweeps make up
 # for one independent draw. Each chain first discards this share of its sweeps.
 _N_CHAINS, _SWEEPS_PER_DRAW, _BURN_IN = 16, 8, 0.25
+# Its places are counted after every so many sweeps.
+_THINNING = 2
 
 
 def log_likelihoods(
@@ -42,11 +43,8 @@ def log_likelihoods(
 ) -> NDArray:
     """Score each ballot: exactly, or else by importance sampling."""
     variant = variant.on(ballots)
-    if variant.has_closed_form:
-        reversals = count_reversals(model.centre, ballots, stop)
-        return model.log_powers(reversals) + log_ratios(ballots, model.log_phi)
-    if not variant.kind.by_pairs:
-        return TermLikelihood(variant, ballots).log_likelihoods(model, stop)
+    if not (variant.kind.by_pairs and variant.hidden):
+        return likelihood_of(variant, ballots).log_likelihoods(model, stop)
 
     variant.check_alternatives(ballots.n_alternatives)
     scores = log_likelihoods(variant._replace(hidden=False), model, ballots, stop)
@@ -56,7 +54,7 @@ def log_likelihoods(
     exact = np.flatnonzero(partial_rows & (ballot_work(variant, ballots) <= MAX_WORK))
     scores[partial_rows] = -np.inf
     if len(exact):
-        terms = TermLikelihood(variant, ballots.select(exact))
+        terms = likelihood_of(variant, ballots.select(exact))
         scores[exact] = terms.log_likelihoods(model, stop)
     # These are too large to sum, or their sums have underflowed.
     rows = np.flatnonzero(np.isinf(scores))
@@ -65,7 +63,7 @@ def log_likelihoods(
         by_rank = ballots.select(rows).levels()[:, model.centre.argsort()]
         for row, levels in zip(rows, by_rank.copy(), strict=True):
             simulate = partial(insert_with_weights, levels, tables)
-            scores[row] = estimate_log_probability(simulate, levels, stop)
+            scores[row] = estimate(simulate, levels, stop, score=True)
     return scores
 
 
@@ -132,7 +130,20 @@ def expected_ranks(
     drifts = _drifts(tables) if distance.by_pairs else np.zeros(0)
     costs = distance.costs() if isinstance(distance, Placewise) else np.zeros((0, 0))
     chooser = _Chooser(costs, log_phi)
-    run_chains = partial(_run_chains, distance)
+
+    def run_chains(
+        levels: NDArray, tables: Tables, n_draws: int, rng: Generator, stop: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """Return equal log weights, and the mean places in each of some chains."""
+        rankings = Rankings.nearest(np.tile(levels, (_N_CHAINS, 1)))
+        leaps, means = choose_leaps(distance, log_phi), np.zeros((_N_CHAINS, m))
+        sweep = partial(shuffle, distance, rankings, leaps, tables)
+        n_kept = n_draws * _SWEEPS_PER_DRAW // (_N_CHAINS * _THINNING)
+        sweep(int(_BURN_IN * n_kept * _THINNING), rng, stop)
+        for _ in range(n_kept):
+            sweep(_THINNING, rng, stop)
+            means += rankings.places / n_kept
+        return np.zeros(_N_CHAINS), means
 
     def solve(row: int, items: NDArray, blocks: NDArray) -> NDArray:
         ranks = model.centre[items] - 1
@@ -144,9 +155,9 @@ def expected_ranks(
         elif exact[row]:
             places = lattice_places(chooser, ranks, blocks, m, False)
         else:
-            levels = levels_of(ranks, blocks, m)
+            levels = np.bincount(ranks, blocks, m).astype(np.int16)
             draw = insert_with_weights if distance.by_pairs else run_chains
-            places = estimate_places(partial(draw, levels, tables), levels, stop)
+            places = estimate(partial(draw, levels, tables), levels, stop)
         return places[model.centre - 1]
 
     return impute_each(ballots, solve, stop)
@@ -193,39 +204,3 @@ def _within_blocks(ranks: NDArray, blocks: NDArray, drifts: NDArray) -> NDArray:
     worse = np.searchsorted(blocks, blocks, side="right") - 1 - slots
     places[ranks[np.lexsort((ranks, blocks))]] = slots + drifts[worse] - drifts[better]
     return places
-
-
-def _run_chains(
-    distance: Distance,
-    levels: NDArray,
-    tables: Tables,
-    n_draws: int,
-    rng: Generator,
-    stop: NDArray,
-) -> tuple[NDArray, NDArray]:
-    """Return equal log weights, and the mean places in each of some chains."""
-    rankings = Rankings.nearest(np.tile(levels, (_N_CHAINS, 1)))
-    leaps = choose_leaps(distance, tables.log_phi)
-    n_sweeps = n_draws * _SWEEPS_PER_DRAW // _N_CHAINS
-    means = _mean_places(distance, rankings, leaps, tables, n_sweeps, rng, stop)
-    return np.zeros(_N_CHAINS), means
-
-
-@kernel
-def _mean_places(
-    distance: Distance,
-    rankings: Rankings,
-    leaps: NDArray,
-    tables: Tables,
-    n_sweeps: int,
-    rng: Generator,
-    stop: NDArray,
-) -> NDArray:
-    n, m = rankings.places.shape
-    means = np.zeros((n, m))
-    for sweep in range(-np.int64(_BURN_IN * n_sweeps), n_sweeps):
-        for chain in range(0 if stop[0] else n):
-            shuffle(distance, rankings, chain, leaps, tables, rng)
-            for rank in range(m if sweep >= 0 else 0):
-                means[chain, rank] += rankings.places[chain, rank] / n_sweeps
-    return means

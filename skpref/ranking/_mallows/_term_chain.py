@@ -25,6 +25,7 @@ from skpref.ranking._mallows._model import (
     phi_posterior,
     to_records,
 )
+from skpref.ranking._mallows._swap_distances import Cayley
 from skpref.ranking._mallows._term_moves import Replicas, Schedule, Target
 from skpref.ranking._mallows._terms import SUBSET, TermLikelihood
 
@@ -34,14 +35,15 @@ from skpref.ranking._mallows._terms import SUBSET, TermLikelihood
 _CHEAP, _MOST_WORK, SEARCH_WORK = 50_000, 2_000_000, 50_000_000
 # Annealing has between these numbers of sweeps, and starts as if from this many voters.
 _SWEEPS, _HOT_VOTERS = (4, 100), 3.0
-_MAX_SCANS = 50
+# A climb has at most so many scans. A gain of this share of the density is rounding.
+_MAX_SCANS, _ROUNDING = 50, 1e-12
 # A start this far below the best centre in log density, and 1 more for each
 # alternative, lies in a local optimum that holds no mass.
 _NEGLIGIBLE = 5.0
 # Pilot chains: their number, and their iterations of warm-up and after it.
 _N_PILOTS, _PILOT_WARMUP, _PILOT_LENGTH = 8, 25, 75
-# A chain is slow if they give fewer effective samples a draw than this.
-_SLOW = 0.1
+# A chain is slow, and may be stuck, if they give so few effective samples a draw.
+_SLOW, _STUCK = 0.15, 0.04
 # The logs of the replicas' powers are this far apart, over the root of the number of
 # alternatives. About half of the exchanges are then accepted.
 _N_REPLICAS, _SPACING = 6, 1.3
@@ -65,25 +67,58 @@ class TermModel(TermLikelihood):
 
     def __init__(self, variant: Variant, ballots: Ballots, proposal: str) -> None:
         super().__init__(variant, ballots)
-        parts, m = self.terms.ballots, ballots.n_alternatives
+        distance, parts, offsets, n_summed = self.terms
+        m, subsets = ballots.n_alternatives, (offsets == SUBSET).any()
         self.levels = np.ascontiguousarray(parts.levels().T)
         touched = np.minimum(parts.lengths / m, 0.5)
-        self.move_work = float(self.work @ touched) + len(touched) + 50
-        summed = self.work[: self.terms.n_summed].sum()
-        self.phi_work = self.distance.table_work() + float(summed)
+        self.move_work = float(self.work @ touched) + len(touched) + 20
+        self.phi_work = distance.table_work() + float(self.work[:n_summed].sum())
         # Under Hamming and Cayley distance, nearness counts only within subsets.
-        subsets = variant.hidden or (self.terms.offsets == SUBSET).any()
-        self.nearness_counts = near = bool(self.distance.is_local or subsets)
-        kinds = moves.NEAR_KINDS if near else moves.FAR_KINDS
-        self.kinds = np.array(kinds[:2] if proposal == "swap" else kinds)
-        self.sweep_work = len(self.kinds) * m * self.move_work + self.phi_work
+        self.shifts = bool(distance.is_local or variant.hidden or subsets)
+        self.untied = np.empty((0, m), np.int16)
+        if isinstance(distance, Cayley) and not self.shifts and not n_summed:
+            sizes = parts.block_spans()[2]
+            untied = np.where(sizes.repeat(sizes) > 1, -1, parts.items)
+            self.untied = untied.reshape(-1, m)
+            self.move_work /= 3
+
+        # Leaps of m go nowhere, which keeps the chain aperiodic.
+        self.menus = np.array([_swaps(np.arange(1, m + 1))] * 2)
+        if self.shifts:
+            leaps = np.geomspace(1, m + 1, 32, endpoint=False).astype(np.int64)
+            adjacent = np.repeat([1, m], [56, 8])
+            menus = [_swaps(adjacent), _swaps(leaps.repeat(2)), _shifts(leaps)]
+            # With no terms, a swap costs next to nothing, and a shift does not pay.
+            only_swaps = proposal == "swap" or not len(offsets)
+            self.menus = np.array(menus[:2] if only_swaps else menus)
+        self.sweep_work = len(self.menus) * m * self.move_work + self.phi_work
 
     def schedule(self, logit_sd: float) -> Schedule:
         """Return a schedule whose iterations are long if that is cheap."""
         eagerness = 3 * max(1.0, 2 * _CHEAP / self.sweep_work)
         if self.sweep_work < _CHEAP:
-            return Schedule(self.kinds, eagerness, 4, 1, logit_sd)
-        return Schedule(self.kinds, eagerness, 1, n_phi_steps(self.phi_work), logit_sd)
+            return Schedule(self.menus, eagerness, 4, 1, logit_sd)
+        return Schedule(self.menus, eagerness, 1, n_phi_steps(self.phi_work), logit_sd)
+
+    def neighbourhood(self, work: float, shifts: bool) -> NDArray:
+        """Return all the shortest moves, as far as a scan with this much work goes."""
+        m = self.ballots.n_alternatives
+        if not self.terms.distance.is_local:  # Far swaps are then as likely to gain.
+            work *= 10
+        leaps = np.arange(1, int(np.clip(work / (3 * m * self.move_work), 2, m)) + 1)
+        menu = np.r_[_swaps(leaps), _shifts(leaps[1:] if shifts else leaps[:0])]
+        found = menu + np.arange(m)[:, None, None] * [1, 1, 0]
+        return found[(found < m).all(axis=-1)]
+
+
+def _swaps(leaps: NDArray) -> NDArray:
+    """Return the swaps of the first place with those that are `leaps` further on."""
+    return np.outer(leaps, [0, 1, 0])
+
+
+def _shifts(leaps: NDArray) -> NDArray:
+    """Return the shifts between the same places, each with the one that undoes it."""
+    return np.r_[np.outer(leaps, [0, 1, 0]), np.outer(leaps, [1, 0, 0])] + [0, 0, 1]
 
 
 class TermPosterior:
@@ -93,10 +128,9 @@ class TermPosterior:
         self.model, self.voters, m = model, voters, model.ballots.n_alternatives
         self.counts = (voters @ model.places).reshape(m, m)
         costs = self.counts @ model.costs if len(model.costs) else model.costs
-        fields = np.bincount(model.fields, voters, model.distance.size + 1)
-        fields -= np.bincount(model.pools, voters, len(fields))
-        weights = voters @ model.uses
-        self.target = Target(model.terms, model.levels, weights, costs, fields)
+        weights, exponents = voters @ model.uses, voters @ model.exponents
+        shared = model.terms, model.levels, model.untied
+        self.target = Target(*shared, weights, costs, exponents)
 
     @classmethod
     def of(cls, problem: Problem) -> "TermPosterior":
@@ -135,20 +169,13 @@ class TermPosterior:
         """Move the centre uphill with phi held still; each scan takes about `work`."""
         if len(self.target.costs) and not len(self.target.weights):
             return linear_sum_assignment(self.target.costs)[1].argsort()
-        reach, shifts = self.reach(work), self.model.nearness_counts
+        near, order = self.model.neighbourhood(work, self.model.shifts), order.copy()
         for _ in range(_MAX_SCANS):
-            before = order
-            order = moves.scan(self.target, order, logit, reach, True, shifts, stop)[1]
+            before = order.copy()
+            moves.scan(self.target, order, logit, near, _ROUNDING, stop)
             if (order == before).all():
                 break
         return order
-
-    def reach(self, work: float) -> int:
-        """Return how far apart the places of a scan with this much work may be."""
-        m = len(self.counts)
-        if not self.model.distance.is_local:  # Far swaps are then as likely to gain.
-            work *= 10
-        return int(np.clip(work / (3 * m * self.model.move_work), 2, m))
 
     def climb(self, order: NDArray, work: float, stop: NDArray) -> Mode:
         """Improve the centre and phi in turns."""
@@ -173,21 +200,14 @@ class TermPosterior:
         hot = Replicas.at(start.order, start.phi.logit, schedule, np.array([power]))
         moves.advance(self.target, schedule, hot, 1, rng, stop)
         order = hot.orders[0]
-        if len(
-            self.target.weights
-        ):  # Otherwise `improve` would hide all modes but one.
+        # Without terms, `improve` would hide all modes but one.
+        if len(self.target.weights):
             order = self.improve(order, start.phi.logit, SEARCH_WORK, stop)
         if (order == start.order).all():
             return start
         if not self.target.terms.n_summed:
             return self.mode_at(order, stop)
         return self.climb(order, SEARCH_WORK, stop)
-
-    def distances(self, ranks: NDArray, stop: NDArray) -> NDArray:
-        """Return the least total distance of each centre, given as a row of ranks."""
-        distinct, inverse = np.unique(ranks, axis=0, return_inverse=True)
-        totals = moves.evaluate(self.target, distinct.argsort(), np.zeros(1), stop)[0]
-        return totals[inverse.ravel()]
 
     def estimate(self, ranks: NDArray, logit: float, stop: NDArray) -> Mallows:
         """Return the most probable centre found, and the mean of phi there.
@@ -209,10 +229,10 @@ class TermPosterior:
 class TermChain(Chain):
     """Moves the centre and phi, with as much effort as pilot runs show to be needed.
 
-    Good centres may be several swaps apart, with poor ones in between. So a slow chain
-    is tempered (Geyer 1991): replicas that sample a power of the posterior cross such
-    valleys, and hand their states down. If it is still slow, its iterations get more
-    rounds. `log_densities` holds those of the last run's draws.
+    A slow chain gets more rounds in each iteration. Good centres may also be several
+    swaps apart, with poor ones in between. So it is tempered (Geyer 1991) if that does
+    better for the same work: replicas that sample a power of the posterior cross such
+    valleys, and hand their states down. `log_densities` has those of the last draws.
     """
 
     def __init__(
@@ -224,19 +244,29 @@ class TermChain(Chain):
         modes.append(posterior.anneal(modes[0], rng, stop))
         self.best = max(modes, key=lambda mode: mode.log_density)
         self.schedule = posterior.model.schedule(self.best.phi.logit_sd)
-        self.replicas = Replicas.at(self.best.order, 0.0, self.schedule, np.ones(1))
+        self._spend(self.schedule.n_rounds, 1)
         most_sweeps = _MOST_WORK / posterior.model.sweep_work
         # So many ballots seldom leave two modes of nearly equal mass.
-        if not pilot or most_sweeps < 1 or self._efficiency(rng, stop) >= _SLOW:
+        if not pilot or most_sweeps < 1:
             return
-        spacing = _SPACING / np.sqrt(problem.ballots.n_alternatives)
-        powers = np.exp(-spacing * np.arange(_N_REPLICAS))
+        efficiency, n_replicas = self._efficiency(rng, stop), 1
+        n_sweeps = self.schedule.n_rounds
+        if efficiency < _STUCK:
+            n_sweeps, trials = n_sweeps * _N_REPLICAS, []
+            for n in 1, _N_REPLICAS:
+                self._spend(n_sweeps // n, n)
+                trials.append((self._efficiency(rng, stop), n))
+            efficiency, n_replicas = max(trials)
+        # So short a pilot flatters a slow chain, hence the margin.
+        n_sweeps = min(n_sweeps * max(1, 1.5 * _SLOW / efficiency), most_sweeps)
+        self._spend(int(np.ceil(n_sweeps / n_replicas)), n_replicas)
+
+    def _spend(self, n_rounds: int, n_replicas: int) -> None:
+        """Give each iteration so many rounds of so many replicas."""
+        screens = n_replicas == 1 and self.posterior.model.phi_work >= _CHEAP
+        self.schedule = self.schedule._replace(n_rounds=n_rounds, screens=screens)
+        powers = np.exp(-_SPACING / len(self.best.order) ** 0.5 * np.arange(n_replicas))
         self.replicas = Replicas.at(self.best.order, 0.0, self.schedule, powers)
-        self.schedule = self.schedule._replace(n_rounds=1, n_phi_steps=1)
-        if (most_rounds := int(most_sweeps / _N_REPLICAS)) > 1:
-            # So short a pilot flatters a slow chain, hence the margin.
-            n_rounds = int(np.ceil(3 * _SLOW / self._efficiency(rng, stop)))
-            self.schedule = self.schedule._replace(n_rounds=min(n_rounds, most_rounds))
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
@@ -245,6 +275,7 @@ class TermChain(Chain):
             mode = self.best
         self.order, (_, mean, sd) = mode.order, mode.phi
         self.logit = mean + OVERDISPERSION * sd * rng.standard_normal()
+        self.schedule = self.schedule._replace(logit_mean=mean)
         orders = np.tile(self.order, (len(self.replicas.powers), 1))
         logits = np.full(len(orders), self.logit)
         self.replicas = self.replicas._replace(orders=orders, logits=logits)
@@ -256,8 +287,9 @@ class TermChain(Chain):
             target, schedule, self.replicas, n_iter, rng, stop
         )
         if tune:  # Where the centre roams, phi is less sure than at the best centre.
-            sd = max(schedule.logit_sd, float(logits[n_iter // 2 :].std()))
-            self.schedule = schedule._replace(logit_sd=sd)
+            late = logits[n_iter // 2 :]
+            sd = max(schedule.logit_sd, float(late.std()))
+            self.schedule = schedule._replace(logit_sd=sd, logit_mean=late.mean())
         return Run(to_records(centres, logits), rate)
 
     def _efficiency(self, rng: Generator, stop: NDArray) -> float:

@@ -5,11 +5,13 @@ adds up by places, a full ballot falls apart: its untied alternatives go into on
 of costs, and each tied block is a term that many ballots may share.
 """
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
+from scipy.special import xlogy
 
 from skpref._compile import kernel
 from skpref._data._ballots import Ballots
@@ -73,12 +75,15 @@ class HiddenTerms(Terms):
         ballots, distance = self.ballots, self.distance
         first, last = ballots.starts[term], ballots.starts[term + 1]
         ranks, blocks = scratch[0][: last - first], ballots.blocks[first:last]
+        best = len(centre) if distance.is_movable else 0
         for i in range(len(ranks)):
             ranks[i] = centre[ballots.items[first + i]]
+            best = min(best, ranks[i])
         # Short strict ballots have few patterns of ranks, so each is summed once.
-        known, origin, code = tables.known, type(distance).origin(distance, ranks), 0
+        known, code = tables.known, 0
         for i in range(len(ranks)):
-            code = min(code * (len(centre) + 1) + ranks[i] - origin + 1, len(known))
+            ranks[i] -= best
+            code = min(code * (len(centre) + 1) + ranks[i] + 1, len(known))
         is_short = code < len(known) and blocks[-1] == len(blocks)
         if is_short and known[code, 0]:
             return int(known[code, 0]) - 1, known[code, 1]
@@ -90,29 +95,63 @@ class HiddenTerms(Terms):
 
 @kernel
 def weigh_terms(
-    terms: Terms, centre: NDArray, log_phi: float, n: int, stop: NDArray
-) -> tuple[NDArray, NDArray, Tables]:
-    """Return the least distances and the log sums of the first `n` terms."""
-    distance = terms.distance
-    tables = type(distance).tabulate(distance, log_phi)
-    least, log_sums = np.zeros(n), np.zeros(n)
+    terms: Terms, centre: NDArray, tables: Tables, n: int, stop: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return the least distances of the first `n` terms, and the logs of the factors.
+
+    Those are the sums of the first `n_summed` terms, and then the normalisers.
+    """
+    least, logs = np.zeros(n), np.zeros(terms.n_summed + len(tables.log_z))
     scratch = np.empty((2, len(centre)), np.int64)
     for term in range(n):
         if stop[0]:
             break
-        least[term], log_sums[term] = type(terms).weigh(
-            terms, term, centre, scratch, tables
-        )
-    return least, log_sums, tables
+        least[term], log_sum = type(terms).weigh(terms, term, centre, scratch, tables)
+        if term < terms.n_summed:
+            logs[term] = log_sum
+    for size in range(len(tables.log_z)):
+        logs[terms.n_summed + size] = tables.log_z[size]
+    return least, logs
 
 
-class TermLikelihood:
+class Likelihood(ABC):
+    """A ballot's probability is a power of phi times a product of factors.
+
+    `exponents` has a row for each ballot and a column for each factor of `weigh_terms`.
+    """
+
+    terms: Terms
+    exponents: csr_array
+
+    @abstractmethod
+    def least_distances(self, centre: NDArray, stop: NDArray) -> NDArray:
+        """Return each ballot's power of phi. `centre` counts from 0."""
+
+    def log_likelihoods(self, model: Mallows, stop: NDArray) -> NDArray:
+        """Score each ballot."""
+        terms, centre = self.terms, model.centre - 1
+        tables = terms.distance.tabulate(model.log_phi)
+        logs = tables.log_z
+        if terms.n_summed:
+            logs = weigh_terms(terms, centre, tables, terms.n_summed, stop)[1]
+        least = self.least_distances(centre, stop)
+        return self.exponents @ logs + xlogy(least, model.phi)
+
+
+def ratios(fields: NDArray, rows: NDArray, pools: NDArray, size: int) -> csr_array:
+    """Return the normalisers' exponents: -1 for a field, 1 for each of `pools`."""
+    cells = np.r_[: len(fields), rows], np.r_[fields, pools]
+    signs = np.repeat([-1.0, 1.0], [len(fields), len(rows)]) * (cells[1] > 1)
+    exponents = csr_array((signs, cells), (len(fields), size + 1))
+    exponents.eliminate_zeros()
+    return exponents
+
+
+class TermLikelihood(Likelihood):
     """Some ballots as terms and untied places.
 
     `uses` has a row for each ballot and a column for each term. `places` has a column
-    for each alternative and place, and marks those that full ballots fix. `fields` is
-    the size of each ballot's normaliser, and 0 if the ballot orders nothing. `pools`
-    is the size of another that multiplies its probability, in place of a summed term.
+    for each alternative and place, and marks those that full ballots fix.
     """
 
     def __init__(self, variant: Variant, ballots: Ballots) -> None:
@@ -122,7 +161,6 @@ class TermLikelihood:
         self.ballots = ballots = ballots.with_last_block()
         lengths, n_blocks = ballots.lengths, ballots.n_blocks
         n, full = len(lengths), (lengths == m) & (n_blocks > 1)
-        self.fields = (n_blocks > 1) * (m if variant.hidden else lengths)
 
         rows, slots, sizes = ballots.block_spans()
         offsets, alone = slots - ballots.starts[rows], full[rows] & (sizes == 1)
@@ -136,16 +174,12 @@ class TermLikelihood:
         tied = split[rows] & (sizes > 1)
         pieces, shared = _cut(ballots, slots[tied], sizes[tied], offsets[tied])
         firsts = pieces.blocks[pieces.starts[:-1]] - 1
-        if isinstance(distance, Placewise):
-            distance = distance.suited_to(int((firsts + pieces.lengths == m).sum()))
         n_codes = (m + 1.0) ** min(lengths.max(), _MOST_CODED)
         if variant.hidden and n_codes <= min(_CODES_PER_BALLOT * n, _MOST_CODES):
             distance = distance._replace(n_known=int(n_codes))
-        self.distance = distance
         whole = np.flatnonzero((n_blocks > 1) & ~split)
-        self.pools = distance.pool_sizes(ballots) * (n_blocks > 1)
-        self.pools *= not variant.hidden
-        summed = variant.hidden | ((n_blocks < lengths) & (self.pools == 0))[whole]
+        pools = distance.pool_sizes(ballots) * (n_blocks > 1) * (not variant.hidden)
+        summed = variant.hidden | ((n_blocks < lengths) & (pools == 0))[whole]
         # Loops over ballots of equal length are predicted better.
         whole = whole[np.lexsort((lengths[whole], ~summed))]
         n_pieces, parts = len(pieces.lengths), _join(pieces, ballots.select(whole))
@@ -156,24 +190,17 @@ class TermLikelihood:
         users = np.r_[rows[tied], whole]
         used = np.r_[shared, n_pieces + np.arange(len(whole))]
         self.uses = csr_array((np.ones(len(used)), (users, used)), (n, len(offsets)))
+        fields = (n_blocks > 1) * (m if variant.hidden else lengths)
+        normalisers = ratios(fields, np.arange(n), pools, distance.size)
+        self.exponents = hstack([self.uses[:, :n_summed], normalisers], "csr")
         work = distance.hidden_work if variant.hidden else distance.tied_work
         self.work = work(parts)
 
     def least_distances(self, centre: NDArray, stop: NDArray) -> NDArray:
-        """Return the power of phi that each ballot's sum is divided by."""
-        n_terms = len(self.terms.offsets)
-        least = self.uses @ weigh_terms(self.terms, centre, 0.0, n_terms, stop)[0]
-        if len(self.costs):
-            least += self.places @ self.costs[centre].ravel()
-        return least
-
-    def log_likelihoods(self, model: Mallows, stop: NDArray) -> NDArray:
-        """Score each ballot."""
-        centre, n = model.centre - 1, self.terms.n_summed
-        _, log_sums, tables = weigh_terms(self.terms, centre, model.log_phi, n, stop)
-        scores = self.uses[:, :n] @ log_sums - tables.log_z[self.fields]
-        scores += tables.log_z[self.pools]
-        return scores + model.log_powers(self.least_distances(centre, stop))
+        terms, tables = self.terms, self.terms.distance.tabulate(0.0)
+        least = weigh_terms(terms, centre, tables, len(terms.offsets), stop)[0]
+        untied = self.places @ self.costs[centre].ravel() if len(self.costs) else 0
+        return self.uses @ least + untied
 
 
 def ballot_work(variant: Variant, ballots: Ballots) -> NDArray:

@@ -166,9 +166,8 @@ class RankingMixture(SamplerMixin, RankingModel):
         owners = _read_groups(groups, weights)
         self._check_components(owners, weights)
         people = People.of(rows, owners, weights)
-        self._describe_training(
-            people.ballots, people.voters(people.counts[None])[0], X
-        )
+        voters = people.voters(people.counts[None])[0]
+        self._describe_training(people.ballots, voters, X)
 
         settled = clone(self.estimator).set_params(unranked=self.unranked_)
         is_mallows = isinstance(settled, MallowsEstimator)
@@ -285,10 +284,8 @@ class RankingMixture(SamplerMixin, RankingModel):
             )
         self.estimator._check_parameters()
         settings = self.estimator.get_params()
-        if settings.get("time") is not None or settings.get("damping", 0) not in (
-            0,
-            "auto",
-        ):
+        is_damped = settings.get("damping", 0) not in (0, "auto")
+        if is_damped or settings.get("time") is not None:
             raise ValueError(
                 "A mixture cannot hold a PlackettLuceEstimator with time or damping. "
                 "Leave both at their defaults, or fit the model on its own."

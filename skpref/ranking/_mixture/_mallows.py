@@ -15,22 +15,19 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, softmax
 
 from skpref._compile import kernel
-from skpref._data._ballots import Ballots
 from skpref._sampling._density import find_mode, metric_at
 from skpref._sampling._metric import ArrayMetric, Metric
-from skpref.ranking._kendall import best_order, pair_counts, total_cost
-from skpref.ranking._mallows import _pair_chain, _term_moves
+from skpref.ranking._kendall import anneal, pair_counts
+from skpref.ranking._mallows import _term_moves
 from skpref.ranking._mallows._model import (
     PRIOR_CURVATURE,
+    Problem,
     Variant,
-    count_reversals,
     log_phi_of,
     log_prior,
-    log_ratios,
-    phi_given,
-    q_exponents,
     to_records,
 )
+from skpref.ranking._mallows._pairs import PairChain, PairLikelihood
 from skpref.ranking._mallows._term_chain import SEARCH_WORK, TermModel, TermPosterior
 from skpref.ranking._mallows._terms import Terms, weigh_terms
 from skpref.ranking._mixture._posterior import (
@@ -61,12 +58,55 @@ def mallows_posterior(
     return kind(estimator, people, n_components, stop)
 
 
+class _Groups(NamedTuple):
+    """The `Model` given the centres' ranks, and each ballot's least distances to them.
+
+    `exponents` holds the three arrays of the likelihood's sparse matrix.
+    """
+
+    terms: Terms
+    exponents: tuple[NDArray, NDArray, NDArray]
+    centres: NDArray
+    least: NDArray
+
+    @kernel
+    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
+        terms, (starts, factors, exponents), centres, least = self
+        log_phi, scores = log_phi_of(parameters[0]), np.empty(len(starts) - 1)
+        tables = type(terms.distance).tabulate(terms.distance, log_phi)
+        logs = weigh_terms(terms, centres[group], tables, terms.n_summed, stop)[1]
+        for row in range(len(scores)):
+            total = log_phi * least[group, row]
+            for i in range(starts[row], starts[row + 1]):
+                total += exponents[i] * logs[factors[i]]
+            scores[row] = total
+        return scores
+
+    @kernel
+    def slopes(
+        self, group: int, parameters: NDArray, voters: NDArray, stop: NDArray
+    ) -> NDArray:
+        """Take a central difference, which will do: slopes only guide proposals."""
+        step, rise = 1e-4, 0.0
+        above = type(self).scores(self, group, np.full(1, parameters[0] + step), stop)
+        below = type(self).scores(self, group, np.full(1, parameters[0] - step), stop)
+        for row in range(len(voters)):
+            if voters[row] > 0:
+                rise += voters[row] * (above[row] - below[row])
+        return np.full(1, rise / (2 * step))
+
+    @kernel
+    def log_prior(self, parameters: NDArray, gradient: NDArray) -> float:
+        gradient[0] += 1 - 2 * np.exp(log_phi_of(parameters[0]))
+        return log_prior(parameters[0])
+
+
 class _MallowsMixture(MixturePosterior):
     """Each of a state's `centres` lists the alternatives, best first."""
 
     assigns_voters, leapfrog_steps = True, (10, 4)
-    # Whether a move of a centre shifts one alternative, or else swaps two.
-    shifts: bool
+    # With counts of pairs a move shifts one alternative; with terms it swaps two.
+    by_pairs: bool
 
     def __init__(
         self, estimator: Any, people: People, n_components: int, stop: NDArray
@@ -74,10 +114,24 @@ class _MallowsMixture(MixturePosterior):
         super().__init__(estimator, people, n_components, stop)
         self.proposal = "swap" if estimator.proposal == "swap" else "insert"
         self.ballots, self.lengths = people.ballots, people.ballots.lengths
+        variant = Variant.of(estimator.distance, estimator.unranked)
+        if self.by_pairs:
+            likelihood: Any = PairLikelihood(self.ballots)
+        else:  # Kendall distance has terms only for hidden rankings, even in a sample.
+            variant = variant if variant.kind.by_pairs else variant.on(self.ballots)
+            likelihood = TermModel(variant, self.ballots, self.proposal)
+        self.likelihood, sparse = likelihood, likelihood.exponents
+        # Unsigned indices need no check for being negative.
+        indices = sparse.indptr.astype(np.uint64), sparse.indices.astype(np.uint32)
+        self.exponents = *indices, sparse.data
         size = len(self.lengths) + self.ballots.n_alternatives
-        self.recall = lru_cache(n_components + _REMEMBERED // size)(
-            lambda centre: self._measure(np.argsort(centre))
+        self.distances = lru_cache(n_components + _REMEMBERED // size)(
+            lambda centre: likelihood.least_distances(np.argsort(centre), stop)
         )
+
+    def _model(self, centres: NDArray) -> _Groups:
+        least = np.array([self.distances(tuple(centre)) for centre in centres.tolist()])
+        return _Groups(self.likelihood.terms, self.exponents, centres.argsort(), least)
 
     def climb(self, state: State, rng: Generator) -> Mode:
         mode = self._settle(state, ArrayMetric.of(self._curvatures(state)))
@@ -106,7 +160,7 @@ class _MallowsMixture(MixturePosterior):
         for cell in best[np.isfinite(gains.flat[best])]:
             k, i, j = np.unravel_index(cell, gains.shape)
             centres = state.centres.copy()
-            if self.shifts:
+            if self.by_pairs:
                 centres[k] = np.insert(np.delete(centres[k], i), j, centres[k, i])
             else:
                 centres[k, [i, j]] = centres[k, [j, i]]
@@ -143,20 +197,12 @@ class _MallowsMixture(MixturePosterior):
         return (centres.argsort() - (m - 1) / 2) * expit(-parameters) * 3 / m**1.5
 
     @abstractmethod
-    def _measure(self, ranks: NDArray) -> NDArray:
-        """Return each ballot's least distance from a centre with these ranks."""
-
-    @abstractmethod
     def _better_centres(self, state: State, rng: Generator) -> Iterator[NDArray]:
         """Yield centres that are likely to lie uphill."""
 
     @abstractmethod
     def _move_gains(self, state: State) -> NDArray:
         """Return the likely gain from moving group k's place i to j, or minus inf."""
-
-    def _distances(self, centres: NDArray) -> NDArray:
-        """Return the `_measure` of each centre, from memory if it is recent."""
-        return np.array([self.recall(tuple(centre)) for centre in centres.tolist()])
 
     def _logit_sd(self, voters: NDArray) -> float:
         """Return roughly the sd of the logit of phi in a group with these voters."""
@@ -177,75 +223,35 @@ class _MallowsMixture(MixturePosterior):
         return np.c_[PRIOR_CURVATURE + answers * slots, 1 + sizes].ravel()
 
 
-@kernel
-def _slopes(
-    groups: Any, group: int, parameters: NDArray, voters: NDArray, stop: NDArray
-) -> NDArray:
-    """Take a central difference, which will do since slopes only guide proposals."""
-    step, rise = 1e-4, 0.0
-    above = type(groups).scores(groups, group, np.full(1, parameters[0] + step), stop)
-    below = type(groups).scores(groups, group, np.full(1, parameters[0] - step), stop)
-    for row in range(len(voters)):
-        if voters[row] > 0:
-            rise += voters[row] * (above[row] - below[row])
-    return np.full(1, rise / (2 * step))
-
-
-@kernel
-def _log_prior(groups: Any, parameters: NDArray, gradient: NDArray) -> float:
-    gradient[0] += 1 - 2 * np.exp(log_phi_of(parameters[0]))
-    return log_prior(parameters[0])
-
-
-class _PairGroups(NamedTuple):
-    """The `Model` given the pairs of each centre that each ballot reverses."""
-
-    ballots: Ballots
-    reversals: NDArray
-
-    @kernel
-    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
-        log_phi = log_phi_of(parameters[0])
-        scores = log_ratios(self.ballots, log_phi)
-        for row in range(len(scores)):
-            scores[row] += log_phi * self.reversals[group, row]
-        return scores
-
-    slopes, log_prior = _slopes, _log_prior  # type: ignore[misc]
-
-
 class _PairMixture(_MallowsMixture):
     """A group's centre is moved by the pairs that its voters put in each order."""
 
-    shifts = True
+    by_pairs = True
 
-    def _model(self, centres: NDArray) -> Any:
-        return _PairGroups(self.ballots, self._distances(centres))
-
-    def _measure(self, ranks: NDArray) -> NDArray:
-        return count_reversals(ranks, self.ballots, self.stop)
+    def _chain(self, voters: NDArray) -> PairChain:
+        how = self.proposal, float(self.estimator.step_size)
+        problem = Problem(Variant.of("kendall", "unknown"), self.ballots, voters, *how)
+        return PairChain(problem, self.likelihood, self.stop)
 
     def fit_group(self, voters: NDArray, rng: Generator) -> tuple[NDArray, NDArray]:
-        counts = pair_counts(self.ballots, voters, self.stop)
-        centre = best_order(counts, rng.permutation(len(counts)), 0, rng, self.stop)
-        phi = phi_given(counts, centre, q_exponents(self.ballots, voters))
+        start = rng.permutation(self.ballots.n_alternatives)
+        centre, phi = self._chain(voters).search(start, 0, rng, self.stop)
         return centre, np.array([phi.logit])
 
     def move_group(
         self, state: State, k: int, voters: NDArray, tune: bool, rng: Generator
     ) -> float:
-        counts, centre = pair_counts(self.ballots, voters, self.stop), state.centres[k]
-        mover = _pair_chain.make_mover(counts, self.proposal, self.estimator.step_size)
-        walk = q_exponents(self.ballots, voters), self._logit_sd(voters)
-        start = centre, total_cost(counts, centre), state.table[k, 0]
-        _, logits, rate = _pair_chain.advance(mover, walk, start, 1, rng, self.stop)
-        state.table[k, 0] = logits[0]
+        chain = self._chain(voters)
+        chain.order, chain.logit = state.centres[k], state.table[k, 0]
+        chain.logit_sd = self._logit_sd(voters)
+        rate = chain.advance(1, False, rng, self.stop).acceptance_rate
+        state.centres[k], state.table[k, 0] = chain.order, chain.logit
         return rate
 
     def _better_centres(self, state: State, rng: Generator) -> Iterator[NDArray]:
         def improve(counts: Iterable[NDArray]) -> NDArray:
             pairs = zip(counts, state.centres, strict=True)
-            return np.array([best_order(*pair, 0, rng, self.stop) for pair in pairs])
+            return np.array([anneal(x - x.T, y, 0, rng, self.stop) for x, y in pairs])
 
         yield improve(self._swap_counts(state))
         yield improve(
@@ -276,66 +282,13 @@ class _PairMixture(_MallowsMixture):
         return out
 
 
-class _TermGroups(NamedTuple):
-    """The `Model` given the centres' ranks, and each ballot's least distances to them.
-
-    Ballot b has the summed terms ``links[starts[b] : starts[b + 1]]``.
-    """
-
-    terms: Terms
-    starts: NDArray
-    links: NDArray
-    fields: NDArray
-    pools: NDArray
-    centres: NDArray
-    least: NDArray
-
-    @kernel
-    def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
-        terms, centre, log_phi = (
-            self.terms,
-            self.centres[group],
-            log_phi_of(parameters[0]),
-        )
-        _, log_sums, tables = weigh_terms(terms, centre, log_phi, terms.n_summed, stop)
-        scores = np.empty(len(self.fields))
-        for row in range(len(scores)):
-            total = log_phi * self.least[group, row] - tables.log_z[self.fields[row]]
-            total += tables.log_z[self.pools[row]]
-            for i in range(self.starts[row], self.starts[row + 1]):
-                total += log_sums[self.links[i]]
-            scores[row] = total
-        return scores
-
-    slopes, log_prior = _slopes, _log_prior  # type: ignore[misc]
-
-
 class _TermMixture(_MallowsMixture):
     """A group's centre is moved as a single model's is, given its share of voters."""
 
-    shifts = False
-
-    def __init__(
-        self, estimator: Any, people: People, n_components: int, stop: NDArray
-    ) -> None:
-        super().__init__(estimator, people, n_components, stop)
-        variant = Variant.of(estimator.distance, estimator.unranked)
-        if not variant.kind.by_pairs:  # That has terms only for hidden rankings.
-            variant = variant.on(self.ballots)
-        self.model = model = TermModel(variant, self.ballots, self.proposal)
-        summed = model.uses[:, : model.terms.n_summed]
-        self.links = summed.indptr.astype(np.int64), summed.indices.astype(np.int64)
-
-    def _model(self, centres: NDArray) -> Any:
-        model, least = self.model, self._distances(centres)
-        sizes = model.fields, model.pools
-        return _TermGroups(model.terms, *self.links, *sizes, centres.argsort(), least)
-
-    def _measure(self, ranks: NDArray) -> NDArray:
-        return self.model.least_distances(ranks, self.stop)
+    by_pairs = False
 
     def fit_group(self, voters: NDArray, rng: Generator) -> tuple[NDArray, NDArray]:
-        group = TermPosterior(self.model, voters)
+        group = TermPosterior(self.likelihood, voters)
         order = rng.permutation(self.ballots.n_alternatives)
         order = order[np.argsort(-group.borda_scores(self.stop)[order], kind="stable")]
         order = group.improve(order, 0.0, _SCAN_WORK, self.stop)
@@ -344,8 +297,8 @@ class _TermMixture(_MallowsMixture):
     def move_group(
         self, state: State, k: int, voters: NDArray, tune: bool, rng: Generator
     ) -> float:
-        target = TermPosterior(self.model, voters).target
-        schedule = self.model.schedule(self._logit_sd(voters))
+        target = TermPosterior(self.likelihood, voters).target
+        schedule = self.likelihood.schedule(self._logit_sd(voters))
         start = state.centres[k], state.table[k, 0]
         moved = _term_moves.Replicas.at(*start, schedule, np.ones(1))
         rate = _term_moves.advance(target, schedule, moved, 1, rng, self.stop)[-1]
@@ -358,12 +311,14 @@ class _TermMixture(_MallowsMixture):
         yield np.array(orders)
 
     def _groups(self, state: State) -> list[TermPosterior]:
-        return [TermPosterior(self.model, own) for own in self.voters(state)]
+        return [TermPosterior(self.likelihood, own) for own in self.voters(state)]
 
     def _move_gains(self, state: State) -> NDArray:
         """Hold each group's voters in place."""
-        gains = []
-        for group, centre, row in zip(self._groups(state), *state, strict=True):
-            how = group.reach(_SCAN_WORK), False, False, self.stop
-            gains.append(_term_moves.scan(group.target, centre, row[0], *how)[0])
-        return np.array(gains)
+        near = self.likelihood.neighbourhood(_SCAN_WORK, shifts=False)
+        gains = np.full((*state.centres.shape, state.centres.shape[1]), -np.inf)
+        for k, group in enumerate(self._groups(state)):
+            start = group.target, state.centres[k], state.table[k, 0]
+            found = _term_moves.scan(*start, near, np.inf, self.stop)
+            gains[k, near[:, 0], near[:, 1]] = found
+        return gains

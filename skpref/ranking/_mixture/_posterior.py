@@ -16,7 +16,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from skpref._compile import kernel, simd_kernel
+from skpref._compile import kernel
 from skpref._compile._elementary import exp_in_place, log_in_place
 from skpref._data._ballots import Ballots
 from skpref._data._rows import group_lists
@@ -130,15 +130,35 @@ class MixtureDensity(NamedTuple):
     def evaluate(
         self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
     ) -> tuple[NDArray, NDArray]:
-        """Return the value and the gradient at each point."""
+        """Return the value and the gradient at each point.
+
+        A group's gradient is its own model's, on its share of the voters.
+        """
+        model, (ballots, starts, rows, counts), n = self
         values, gradients = log_priors(self, points)
         for row in range(len(points)):
             if stop[0]:
                 break
-            shares, value = memberships(self, points[row], want_gradients, stop)
+            point, gradient, width = points[row], gradients[row], points.shape[1] // n
+            shares, value = memberships(self, point, want_gradients, stop)
             values[row] += value
-            if want_gradients:
-                _add_slopes(self, points[row], shares, gradients[row], stop)
+            normaliser = _log_sum_exp(point[width - 1 :: width])
+            for k in range(n if want_gradients else 0):
+                first, last = k * width, (k + 1) * width - 1
+                proportion, surplus = np.exp(point[last] - normaliser), 0.0
+                voters = members = shares[k]
+                for person in range(len(counts)):
+                    surplus += counts[person] * (members[person] - proportion)
+                    members[person] *= counts[person]
+                if len(rows) > len(counts):
+                    voters = np.zeros(len(ballots.starts) - 1)
+                    for person in range(len(counts)):
+                        for i in range(starts[person], starts[person + 1]):
+                            voters[np.uint64(rows[np.uint64(i)])] += members[person]
+                slopes = type(model).slopes(model, k, point[first:last], voters, stop)
+                for i in range(width - 1):
+                    gradient[first + i] += slopes[i]
+                gradient[last] += surplus
         return values, gradients
 
 
@@ -324,7 +344,10 @@ def memberships(
         for person in range(len(counts)):
             own[person] /= totals[person]
     log_in_place(totals)
-    return shares, _weighted_sum(counts, tops, totals)
+    value = 0.0
+    for person in range(len(counts)):
+        value += counts[person] * (tops[person] + totals[person])
+    return shares, value
 
 
 @kernel
@@ -336,51 +359,9 @@ def _by_person(scores: NDArray, starts: NDArray, rows: NDArray) -> NDArray:
     return sums
 
 
-@simd_kernel
-def _weighted_sum(counts: NDArray, first: NDArray, second: NDArray) -> float:
-    total = 0.0
-    for i in range(len(counts)):
-        total += counts[i] * (first[i] + second[i])
-    return total
-
-
-@kernel
-def _add_slopes(
-    density: MixtureDensity,
-    point: NDArray,
-    shares: NDArray,
-    gradient: NDArray,
-    stop: NDArray,
-) -> None:
-    """Add the likelihood's gradient: each group's own, on its share of the voters."""
-    model, n = density.model, density.n_components
-    ballots, starts, rows, counts = density.people
-    width = len(point) // n
-    normaliser = _log_sum_exp(point[width - 1 :: width])
-    for k in range(n):
-        first, last = k * width, (k + 1) * width - 1
-        proportion, surplus = np.exp(point[last] - normaliser), 0.0
-        members = np.empty(len(counts))
-        for person in range(len(counts)):
-            members[person] = counts[person] * shares[k, person]
-            surplus += members[person] - counts[person] * proportion
-        voters = members
-        if len(rows) > len(counts):
-            voters = np.zeros(len(ballots.starts) - 1)
-            for person in range(len(counts)):
-                for i in range(starts[person], starts[person + 1]):
-                    voters[np.uint64(rows[np.uint64(i)])] += members[person]
-        slopes = type(model).slopes(model, k, point[first:last], voters, stop)
-        for i in range(width - 1):
-            gradient[first + i] += slopes[i]
-        gradient[last] += surplus
-
-
 @kernel
 def _log_sum_exp(logs: NDArray) -> float:
-    top, total = logs[0], 0.0
-    for i in range(len(logs)):
-        top = max(top, logs[i])
-    for i in range(len(logs)):
-        total += np.exp(logs[i] - top)
-    return top + np.log(total)
+    total = logs[0]
+    for i in range(1, len(logs)):
+        total = np.logaddexp(total, logs[i])
+    return total

@@ -110,6 +110,27 @@ def test_tempering_crosses_between_two_camps():
         oracles.assert_chains_average((1.0 * first - second)[None], 0, 0.1)
 
 
+@pytest.mark.filterwarnings("error")
+def test_cayley_converges_on_few_long_rankings():
+    truth = MallowsEstimator.from_parameters(range(30), 0.2, distance="cayley")
+    model = MallowsEstimator(distance="cayley", random_state=0)
+    model.fit(truth.sample(5, random_state=0))
+    assert model.rhat_ <= 1.02 and model.ess_ >= 400
+
+
+def test_screened_steps_of_phi_are_exact():
+    # Spearman's normaliser for 12 is dear enough for steps to be screened.
+    centre, phi = np.arange(12), np.linspace(0.005, 0.695, 70)
+    ballots, voters = [centre, [1, 0, *centre[2:]]], np.array([12, 2])
+    model = MallowsEstimator(distance="spearman", n_chains=2, random_state=0)
+    draws = model.fit(ballots, sample_weight=voters).posterior_
+    known = (model.from_parameters(centre, x, distance="spearman") for x in phi)
+    chances = softmax([voters @ x.score_samples(ballots) for x in known])
+    assert (draws["central_ranking"] == centre + 1).all()
+    for power in 1, 2:
+        oracles.assert_chains_average(draws["phi"] ** power, chances @ phi**power, 0.01)
+
+
 def test_chains_that_rest_on_different_peaks_are_reported_plainly():
     # With so many voters, not even the hottest replica can leave its camp.
     camps = [[1, 2, 3, 4, 5], [2, 3, 4, 5, 1]]

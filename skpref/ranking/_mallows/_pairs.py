@@ -1,4 +1,7 @@
-"""The chain for Kendall distance, whose likelihood needs only counts of pairs.
+"""The likelihood under Kendall distance, which has a closed form, and its chain.
+
+A ballot's probability is ``phi**d`` times a ratio of normalisers: those of its tied
+blocks, over that of all that it covers. So a chain needs only counts of pairs.
 
 ``counts[a, b]`` is the number of voters who prefer a to b, and ``margins[a, b]`` that
 less the number who prefer b. A centre's cost is the number of pairs that it reverses.
@@ -11,23 +14,29 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from skpref._compile import kernel, simd_kernel
+from skpref._data._ballots import Ballots
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run, random_below
 from skpref.ranking._kendall import (
-    best_order,
+    THOROUGH,
+    anneal,
     exchange_runs,
+    kendall_distances,
     pair_counts,
     reinsert_all,
-    total_cost,
 )
+from skpref.ranking._mallows._distance import Tables
 from skpref.ranking._mallows._model import (
+    PhiPosterior,
     Problem,
+    Variant,
     log_phi_of,
-    log_posterior,
-    phi_given,
+    log_prior,
+    phi_posterior,
     propose_logit,
-    q_exponents,
     to_records,
 )
+from skpref.ranking._mallows._swap_distances import Kendall
+from skpref.ranking._mallows._terms import Likelihood, TermLikelihood, Terms, ratios
 
 # A round moves the centre, and then phi this many times.
 _PHI_STEPS = 3
@@ -44,25 +53,68 @@ _PILOT, _WINDOW, _NARROWEST = 50, 6, 64
 _BATCH = 16
 
 
+class _NoTerms(Terms):
+    @kernel
+    def weigh(
+        self, term: int, centre: NDArray, scratch: NDArray, tables: Tables
+    ) -> tuple[int, float]:
+        return 0, 0.0
+
+
+class PairLikelihood(Likelihood):
+    """Its only factors are normalisers."""
+
+    def __init__(self, ballots: Ballots) -> None:
+        self.ballots, lengths = ballots, ballots.lengths
+        fields = np.maximum(lengths, ballots.last * ballots.n_alternatives)
+        distance = Kendall.of(fields.max())
+        self.terms = _NoTerms(distance, ballots, np.zeros(0, np.int64), 0)
+        tied = np.flatnonzero(ballots.n_blocks < lengths)
+        rows, _, sizes = ballots.select(tied).block_spans()
+        rows, pools = np.r_[: len(fields), tied[rows]], np.r_[fields - lengths, sizes]
+        self.exponents = ratios(fields, rows, pools, distance.size)
+
+    def least_distances(self, centre: NDArray, stop: NDArray) -> NDArray:
+        return kendall_distances(centre.astype(np.float64), self.ballots, 0.0, stop)
+
+
+def likelihood_of(variant: Variant, ballots: Ballots) -> Likelihood:
+    """Return the closed form if there is one, and otherwise the terms."""
+    closed = variant.has_closed_form
+    return PairLikelihood(ballots) if closed else TermLikelihood(variant, ballots)
+
+
 class PairChain(Chain):
     """The cost of its moves does not grow with the number of ballots.
 
-    Its state is the centre, listed best first in `order`, and the `logit` of phi.
+    Its state is the centre, listed best first in `order`, and the `logit` of phi, whose
+    standard deviation is about `logit_sd`.
     """
 
-    def __init__(self, problem: Problem, rng: Generator, stop: NDArray) -> None:
+    def __init__(self, problem: Problem, likelihood: Likelihood, stop: NDArray) -> None:
         _, ballots, voters, self.proposal, step_size = problem
         self.counts = pair_counts(ballots, voters, stop)
-        self.mover = make_mover(self.counts, self.proposal, step_size)
-        self.exponents = q_exponents(ballots, voters)
+        self.exponents = voters @ likelihood.exponents
+        margins, m = self.counts - self.counts.T, len(self.counts)
+        self.mover: Insertions | Swaps = Insertions(margins, np.full(m, m))
+        if self.proposal == "swap":
+            self.mover = Swaps(margins, step_size)
+
+    def search(
+        self, start: NDArray, effort: float, rng: Generator, stop: NDArray
+    ) -> tuple[NDArray, PhiPosterior]:
+        """Return the best order that annealing finds, and phi's posterior there."""
+        order = anneal(self.counts - self.counts.T, start, effort, rng, stop)
+        cost = centre_costs(self.counts, order.argsort()[None], stop)[0]
+        log_density = np.vectorize(lambda x: _log_posterior(x, cost, self.exponents))
+        return order, phi_posterior(log_density, 200 if effort == THOROUGH else 20)
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         # With many voters a chain cannot leave a local optimum, so each one anneals.
         shuffled = rng.permutation(len(self.counts))
-        self.order = best_order(self.counts, shuffled, _START_EFFORT, rng, stop)
-        _, mean, sd = phi_given(self.counts, self.order, self.exponents)
-        self.walk = self.exponents, sd
-        self.logit = mean + OVERDISPERSION * sd * rng.standard_normal()
+        self.order, phi = self.search(shuffled, _START_EFFORT, rng, stop)
+        self.logit_sd = phi.logit_sd
+        self.logit = phi.logit + OVERDISPERSION * phi.logit_sd * rng.standard_normal()
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         mover, is_long = self.mover, len(self.order) > _NARROWEST
@@ -71,8 +123,9 @@ class PairChain(Chain):
             windows = np.maximum(_WINDOW * sds, _NARROWEST).astype(np.int64)
             self.mover, n_iter = mover._replace(windows=windows), n_iter - _PILOT
         self.order = self.order.copy()
-        start = self.order, total_cost(self.counts, self.order), self.logit
-        centres, logits, rate = advance(self.mover, self.walk, start, n_iter, rng, stop)
+        cost = centre_costs(self.counts, self.order.argsort()[None], stop)[0]
+        walk, start = (self.exponents, self.logit_sd), (self.order, cost, self.logit)
+        centres, logits, rate = _advance(self.mover, walk, start, n_iter, rng, stop)
         self.logit = logits[-1]
         return Run(to_records(centres, logits), rate)
 
@@ -146,16 +199,21 @@ class Swaps(NamedTuple):
         return total_change, accepted, m
 
 
-def make_mover(counts: NDArray, proposal: str, step_size: float) -> Insertions | Swaps:
-    """Return the moves of a centre, given how many voters put a ahead of b."""
-    margins, m = counts - counts.T, len(counts)
-    if proposal == "swap":
-        return Swaps(margins, float(step_size))
-    return Insertions(margins, np.full(m, m))
+@kernel
+def _log_posterior(logit: float, cost: float, exponents: NDArray) -> float:
+    """Use ``Z(n) = Z(n - 1) (1 + phi + ... + phi**(n - 1))``."""
+    log_phi = log_phi_of(logit)
+    phi, series, log_z = np.exp(log_phi), 1.0, 0.0
+    value = cost * log_phi + log_prior(logit)
+    for n in range(2, len(exponents)):
+        series = 1 + phi * series
+        log_z += np.log(series)
+        value += exponents[n] * log_z
+    return value
 
 
 @kernel
-def advance(
+def _advance(
     mover: Insertions | Swaps,
     walk: tuple[NDArray, float],
     start: tuple[NDArray, float, float],
@@ -165,7 +223,7 @@ def advance(
 ) -> tuple[NDArray, NDArray, float]:
     """Return each draw's ranks and logit, and the acceptance rate.
 
-    `walk` is the `q_exponents`, and about the standard deviation of the logit of phi.
+    `walk` is the normalisers' exponents, and about the sd of the logit of phi.
     `start` is the centre listed best first, which is changed, its cost and the logit.
     """
     (order, cost, logit), (exponents, logit_sd) = start, walk
@@ -178,10 +236,10 @@ def advance(
         change, taken, tried = type(mover).move(mover, order, -log_phi_of(logit), rng)  # type: ignore[arg-type]
         cost, accepted, proposed = cost + change, accepted + taken, proposed + tried
 
-        current = log_posterior(logit, cost, exponents)
+        current = _log_posterior(logit, cost, exponents)
         for _ in range(_PHI_STEPS):
             candidate = propose_logit(logit, logit_sd, rng)
-            value = log_posterior(candidate, cost, exponents)
+            value = _log_posterior(candidate, cost, exponents)
             if np.log(rng.random()) < value - current:
                 logit, current = candidate, value
                 accepted += 1
