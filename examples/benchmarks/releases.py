@@ -56,6 +56,33 @@ def wide(Model, args):
     return seconds(partial(model.fit, X)), model.rhat_, model.ess_
 
 
+def mallows(X, args, repeats=1, **options):
+    model = skpref.MallowsEstimator(random_state=args.seed, **options)
+    clone(model).set_params(n_iter=5, n_warmup=5, n_chains=1).fit(X[:200])
+    return seconds(partial(model.fit, X), repeats), model.rhat_, model.ess_
+
+
+def noisy_ranks(n, m, sd):
+    scores = np.random.default_rng(0).normal(np.arange(m), sd, (n, m))
+    return scores.argsort().argsort() + 1.0
+
+
+def footrule(args):
+    """Fit 12 judges' complete rankings of 20 things."""
+    return mallows(noisy_ranks(12, 20, 5), args, 5, distance="footrule")
+
+
+def cayley(args):
+    return mallows(election(args), args, distance="cayley", unranked="last")
+
+
+def hidden(args):
+    """Fit 200 voters who each rank 5 of 10."""
+    X = noisy_ranks(200, 10, 4)
+    X[np.random.default_rng(1).random(X.shape).argsort() >= 5] = np.nan
+    return mallows(X, args, unranked="hidden")
+
+
 def few_contests(args):
     """Fit 690 rows of llmfao, about as many as one prompt has."""
     rows = pd.read_csv(args.llmfao).sample(690, random_state=args.seed)
@@ -84,6 +111,9 @@ def exact_search(k, args):
 
 
 JOBS = {job.__name__: job for job in (mixture, contextual, few_contests, reading)} | {
+    "footrule": footrule,
+    "cayley": cayley,
+    "hidden": hidden,
     "wide_mallows": partial(wide, "MallowsEstimator"),
     "wide_luce": partial(wide, "PlackettLuceEstimator"),
     "search_3": partial(exact_search, 3),
@@ -113,6 +143,8 @@ def compare(name, checkouts, repeats):
         line = f"  {checkout}: {with_range(own[:, 0])} s, {ratio} times this one's"
         if own.shape[1] > 1:
             line += f"; worst R-hat {own[:, 1].max():.3f}, ESS {own[:, 2].min():.0f}"
+            rates = turns[:, 0, 2] / turns[:, 0, 0] / (own[:, 2] / own[:, 0])
+            line += f"; this one has {with_range(rates)} times the ESS a second"
         print(line, flush=True)
 
 
