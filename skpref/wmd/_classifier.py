@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from skpref.wmd._base import changes_state, reads_state
-from skpref.wmd._contributions import Deletions
+from skpref.wmd._explanation import Deletions
 from skpref.wmd._input._reader import Reading
 from skpref.wmd._labels import Labels, read_labels, vote_shares
 from skpref.wmd._learned_vote import LearnedVote, Trial

@@ -12,8 +12,8 @@ from sklearn.utils import Bunch
 
 from skpref._validation import check_integer, check_option, check_real
 from skpref.wmd._base import reads_state
-from skpref.wmd._contributions import Deletions
 from skpref.wmd._explanation import (
+    Deletions,
     Explanation,
     WrittenWords,
     frames,

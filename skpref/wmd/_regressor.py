@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from skpref.wmd._base import reads_state
-from skpref.wmd._contributions import Deletions
+from skpref.wmd._explanation import Deletions
 from skpref.wmd._input._bags import append
 from skpref.wmd._input._reader import Reading
 from skpref.wmd._labels import refuse_missing

@@ -96,9 +96,7 @@ class Bags(NamedTuple):
 
     def nonempty(self) -> "Bags":
         """Return the documents that have a word, without copying them."""
-        if (lengths := self.lengths).all():
-            return self
-        return self._replace(starts=self.starts[np.append(True, lengths > 0)])
+        return self._replace(starts=self.starts[np.append(True, self.lengths > 0)])
 
     def vocabulary(self) -> tuple[NDArray, NDArray]:
         """Return the vectors' rows in use, and `words` as positions among those."""

@@ -68,8 +68,6 @@ class Order(NamedTuple):
     def renumbered(self, numbers: NDArray) -> "Order":
         """Give each word its new number, and drop those whose number is -1."""
         words = numbers.astype(np.int32)[self.words]
-        if (words >= 0).all():
-            return Order(self.starts, words)
         kept = np.flatnonzero(words >= 0)
         return Order(kept.searchsorted(self.starts), words[kept])
 
@@ -220,10 +218,8 @@ def count_texts(rows: list, analyzer: Analyzer, argument: Argument) -> Counts:
     words = sorted(map(str, numbers))
     column = np.array([numbers[word] for word in words], np.int64).argsort()
     offsets = np.arange(len(rows) + 1) * len(words)
-    order = Order(
-        np.concatenate([[0], lengths]).cumsum(),
-        column.astype(np.int32)[np.asarray(stream)],
-    )
+    starts = np.concatenate([[0], lengths]).cumsum()
+    order = Order(starts, column.astype(np.int32)[np.asarray(stream)])
     cells = offsets[:-1].repeat(lengths) + order.words
     cells, values = np.unique(cells, return_counts=True)
     matrix = cells.searchsorted(offsets), cells % len(words), values.astype(float)

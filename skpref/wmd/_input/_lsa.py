@@ -33,12 +33,7 @@ def latent_vectors(counts: Counts, distinct: bool) -> NDArray:
         return np.empty((0, 0))
     scaled = counts._replace(values=scale_rows(counts.starts, counts.values))
     rows = TfidfTransformer().fit_transform(scaled.matrix())
-    # Projecting the columns gives equal columns exactly equal vectors.
-    if counts.n_documents <= _MAX_ANALYSED:
-        topics, strengths, _ = _analyse(rows)
-        vectors = np.ascontiguousarray(rows.T @ topics)
-    else:
-        vectors, strengths = _project_in_blocks(rows)
+    vectors, strengths = _projected(rows)
     if distinct:
         return _set_apart(vectors, np.bincount(counts.columns))
     rank = np.count_nonzero((strengths / strengths[0]).round(_DECIMALS))
@@ -63,15 +58,19 @@ def _set_apart(vectors: NDArray, frequency: NDArray) -> NDArray:
     return vectors + own * (_OWN_LENGTH * lengths / np.sqrt(frequency))[:, None]
 
 
-def _analyse(rows: csr_array) -> tuple[NDArray, NDArray, NDArray]:
-    return randomized_svd(rows, min(_DIMENSIONS, *rows.shape), n_iter=4, random_state=0)
+def _projected(rows: csr_array) -> tuple[NDArray, NDArray]:
+    """Return the columns' projections on the topics, and the topics' strengths.
 
-
-def _project_in_blocks(rows: csr_array) -> tuple[NDArray, NDArray]:
-    """Find the topics of a sample, and the words' vectors from all the documents."""
-    filled = np.flatnonzero(np.diff(rows.indptr))
-    sample = rows[np.random.default_rng(0).permutation(filled)[:_MAX_ANALYSED]]
-    _, strengths, axes = _analyse(sample)
+    Equal columns get exactly equal vectors, also if the topics are those of a sample.
+    """
+    sample = rows
+    if rows.shape[0] > _MAX_ANALYSED:
+        filled = np.flatnonzero(np.diff(rows.indptr))
+        sample = rows[np.random.default_rng(0).permutation(filled)[:_MAX_ANALYSED]]
+    width = min(_DIMENSIONS, *sample.shape)
+    topics, strengths, axes = randomized_svd(sample, width, n_iter=4, random_state=0)
+    if sample is rows:
+        return np.ascontiguousarray(rows.T @ topics), strengths
     real = (strengths / strengths[0]).round(_DECIMALS) > 0
     axes = np.ascontiguousarray(axes[real].T / strengths[real])
     starts = range(0, rows.shape[0], _MAX_ANALYSED)

@@ -69,21 +69,17 @@ def make_analyzer(
     Words that are to be looked up in `pretrained` vectors keep their own spelling.
     """
     check_flag("lowercase", lowercase)
+    listed = () if stop_words is None else stop_words
     if isinstance(stop_words, str):
-        valid = stop_words in ("auto", "english")
-    else:
-        valid = stop_words is None or isinstance(stop_words, Iterable)
-    if not valid:
+        english = _ENGLISH if token_pattern == "auto" else ENGLISH_STOP_WORDS
+        listed = {"auto": (), "english": english}.get(stop_words)
+    if not isinstance(listed, Iterable):
         raise ValueError(
             "stop_words must be 'auto', 'english', a list of words or None; "
             f"got {stop_words!r}."
         )
-    if isinstance(stop_words, str):
-        english = _ENGLISH if token_pattern == "auto" else ENGLISH_STOP_WORDS
-        stop_words = english if stop_words == "english" else None
     try:
-        listed = frozenset(() if stop_words is None else stop_words)
-        return _analyzer(lowercase, listed, token_pattern, pretrained)
+        return _analyzer(lowercase, frozenset(listed), token_pattern, pretrained)
     except (re.error, TypeError) as error:
         raise ValueError(
             "token_pattern must be 'auto' or a regular expression, and stop_words must "
