@@ -111,8 +111,10 @@ def reasons(train, queries, args):
     news = train if args.corpus else fetch_bbcsport()
     rest = np.arange(len(news.data)) % 40 > 0
     X, y = np.array(news.data, object), news.target
+    test = train if args.corpus else fetch_banking77(subset="test")
+    longest = sorted(test.data, key=lambda text: len(set(analyze(text))))[-20:]
     corpora = {
-        "message": (train.data, train.target, queries),
+        "message": (train.data, train.target, [*queries, *longest]),
         "article": (X[rest], y[rest], X[~rest]),
     }
     for kind, (X, y, texts) in corpora.items():

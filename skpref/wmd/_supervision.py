@@ -35,7 +35,7 @@ _BATCH = 512
 # The least and the most steps; between them, the number of passes decides.
 _STEPS = 100, 5000
 # The least for a draft on articles, which serves only to calibrate the final vectors.
-_DRAFT_STEPS = 40
+_DRAFT_STEPS = 60
 # A neighbour's logit is this multiple of the cosine between centroids.
 _INVERSE_TEMPERATURE = 15.0
 # A dropped word keeps this share of its mass, so that no document is ever emptied.
