@@ -188,7 +188,7 @@ default="prefetch_and_prune"
         self._fitted_index()
         labels, searcher = self._labels, None
         # Once documents are added, the learned vote depends on which ones are nearest.
-        vote = self._learned and LearnedVote(*self._learned)
+        vote = LearnedVote(*self._learned) if self._learned else None
         grown = vote and vote.n_documents < len(labels.codes)
         if self.supervised_ and not labels.several and not grown:
             searcher = partial(voters, classes=labels.codes)

@@ -34,7 +34,7 @@ _TEXT_BYTES, _NEIGHBOR_BYTES = 12_000, 2500
 _MAX_COLORED, _FAINTEST = 25, 0.05
 _MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,200}>|&#?\w+;")
 # The copies that lack the heaviest words are searched for, until their words times
-# ``k + 4`` add up to this. That takes some 15 ms among 10,000 messages, and covers all
+# ``k + 4`` add up to this. That takes some 20 ms among 10,000 messages, and covers all
 # copies of a text of 18 distinct words at ``k=3``, or of 10 at ``k=20``.
 _SEARCH_BUDGET = 2500
 # For the others, the distances to the whole document's neighbours are corrected to
@@ -336,12 +336,14 @@ class Deletions:
     ) -> tuple[NDArray, NDArray]:
         """Return tables of each copy's `k` nearest distances and training rows.
 
-        `found` holds those of the whole document, if they are at hand.
+        `found` holds the whole document's voters. A search for others only breaks ties,
+        so it gets a third of the budget.
         """
         bags, request = self.reading.bags, self._request._replace(k=k)
         n, asked = bags.n_documents, np.flatnonzero(bags.lengths)
         distances, rows = np.full((n, k), np.inf), np.full((n, k), -1)
-        if len(asked) > (most := self._n_searched) + 1:
+        most = self._n_searched // (3 if found is None else 1)
+        if len(asked) > most + 1:
             rest, asked = np.delete(asked, slice(1, most + 1)), asked[1 : most + 1]
             wider = min(_LEAST_CANDIDATES, request.m or index.n_rows, index.n_rows)
             if found is None or wider > k:

@@ -194,8 +194,8 @@ class Trial(NamedTuple):
         (queries, rows), (bags, places) = new.usable(), known.usable()
         marks = _indicators(codes)[seen]
         scores = Heads.learn(known, marks, codes.ndim == 2, reader.memory).scores(new)
-        voters = self._voters(queries, bags, codes[seen[places]])
-        return HeldOut(scores.swapaxes(0, 1)[rows], *voters, codes[held[rows]])
+        distances, near = self._voters(queries, bags, codes[seen[places]])
+        return HeldOut(scores.swapaxes(0, 1)[rows], distances, near, codes[held[rows]])
 
     def _voters(self, queries: Bags, bags: Bags, codes: NDArray) -> tuple[NDArray, ...]:
         """Return the distances and labels of each query's neighbours among `bags`.
