@@ -179,13 +179,21 @@ def term_counts(terms: Terms, voters: NDArray) -> NDArray:
     return counts
 
 
+@kernel
 def ballot_sums(terms: Terms, logs: NDArray) -> NDArray:
     """Return each ballot's log-likelihood from the logarithms of the terms."""
-    (ballots, nodes, _, of_slot, _), n = terms, len(terms.ballots.lengths)
-    logs, rows = np.r_[logs, 0], np.arange(n).repeat(ballots.lengths)
-    is_choice = (of_slot != NONE) & (of_slot < len(nodes))
-    own = np.where(is_choice, logs[ballots.items] - logs[of_slot], logs[of_slot])
-    return np.bincount(rows, own, n).astype(float)
+    starts, items = terms.ballots.starts, terms.ballots.items
+    sums, n_nodes = np.empty(len(starts) - 1), len(terms.children)
+    for row in range(len(sums)):
+        total = 0.0
+        for slot in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            term = terms.of_slot[slot]
+            if 0 <= term < n_nodes:
+                total += logs[np.uint64(items[slot])] - logs[term]
+            elif term != NONE:
+                total += logs[term]
+        sums[row] = total
+    return sums
 
 
 class LuceDensity(NamedTuple):
