@@ -39,7 +39,8 @@ class Entries(NamedTuple):
         found, known = self.found.copy(), self.known.copy()
         found[~self.found], known[~self.found] = rest.found, rest.known
         order = np.argsort(~self.found[found], kind="stable").argsort()
-        vectors = np.concatenate([self.vectors, rest.vectors])[order]
+        vectors, own = np.empty((len(order), self.vectors.shape[1])), self.found[found]
+        vectors[own], vectors[~own] = self.vectors, rest.vectors
         return Entries(found, known, vectors, np.append(self.norms, rest.norms)[order])
 
 

@@ -126,10 +126,8 @@ class Index:
         numbers[numbers < 0] = len(self.rows) + np.arange(len(new))
         copies = np.delete(np.arange(len(rows)), new)
         added = bags.select(new) if len(copies) else bags
-        words, centroids = (
-            encode(bags.vectors[len(self.word_norms) :]),
-            _centroid_codes(added),
-        )
+        words = encode(bags.vectors[len(self.word_norms) :])
+        centroids = _centroid_codes(added)
         extra = {
             "starts": added.starts[1:] + self.starts[-1],
             "words": added.words,
@@ -172,10 +170,8 @@ class Index:
                 near = order.take(known.searchsorted(hashes, sorter=order), mode="clip")
                 [hits] = (known[near] == hashes).nonzero()
                 others = first + near[hits]
-                hits = hits[
-                    _identical(bags, rows[hits], self.documents, others, tokens)
-                ]
-                found[hits] = first + near[hits]
+                same = _identical(bags, rows[hits], self.documents, others, tokens)
+                found[hits[same]] = others[same]
         return found
 
 

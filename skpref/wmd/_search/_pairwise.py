@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from operator import getitem
 from typing import Any
 from uuid import uuid4
 
@@ -41,14 +42,21 @@ def all_distances(
     if len(rows) == 0 or len(columns) == 0:
         return out
     upper = left is right and metric != RWMD_ONE_SIDED
-    blocks: Iterator[tuple[NDArray, NDArray]]
     if metric == WCD:  # A few rows at a time, so that Ctrl-C works.
         a, b = queries.centroids(), documents.centroids()
-        blocks = ((part, all_costs(a[part], b)) for part in even_blocks(len(a), 64, 1))
+        blocks = even_blocks(len(rows), 64, 1)
+        results: Iterator[NDArray] = (all_costs(a[block], b) for block in blocks)
     else:
-        blocks = _distance_blocks(metric, queries, documents, upper, n_jobs, verbose)
-    for part, values in blocks:
-        out[np.ix_(rows[part], columns)] = values
+        blocks = even_blocks(len(rows), EXHAUSTIVE_ROWS, n_jobs)
+        shared, size = sent_once(documents, n_jobs), table_bytes()
+        tasks = (
+            (metric, queries.select(block).compact(), shared, upper * (block + 1), size)
+            for block in blocks
+        )
+        results = run_tasks(_solve_block, tasks, n_jobs)
+        results = with_progress(results, [*map(len, blocks)], "query", verbose)
+    for block, values in zip(blocks, results, strict=True):
+        out[np.ix_(rows[block], columns)] = values
     for row in rows if upper else ():
         out[row:, row] = out[row, row:]
     if len(rows) * len(columns) < out.size:
@@ -65,30 +73,6 @@ def _originals(bags: Bags) -> tuple[Bags, NDArray, NDArray]:
     return bags.select(usable[firsts]), usable[firsts], origins
 
 
-def _distance_blocks(
-    metric: int,
-    queries: Bags,
-    documents: Bags,
-    upper: bool,
-    n_jobs: int | None,
-    verbose: bool,
-) -> Iterator[tuple[NDArray, NDArray]]:
-    """Yield blocks of query rows with their distances to all documents.
-
-    With `upper`, only documents after the query's own index are solved, and the
-    other entries are zero. No bag may be empty.
-    """
-    blocks = even_blocks(queries.n_documents, EXHAUSTIVE_ROWS, n_jobs)
-    shared, max_bytes = sent_once(documents, n_jobs), table_bytes()
-    tasks = (
-        (metric, queries.select(rows).compact(), shared, upper * (rows + 1), max_bytes)
-        for rows in blocks
-    )
-    results = run_tasks(_solve_block, tasks, n_jobs)
-    sizes = [len(rows) for rows in blocks]
-    return zip(blocks, with_progress(results, sizes, "query", verbose), strict=True)
-
-
 def _solve_block(
     metric: int,
     queries: Bags,
@@ -97,6 +81,7 @@ def _solve_block(
     max_bytes: float,
     stop: NDArray,
 ) -> NDArray:
+    """Solve each query from its one of `firsts` on, and leave zeros before that."""
     out = np.zeros((queries.n_documents, documents.n_documents))
     for row in np.flatnonzero(firsts < documents.n_documents).tolist():
         query = queries.select(np.array([row]))
@@ -236,11 +221,7 @@ def sent_once(value: Any, n_jobs: int | None) -> Any:
         return value
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(partial(_itself, value), key=f"index-{uuid4()}")
-
-
-def _itself(value: Any) -> Any:
-    return value
+        return client.submit(partial(getitem, [value], 0), key=f"index-{uuid4()}")
 
 
 def check_size(n_items: float, item_bytes: int, items: str, remedy: str) -> None:

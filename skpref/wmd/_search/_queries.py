@@ -57,11 +57,6 @@ class Matches(NamedTuple):
     distances: NDArray
 
     @classmethod
-    def of(cls, rows: NDArray, distances: NDArray) -> "Matches":
-        """Return the matches of one query."""
-        return cls(np.array([0, len(rows)]), rows, distances)
-
-    @classmethod
     def join(cls, parts: list["Matches"]) -> "Matches":
         """Return the queries of one part after those of another."""
         if len(parts) == 1:
@@ -329,7 +324,7 @@ class _Block:
                 wanted &= np.isin(rows, shortlist)
             rows, distances = rows[wanted], distances[wanted]
             order = np.lexsort((rows, distances))[:k]
-            yield Matches.of(rows[order], distances[order])
+            yield Matches(np.array([0, len(order)]), rows[order], distances[order])
 
     def _whole_tables(self) -> Iterator[_Table | None]:
         """Yield each query's table for the whole index, if that fits and pays."""
@@ -387,12 +382,10 @@ class _Block:
         error = blur(self.codes) if algorithm == "rwmd" else None
 
         def among(table: _Table, removed: NDArray) -> tuple[NDArray, NDArray]:
-            floors, (vectors, *bags), vocabulary = table
-            points = Points(vectors, frozen(vocabulary), queries.vectors, words)
+            floors, (vectors, starts, rows, a) = table.floors, table.documents.frozen()
+            points = Points(vectors, frozen(table.vocabulary), queries.vectors, words)
             sought = masses, best, k is None, error, self.counts, self.stop
-            return prune(
-                floors, self.step, points, *map(frozen, bags), removed, *sought
-            )
+            return prune(floors, self.step, points, starts, rows, a, removed, *sought)
 
         if table is not None:
             if candidates is None:
