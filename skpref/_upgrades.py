@@ -100,6 +100,17 @@ def _record_no_signs_traits_or_ranges(model: Any) -> None:
     model._signed, model._ranges = np.zeros(size, bool), np.full((2, size), np.nan)
 
 
+@upgrade("0.4", MixedLogitClassifier)
+def _thin_the_draws_alike(model: Any) -> None:
+    draws = model.posterior_
+    model.population_posterior_ = {name: draws[name] for name in ("coef", "spread")}
+    n_iter, n_kept = (
+        draws.get(x, draws["coef"]).shape[1] for x in ("coef", "covariance")
+    )
+    kept = (np.arange(n_kept) + 1) * n_iter // n_kept - 1
+    draws |= {name: x[:, kept] for name, x in model.population_posterior_.items()}
+
+
 @upgrade("0.2", DocumentEstimator)
 def _spell_out_the_pattern(model: Any) -> None:
     model._n_reference = model.n_samples_fit_

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from measure import seconds, with_range
 from sklearn.base import clone
+from surveys import simulate
 
 import skpref
 from skpref import datasets
@@ -91,6 +92,15 @@ def few_contests(args):
     return timed_fit(model, rows[["left", "right"]], rows["winner"], small=slice(None))
 
 
+def mixed_logit(args):
+    """Fit `--people` who each choose 20 times among 5 options with 10 features."""
+    X, y, _ = simulate(np.random.default_rng(0), args.people, 20, 5, 10)
+    model = skpref.MixedLogitClassifier(task="task", person="person")
+    clone(model).set_params(n_iter=5, n_warmup=5).fit(X[:2000], y[:2000])
+    model.set_params(random_state=args.seed)
+    return seconds(partial(model.fit, X, y)), model.rhat_, model.ess_
+
+
 def reading(args):
     """Read 300,000 complete rankings of 12."""
     ranks = np.random.default_rng(0).random((300_000, 12)).argsort() + 1
@@ -115,6 +125,7 @@ JOBS = {job.__name__: job for job in (mixture, contextual, few_contests, reading
     "cayley": cayley,
     "hidden": hidden,
     "wide_mallows": partial(wide, "MallowsEstimator"),
+    "mixed_logit": mixed_logit,
     "wide_luce": partial(wide, "PlackettLuceEstimator"),
     "search_3": partial(exact_search, 3),
     "search_19": partial(exact_search, 19),
@@ -155,6 +166,7 @@ if __name__ == "__main__":
     parser.add_argument("--ballots", help="a PrefLib file (default: Dublin North)")
     parser.add_argument("--llmfao", metavar="CSV", help="from dustalov/llmfao")
     parser.add_argument("--embeddings", help="vectors in binary word2vec format")
+    parser.add_argument("--people", type=int, default=10_000, help="of mixed_logit")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--job", choices=JOBS, help="run one, in this process")
     parser.add_argument("--seed", type=int, default=0, help="of that job")

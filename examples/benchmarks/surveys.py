@@ -83,7 +83,7 @@ def peers(arguments):
         model.set_params(n_iter=scaled(model.n_iter, arguments))
         _, seconds = timed(lambda model=model: model.fit(X, train["chosen"]))
         chances = model.predict_proba(X_test)[:, 1].reshape(shape)
-        ess = diagnose(model.posterior_["coef"])[1]
+        ess = diagnose(model.population_posterior_["coef"])[1]
         ours = report(name, chances, chosen, seconds, ess)
         print(
             f"  Over means and spreads: R-hat {model.rhat_:.3f}, ESS {model.ess_:.0f}"
@@ -220,7 +220,8 @@ def signs_and_traits(arguments, n_people=150, shape=(10, 4)):
         }
         inside.append({})
         for name, truth in truths.items():
-            lower, upper = np.quantile(model.posterior_[name][0], [0.05, 0.95], axis=0)
+            draws = model.posterior_[name][0]
+            lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
             covered = (lower < truth) & (truth < upper)
             inside[-1][name] = covered.mean()
             inside[-1][f"{name} of price"] = covered[..., 2].mean()

@@ -8,29 +8,28 @@ The scales are half-normal and ``root @ root.T`` is inverse Wishart. That is the
 of Huang and Wand (2013), under which each standard deviation is half-t and each
 correlation is uniform.
 
-Given the people's coefficients, the population is drawn exactly. That barely moves it
+Given the people's coefficients, Gibbs steps redraw the population. They barely move it
 if people have few tasks each, and then moving it with z held fixed does. Making both
-moves is the interweaving of Yu and Meng (2011).
+moves is the interweaving of Yu and Meng (2011). All moves overshoot, which speeds up
+their alternation: that is over-relaxation (Adler 1981).
 """
 
 import math
-from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.special import chdtr, chdtri, ndtr, ndtri
 
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run
 from skpref._sampling._density import approximate
-from skpref._sampling._hamiltonian import Integrator, hamiltonian_moves
-from skpref._sampling._metric import ArrayMetric, Laplace
-from skpref.choice._mixed_logit._panel import Fit, Panel, factorise, in_lanes, leap
+from skpref._sampling._metric import ArrayMetric
+from skpref.choice._mixed_logit._panel import Panel, move_people
 
 # The degrees of freedom of the half-t. With 2, correlations are uniform.
-_NU = 2
+NU = 2
 # Where the prior on the root matters, its curvature is about this multiple of the
 # square of the inverse Wishart's degrees of freedom.
 _ROOT_CURVATURE = 4.0
@@ -39,31 +38,30 @@ _START_SPREAD, _START_RANGE = 0.5, 0.5
 # During warm-up, the people's information is taken every so many iterations, and has
 # this weight in a running mean. Without that, the camera survey mixes half as fast.
 _REFRESH, _NEW_SHARE = 15, 0.25
-# A person's path goes past the quarter orbit that forgets its start. Overshooting
-# speeds up the alternation with the population, as over-relaxation does a Gibbs
-# sampler. Each path's step is shortened at random, by a factor in this range.
-_N_LEAPS, _JITTER = 4, (0.55, 1.0)
-# A person's step is at most this many posterior standard deviations. Tuning multiplies
-# it by exp(rate * (chance of acceptance - target)).
-_LONGEST_STEP, _TUNING_RATE, _TARGET_ACCEPTANCE = 0.8, 0.2, 0.8
-# The population's paths overshoot by this factor, like the people's, but are cut short
-# if they would need many more leaps than this.
-_STRETCH, _MAX_LEAPS = 1.4, 4
+# Paths turn by an angle in this range: past the quarter orbit that forgets the start.
+# They are cut short after so many leaps.
+_ANGLES, _MAX_LEAPS = (2.0, 2.9), 4
+# A person's leaps are shortened at random, by a factor in this range.
+_JITTER = 0.8, 1.0
+# A leap turns by at most this angle. Tuning multiplies it by
+# exp(rate * (chance of acceptance - target)).
+_FIRST_STEP, _LONGEST_STEP, _TUNING_RATE = 1.0, 2.2, 0.2
+# From this many numbers on, passes over a panel take most of the time. The population's
+# parts then take turns, and the targets, the people's and theirs, allow fewer leaps.
+_LARGE, _TARGETS, _LARGE_TARGETS = 2**20, (0.92, 0.85), (0.83, 0.6)
+# Minus the correlation of successive normal scores, and a bound that keeps them finite.
+_RELAXATION, _FARTHEST = 0.9, 7.0
+# An error in the energy that only a divergent path can reach.
+_DIVERGENCE = 1000.0
+# The curvature of a move of the scales is judged from about this many people.
+_ENOUGH_PEOPLE = 1000
 
 
 class Hyperprior(NamedTuple):
-    """The mean's precision matrix, and the scale of each standard deviation's half-t.
-
-    The rows of the means are independent.
-    """
+    """The precisions of the mean, whose rows are independent, and of the scales."""
 
     precision: NDArray
-    spread_scales: NDArray
-
-    @property
-    def scale_precision(self) -> NDArray:
-        """The precisions of the half-normals that give the half-t."""
-        return 1 / (_NU * self.spread_scales**2)
+    scale_precision: NDArray
 
 
 class Population(NamedTuple):
@@ -98,27 +96,40 @@ class Population(NamedTuple):
     def redrawn(
         self, design: NDArray, prior: Hyperprior, rng: Generator
     ) -> "Population":
-        """Draw the mean, the scales and the covariance in turn, given the people."""
+        """Move the mean, the scales and the covariance in turn, given the people."""
         (n, size), precision = self.offsets.shape, self.precision()
         mean, shifts = self.mean.copy(), design.T @ self.offsets
         for row, shift in enumerate(shifts):
             at = slice(first := row * len(mean) // len(shifts), first + size)
             pull = precision @ shift - prior.precision[at] @ self.mean
-            inverse = _inverse_factor(n * precision + prior.precision[at, at])
-            shift[:] = (inverse @ pull + rng.standard_normal(size)) @ inverse
+            factor = np.linalg.cholesky(n * precision + prior.precision[at, at])
+            centre = (inverse := np.linalg.inv(factor)) @ pull
+            shift[:] = (centre + _relax(-centre, rng)) @ inverse
             mean[at] += shift
         offsets = self.offsets - expected(design, shifts)
 
-        rates = precision.diagonal() + prior.scale_precision
-        scales = np.sqrt(rng.chisquare(_degrees(size) + 1, size) / rates)
+        roots = np.sqrt(precision.diagonal() + prior.scale_precision)
+        scales = _relax_chi(self.scales * roots, _degrees(size) + 1, rng) / roots
 
-        # Bartlett's decomposition of a Wishart matrix.
-        bartlett = np.tril(rng.standard_normal((size, size)))
-        squares = rng.chisquare(_degrees(size) + n - np.arange(size))
-        bartlett.flat[:: size + 1] = np.sqrt(squares)
-        scaled = offsets / scales
-        inverse = bartlett.T @ _inverse_factor(scaled.T @ scaled + np.eye(size))
+        # In Bartlett's decomposition of a Wishart matrix, the entries are independent.
+        factor = np.linalg.cholesky(offsets.T @ offsets + np.diag(scales**2))
+        old = np.linalg.qr(self.inverse / self.scales @ factor, "r")
+        bartlett = np.triu(_relax(old * np.sign(old.diagonal())[:, None], rng))
+        degrees = _degrees(size) + n - np.arange(size)
+        bartlett.flat[:: size + 1] = _relax_chi(old.diagonal(), degrees, rng)
+        inverse = bartlett @ np.linalg.inv(factor) * scales
         return Population(mean, offsets, scales, np.linalg.inv(inverse), inverse)
+
+
+def _relax(z: NDArray, rng: Generator) -> NDArray:
+    """Move standard normals to about their opposites, which keeps them normal."""
+    return rng.normal(-_RELAXATION * z, math.sqrt(1 - _RELAXATION**2))
+
+
+def _relax_chi(x: NDArray, degrees: Any, rng: Generator) -> NDArray:
+    """Do the same to the quantiles of numbers whose squares are chi-squared."""
+    z = ndtri(chdtr(degrees, x**2)).clip(-_FARTHEST, _FARTHEST)
+    return np.sqrt(chdtri(degrees, ndtr(-_relax(z, rng))))
 
 
 def expected(design: NDArray, mean: NDArray) -> NDArray:
@@ -128,18 +139,20 @@ def expected(design: NDArray, mean: NDArray) -> NDArray:
     return design @ mean.reshape(design.shape[1], -1)
 
 
-def kept_iterations(n_kept: int, n_iter: int) -> NDArray:
-    """Return the evenly spaced iterations at which the people's points are kept."""
-    return (np.arange(n_kept) + 1) * n_iter // max(n_kept, 1) - 1
-
-
 def _degrees(size: int) -> int:
-    return _NU + size - 1
+    return NU + size - 1
 
 
-def _inverse_factor(matrix: NDArray) -> NDArray:
-    """Return the inverse of the lower Cholesky factor."""
-    return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
+def _leap_times(angles: Any) -> tuple[Any, Any]:
+    """Return the half kick and the drift that turn an orbit by these angles.
+
+    Leapfrog's own, half the angle and the angle, err even on a standard normal.
+    """
+    return np.tan(angles / 2), np.sin(angles)
+
+
+def _tuned(steps: Any, surplus: Any) -> Any:
+    return np.minimum(steps * np.exp(_TUNING_RATE * surplus), _LONGEST_STEP)
 
 
 class PooledLogit(NamedTuple):
@@ -156,9 +169,9 @@ class PooledLogit(NamedTuple):
         values = (points * gradients).sum(axis=1) / 2
         for i, point in enumerate(points):
             raise_if_stopped(stop)
-            fit = self.panel.evaluate(expected(self.design, point), want_values)
-            values[i] += fit.values.sum()
-            gradients[i] += (self.design.T @ fit.gradients).ravel()
+            fits = self.panel.evaluate(expected(self.design, point), True)
+            values[i] += fits[:, -1].sum()
+            gradients[i] += (self.design.T @ fits[:, :-1]).ravel()
         return values, gradients
 
 
@@ -166,9 +179,9 @@ class HierarchyChain(Chain):
     """Samples people whose points are normal in a population, in the first few entries.
 
     An iteration moves each person, then the population with the people carried along,
-    and then draws the population given the people. A row of its draws holds the mean
-    and then the flattened covariance. A run's `latent` holds the people's mean
-    points, the numbers of `n_kept` iterations, and their points at those.
+    and then redraws the population given the people. A row of its draws holds the mean
+    and then the flattened covariance. A run's `latent` holds the people's mean points,
+    and their points at the draws `kept`, which end with the last.
     """
 
     proposal = "hmc"
@@ -178,64 +191,65 @@ class HierarchyChain(Chain):
         panel: Panel,
         design: NDArray,
         prior: Hyperprior,
-        n_kept: int,
+        kept: NDArray,
         stop: NDArray,
     ) -> None:
-        self.panel, self.prior, self.n_kept = panel, prior, n_kept
-        self.shape = len(design), len(prior.spread_scales)
+        self.panel, self.prior, self.kept = panel, prior, kept
+        self.shape = len(design), len(prior.scale_precision)
         self.design, self.n_done = design, 0
         pooled = PooledLogit(panel, design, prior.precision)
         self.pooled = approximate(pooled, np.zeros(len(prior.precision)), stop)
         self._set_information(panel.information(expected(design, self.pooled.mode)))
-        self.steps = np.full(len(design), _LONGEST_STEP / 2)
-        self.integrators = {MeanAndScales: Integrator(), Root: Integrator()}
+        self.steps = np.full(panel.people.shape, _FIRST_STEP)
+        self.part_steps = dict.fromkeys((MeanAndScales, Root), _FIRST_STEP)
+        self.is_large = panel.differences.size > _LARGE
+        self.targets = _LARGE_TARGETS if self.is_large else _TARGETS
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         """Start near the fit without differences, with random standard deviations."""
         n, size = self.shape
         z = OVERDISPERSION * rng.standard_normal(len(self.pooled.mode))
         spreads = _START_SPREAD * np.exp(_START_RANGE * rng.standard_normal(size))
-        # A drift without force draws each person with their posterior's spread.
-        offsets, momenta = np.zeros(self.shape), rng.standard_normal(self.shape)
-        factors = factorise(self.in_lanes, np.diag(spreads**-2))
-        leap(factors, offsets, momenta, momenta, np.zeros(n), np.ones(n))
+        precisions = self.matrices.diagonal()[:, :size] + spreads**-2
+        offsets = rng.standard_normal((n, size)) / np.sqrt(precisions)
         typical, eye = math.sqrt(_degrees(size)), np.eye(size)
         uncorrelated = spreads * typical, eye / typical, eye * typical
         self.state = Population(self.pooled.to_points(z), offsets, *uncorrelated)
-        self.fit = self.panel.evaluate(self.state.people(self.design))
+        self.fits = self.panel.evaluate(self.state.people(self.design), True)
 
     def advance(self, n_iter: int, tune: bool, rng: Generator, stop: NDArray) -> Run:
         """Make `n_iter` iterations. The acceptance rate is that of the people."""
         (n, size), width = self.shape, len(self.state.mean)
         rows = np.empty((n_iter, width + size**2))
         total = np.zeros((n, len(self.matrices)))
-        n_kept = 0 if tune else min(self.n_kept, n_iter)
-        iterations = kept_iterations(n_kept, n_iter)
-        places = {int(iteration): place for place, iteration in enumerate(iterations)}
-        draws, accepted, divergent = np.empty((n_kept, *total.shape), "f4"), 0.0, 0
+        iterations = (self.kept + 1) * n_iter // (self.kept[-1] + 1) - 1
+        draws = np.empty((len(iterations), *total.shape), np.float32)
+        accepted, divergent = 0.0, 0
         for i, row in enumerate(rows):
             raise_if_stopped(stop)
             accepted += self._move_people(tune, rng)
-            divergent += self._move_population(tune, rng, stop)
+            kinds = [*self.part_steps]
+            kinds = [kinds[self.n_done % 2]] if self.is_large else kinds
+            divergent += max([self._move_part(kind, tune, rng) for kind in kinds])
             self.state = self.state.redrawn(self.design, self.prior, rng)
             row[:width], row[width:] = self.state.mean, self.state.covariance().ravel()
             total += (points := self.state.people(self.design))
-            if i in places:
-                draws[places[i]] = points
+            draws[iterations == i] = points
             self.n_done += 1
             if tune and self.n_done % _REFRESH == 0:
                 new = _NEW_SHARE * self.panel.information(points)
                 new += (1 - _NEW_SHARE) * self.matrices
                 self._set_information(new)
-        kept = total / n_iter, iterations, draws
-        return Run(rows, accepted / n_iter, divergent, kept)
+        return Run(rows, accepted / n_iter, divergent, (total / n_iter, draws))
 
     def _set_information(self, matrices: NDArray) -> None:
         """Keep the people's typical `information`, which shapes all proposals."""
         size, design = self.shape[1], self.design
         blocks = [[matrices @ (a * b) for a in design.T] for b in design.T]
         self.matrices, self.total = matrices, np.block(blocks)
-        self.in_lanes = in_lanes(matrices[:size, :size])
+        self.in_lanes = np.moveaxis(
+            matrices[:size, :size, self.panel.people], 2, 0
+        ).copy()
 
     def _move_people(self, tune: bool, rng: Generator) -> float:
         """Make a Hamiltonian move of each person; return the mean chance of acceptance.
@@ -243,89 +257,48 @@ class HierarchyChain(Chain):
         Given the population, people are independent. So each has a mass matrix, a step
         and a Metropolis test of their own, and paths do not grow with their number.
         """
-        (n, size), old, precision = self.shape, self.state, self.state.precision()
-        factors, offsets = factorise(self.in_lanes, precision), old.offsets.copy()
-        new = old._replace(offsets=offsets)
-        momenta = rng.standard_normal(self.shape)
-        steps = self.steps * rng.uniform(*_JITTER, n)
-        pulls, (values, gradients) = offsets @ precision, self.fit
-        before = values - (momenta**2 + offsets * pulls).sum(axis=1) / 2
-        for i in range(_N_LEAPS):
-            forces = gradients[:, :size] - pulls
-            leap(factors, offsets, momenta, forces, steps if i else steps / 2, steps)
-            points = new.people(self.design)
-            values, gradients = self.panel.evaluate(points, i == _N_LEAPS - 1)
-            pulls = offsets @ precision
-        forces = gradients[:, :size] - pulls
-        leap(factors, offsets, momenta, forces, steps / 2, np.zeros(n))
-        after = values - (momenta**2 + offsets * pulls).sum(axis=1) / 2
-        chances = np.exp(np.minimum(after - before, 0))
-        stay = np.flatnonzero(~(rng.random(n) < chances))
-        offsets[stay], values[stay] = old.offsets[stay], self.fit.values[stay]
-        gradients[stay] = self.fit.gradients[stay]
-        self.state, self.fit = new, Fit(values, gradients)
+        old, shape, real = self.state, self.steps.shape, self.panel.people >= 0
+        angle = rng.uniform(*_ANGLES)
+        n_leaps = min(math.ceil(angle / self.steps[real].mean()), _MAX_LEAPS)
+        steps = np.minimum(angle / n_leaps, self.steps * rng.uniform(*_JITTER, shape))
+        momenta = rng.standard_normal((shape[0], self.shape[1], shape[1]))
+        noise = momenta, *_leap_times(steps), -rng.standard_exponential(shape)
+        prior = expected(self.design, old.mean), old.precision()
+        offsets, self.fits = state = old.offsets.copy(), self.fits.copy()
+        gains = move_people(self.panel, self.in_lanes, prior, state, noise, n_leaps)
+        self.state, chances = old._replace(offsets=offsets), np.exp(gains.clip(max=0))
         if tune:
-            growth = np.exp(_TUNING_RATE * (chances - _TARGET_ACCEPTANCE))
-            self.steps = np.minimum(self.steps * growth, _LONGEST_STEP)
-        return chances.mean()
+            self.steps = _tuned(self.steps, chances - self.targets[0])
+        return chances[real].mean()
 
-    def _move_population(self, tune: bool, rng: Generator, stop: NDArray) -> bool:
-        """Tell whether a path diverged. The root moves in every other iteration."""
-        diverged = False
-        for kind in (MeanAndScales, Root)[: 1 + self.n_done % 2]:
-            part, integrator = kind(self), self.integrators[kind]
-            origin, ones = np.zeros(part.size), np.ones(part.size)
-            standard = Laplace(origin, ArrayMetric(ones, ones))
-            stretch = min(_STRETCH, _MAX_LEAPS * integrator.step)
-            integrator = integrator._replace(stretch=stretch, tune=tune)
-            run, integrator = hamiltonian_moves(
-                part, standard, integrator, origin, 1, rng, stop
-            )
-            self.integrators = self.integrators | {kind: integrator}
-            if run.acceptance_rate:
-                self.state, self.fit = part.state, part.fit
-            diverged |= run.n_divergences > 0
+    @np.errstate(all="ignore")  # A divergent path overflows, and is counted.
+    def _move_part(self, kind: Any, tune: bool, rng: Generator) -> bool:
+        """Move a part of the population, with the people; tell if the path diverged."""
+        part, step, angle = kind(self), self.part_steps[kind], rng.uniform(*_ANGLES)
+        n_leaps = min(max(round(angle / step), 1), _MAX_LEAPS)
+        kick, drift = _leap_times(min(angle / n_leaps, step))
+        position, momentum = np.zeros(part.size), rng.standard_normal(part.size)
+        value, force = part.log_density(self.state, self.fits)
+        before = value - momentum @ momentum / 2
+        for leap in range(n_leaps):
+            momentum += kick * force
+            position += drift * momentum
+            state = part.moved(position)
+            fits = self.panel.evaluate(state.people(self.design), leap == n_leaps - 1)
+            value, force = part.log_density(state, fits)
+            momentum += kick * force
+        gain = value - momentum @ momentum / 2 - before
+        diverged = not -_DIVERGENCE < gain < np.inf
+        chance = 0.0 if diverged else math.exp(min(gain, 0))
+        if rng.random() < chance:
+            self.state, self.fits = state, fits
+        if tune:
+            step = _tuned(step, chance - self.targets[1])
+            self.part_steps = self.part_steps | {kind: step}
         return diverged
 
 
-class Conditional(ABC):
-    """The `Density` of a part of the population that carries the people along.
-
-    Its argument is a whitened step away from the current state, so paths start at 0. It
-    remembers the last state that it was asked about, where a path ends.
-    """
-
-    size: int
-
-    def __init__(self, chain: HierarchyChain) -> None:
-        self.panel, self.design, self.prior = chain.panel, chain.design, chain.prior
-        self.start, self.start_fit = chain.state, chain.fit
-
-    def evaluate(
-        self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
-    ) -> tuple[NDArray, NDArray]:
-        """Return the value and the gradient at the one row of `points`."""
-        self.state, self.fit = self.start, self.start_fit
-        if points.any():
-            self.state = self.moved(points[0])
-            self.fit = self.panel.evaluate(self.state.people(self.design), want_values)
-        value = self.fit.values.sum() + self.log_prior() if want_values else 0.0
-        return np.array([value]), self.gradient()[None]
-
-    @abstractmethod
-    def moved(self, step: NDArray) -> Population:
-        """Return the state to which a step leads."""
-
-    @abstractmethod
-    def log_prior(self) -> float:
-        """Return the log prior of the part that moves, at the last state."""
-
-    @abstractmethod
-    def gradient(self) -> NDArray:
-        """Return the gradient of the log density in the step, at the last state."""
-
-
-class MeanAndScales(Conditional):
+class MeanAndScales:
     """Shifts and stretches all people together.
 
     A scale may pass through 0, since its sign makes no difference to the model.
@@ -333,40 +306,36 @@ class MeanAndScales(Conditional):
     """
 
     def __init__(self, chain: HierarchyChain) -> None:
-        super().__init__(chain)
-        state, prior = chain.state, chain.prior
-        self.scaled = state.offsets / state.scales
-        k, r = len(state.mean), len(state.scales)
-        self.size = k + r
-        curvature = np.empty((k + r, k + r))
-        scaled = np.ascontiguousarray(self.scaled.T)
-        weighted = chain.matrices[:r] * scaled[:, None]
-        curvature[:k, :k] = chain.total + prior.precision
-        curvature[k:, :k] = (weighted @ self.design).swapaxes(1, 2).reshape(r, k)
-        curvature[:k, k:] = curvature[k:, :k].T
-        curvature[k:, k:] = np.einsum("ijn,jn->ij", weighted[:, :r], scaled)
-        curvature[k:, k:] += np.diag(prior.scale_precision)
-        self.metric = ArrayMetric.of(curvature)
+        self.start, self.prior, self.design = chain.state, chain.prior, chain.design
+        self.scaled = chain.state.offsets / chain.state.scales
+        k, (n, r) = len(chain.total), chain.shape
+        some = slice(0, n, 1 + n // _ENOUGH_PEOPLE)
+        scaled = self.scaled[some].T
+        weighted = chain.matrices[:r, :, some] * (scaled[:, None] * some.step)
+        cross = (weighted @ self.design[some]).swapaxes(1, 2).reshape(r, k)
+        own = np.einsum("ijn,jn->ij", weighted[:, :r], scaled)
+        own += np.diag(self.prior.scale_precision)
+        blocks = [chain.total + self.prior.precision, cross.T], [cross, own]
+        self.metric, self.size = ArrayMetric.of(np.block([*blocks])), k + r
 
     def moved(self, step: NDArray) -> Population:
+        """Return the state to which a whitened step from the start leads."""
         (mean, _, scales, root, inverse), step = self.start, self.metric.unwhiten(step)
         mean, scales = mean + step[: len(mean)], scales + step[len(mean) :]
         return Population(mean, self.scaled * scales, scales, root, inverse)
 
-    def log_prior(self) -> float:
-        mean, scales, prior = self.state.mean, self.state.scales, self.prior
-        of_mean = mean @ prior.precision @ mean
-        return -(of_mean + prior.scale_precision * scales @ scales) / 2
-
-    def gradient(self) -> NDArray:
-        slopes, scales, prior = self.fit.gradients, self.state.scales, self.prior
-        by_mean = (self.design.T @ slopes).ravel() - prior.precision @ self.state.mean
-        by_scale = np.einsum("ij,ij->j", slopes[:, : len(scales)], self.scaled)
-        by_scale -= prior.scale_precision * scales
-        return self.metric.pull_back(np.concatenate([by_mean, by_scale]))
+    def log_density(self, state: Population, fits: NDArray) -> tuple[float, NDArray]:
+        """Return the log density of a state, and its gradient in the step."""
+        mean, scales, prior = state.mean, state.scales, self.prior
+        sums = self.design.T @ fits
+        by_scale = np.einsum("ij,ij->j", fits[:, : len(scales)], self.scaled)
+        pulls = prior.precision @ mean, prior.scale_precision * scales
+        slopes = np.concatenate([sums[:, :-1].ravel() - pulls[0], by_scale - pulls[1]])
+        value = sums[0, -1] - (pulls[0] @ mean + pulls[1] @ scales) / 2
+        return value, self.metric.pull_back(slopes)
 
 
-class Root(Conditional):
+class Root:
     """Shears all people together, which changes the correlations.
 
     The root is a full square matrix, with the density under which ``root @ root.T`` has
@@ -376,8 +345,7 @@ class Root(Conditional):
     """
 
     def __init__(self, chain: HierarchyChain) -> None:
-        super().__init__(chain)
-        state = chain.state
+        self.start = state = chain.state
         scales, r = state.scales, len(state.scales)
         self.z, self.size = state.offsets @ (state.inverse / scales).T, r * r
         self.power = _degrees(r) + r
@@ -387,17 +355,16 @@ class Root(Conditional):
         self.covariance_root = ArrayMetric.of(curvature).root
 
     def moved(self, step: NDArray) -> Population:
+        """Return the state to which a whitened step from the start leads."""
         mean, _, scales, root, _ = self.start
         root = root + self.covariance_root @ step.reshape(root.shape)
         offsets = self.z @ (root.T * scales)
         return Population(mean, offsets, scales, root, np.linalg.inv(root))
 
-    def log_prior(self) -> float:
-        inverse = self.state.inverse
-        return self.power * np.linalg.slogdet(inverse)[1] - (inverse**2).sum() / 2
-
-    def gradient(self) -> NDArray:
-        scales, transposed = self.state.scales, self.state.inverse.T
-        slopes = self.fit.gradients[:, : len(scales)].T @ self.z * scales[:, None]
-        slopes += transposed @ transposed.T @ transposed - self.power * transposed
-        return (self.covariance_root.T @ slopes).ravel()
+    def log_density(self, state: Population, fits: NDArray) -> tuple[float, NDArray]:
+        """Return the log density of a state, and its gradient in the step."""
+        scales, inverse = state.scales, state.inverse
+        prior = self.power * np.linalg.slogdet(inverse)[1] - (inverse**2).sum() / 2
+        slopes = fits[:, : len(scales)].T @ self.z * scales[:, None]
+        slopes += inverse.T @ inverse @ inverse.T - self.power * inverse.T
+        return fits[:, -1].sum() + prior, (self.covariance_root.T @ slopes).ravel()

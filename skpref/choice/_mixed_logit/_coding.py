@@ -64,9 +64,13 @@ class Attribute(NamedTuple):
         """Return some of the rows."""
         return self._replace(codes=self.codes[rows])
 
+    def marks(self, rows: NDArray) -> NDArray:
+        """Mark the values that the marked rows hold."""
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:] > 0
+
     def used(self, rows: NDArray) -> NDArray:
         """Return, in order, the values that the marked rows hold."""
-        return self.values[np.unique(self.codes[rows & (self.codes >= 0)])]
+        return self.values[self.marks(rows)]
 
     def numbers(self) -> NDArray:
         """Return the numbers, with 0 for a blank."""
@@ -282,9 +286,9 @@ def _find_none(attributes: list[Attribute], tasks: Tasks) -> NDArray:
             blank |= holders[0] & (holders == holders[0]).all()
 
     def alike(a: Attribute, rows: NDArray) -> bool:
-        cells = np.unique(a.codes[rows & (a.codes >= 0)])
-        shared = np.isin(cells, a.codes[~rows]).any() and not a.is_empty()[rows].all()
-        return (len(cells) < 2 and not shared) or a.describes_only(rows)
+        cells = a.marks(rows)
+        shared = (cells & a.marks(~rows)).any() and not a.is_empty()[rows].all()
+        return (cells.sum() < 2 and not shared) or a.describes_only(rows)
 
     for rows in blank | _recurring_zeros(attributes, tasks), blank:
         once = np.bincount(tasks.numbers, rows).max() == 1

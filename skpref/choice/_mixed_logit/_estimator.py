@@ -98,9 +98,11 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         Draws of ``"coef"`` and ``"spread"``, with axes (chain, draw, feature). The
         spread is the standard deviation among people of equal traits or, for a column
         in `signs`, half the range of their middle 68%. With `traits`, also
-        ``"trait_coef"``, by (chain, draw, trait, feature). If people differ, also up
-        to 1,000 evenly spaced draws of ``"covariance"`` and, by (chain, draw, person,
-        feature), of ``"individual_coef"``.
+        ``"trait_coef"``, by (chain, draw, trait, feature). If people differ, also
+        ``"covariance"`` and, by (chain, draw, person, feature), ``"individual_coef"``.
+        If those would pass 25 million numbers, all are thinned alike, to 100 or more.
+    population_posterior_ : dict of ndarray
+        Every draw of ``"coef"``, ``"spread"`` and ``"trait_coef"``, never thinned.
     proposal_ : str
         ``"hmc"``, or ``"laplace"`` for a conditional logit that is nearly normal.
     acceptance_rate_ : float
@@ -248,9 +250,9 @@ class MixedLogitClassifier(ClassifierMixin, SurveyReports):
         def estimate(sample: Sample) -> Draws:
             named = own if len(people) else None
             out = name_draws(sample, basis, design, whitening, named)
-            self.posterior_, self.covariance_, self._individual, self._population = out
-            watched = {"coef", "spread", "trait_coef"} & self.posterior_.keys()
-            return Draws({name: self.posterior_[name] for name in watched})
+            self.population_posterior_, self.posterior_ = out[:2]
+            self.covariance_, self._individual, self._population = out[2:]
+            return self._draws
 
         build = partial(plan.build, situations, basis, sampled, scale)
         sample = self._sample(build, estimate, situations.differences.size)

@@ -1,17 +1,18 @@
-"""Each person's choices: their likelihood, and the matrices that shape their moves.
+"""Each person's choices: their likelihood, and Hamiltonian moves of their points.
 
-Kernels work on sixteen people at once, one in each lane of a vector. Points, values and
-gradients have a row for each person.
+Kernels work on sixteen people at once, one in each lane of a vector. Outside them,
+points have a row for each person. So has a fit, which holds the gradient of the
+person's log-likelihood and then its value.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile import kernel
-from skpref._compile._elementary import exp_lanes
+from skpref._compile._elementary import log_in_place
 from skpref._compile._lanes import LANES, convert, greater, load, root, splat, store
 from skpref._data._rows import group_rows
 from skpref._memory import require_memory
@@ -24,6 +25,11 @@ _STEP = 1e-4
 _LEAST_PIVOT = 1e-9
 # Logs of coefficients are held within this, where choices have long been certain.
 _LARGEST_LOG = 30.0
+# Odds of exp(-40) are lost in the rounding of a sum that is at least 1.
+_NEGLIGIBLE, _SQUARINGS = -40.0, 7
+# Taylor's series for `_exp`, from its last term, as far as each precision needs it.
+_DOUBLE = tuple(1 / math.factorial(n) for n in range(7, -1, -1))
+_SINGLE = _DOUBLE[-4:]
 
 
 class Situations(NamedTuple):
@@ -75,13 +81,6 @@ def _places_within(lengths: NDArray) -> NDArray:
     return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
 
 
-class Fit(NamedTuple):
-    """Each person's log-likelihood, and its gradient."""
-
-    values: NDArray
-    gradients: NDArray
-
-
 class Panel(NamedTuple):
     """The conditional logit of each person's choices, at their own coefficients.
 
@@ -90,17 +89,16 @@ class Panel(NamedTuple):
 
     Block b has the slots ``slots[b]`` to ``slots[b + 1]``, and the people in row b of
     `people`, padded with -1. Slot s has the rivals ``rivals[s]`` to ``rivals[s + 1]``,
-    of which `offered` marks the real ones. `differences` has the axes (rival, feature,
-    lane). It is stored in single precision, to halve what each pass reads; all
-    arithmetic is in double. A point's entries at the places `logs` are the logs of
-    coefficients.
+    of which `padding` counts those that are not real. `differences` has the axes
+    (rival, feature, lane), and is stored in single precision, to halve what each pass
+    reads. A point's entries at the places `logs` are the logs of coefficients.
     """
 
     people: NDArray
     slots: NDArray
     rivals: NDArray
     counts: NDArray
-    offered: NDArray
+    padding: NDArray
     differences: NDArray
     widest: int
     logs: NDArray
@@ -126,36 +124,40 @@ class Panel(NamedTuple):
             "Fit on fewer tasks or features.",
         )
         counts = np.zeros((len(widths), LANES))
+        padding = np.zeros(counts.shape, np.float32)
         counts[slot, lane] = situations.counts
+        padding[slot, lane] = widths[slot] - sizes
         row = rivals[slot].repeat(sizes) + _places_within(sizes)
-        lane = lane.repeat(sizes)
-        offered = np.zeros((rivals[-1], LANES), np.float32)
         differences = np.zeros((rivals[-1], size, LANES), np.float32)
-        offered[row, lane] = 1
-        differences[row, :, lane] = situations.differences @ basis
+        differences[row, :, lane.repeat(sizes)] = situations.differences @ basis
         people = np.r_[order, np.full(-n_people % LANES, -1)].reshape(-1, LANES)
-        arrays = people, slots, rivals, counts, offered, differences
+        arrays = people, slots, rivals, counts, padding, differences
         return cls(*arrays, widths.max(), np.flatnonzero(logs))
 
-    def evaluate(self, points: NDArray, want_values: bool = True) -> Fit:
-        """Return each person's fit, at their own row of `points`."""
-        if not len(self.logs):
-            return Fit(*_evaluate(self, points, want_values))
-        coefs = exponentiated(points, self.logs)
-        values, gradients = _evaluate(self, coefs, want_values)
-        gradients[:, self.logs] *= coefs[:, self.logs]
-        return Fit(values, gradients)
+    @kernel
+    def evaluate(self, points: NDArray, exact: bool) -> NDArray:
+        """Return each person's fit, at their own row of `points`.
+
+        Unless `exact`, it lacks the value, and is found in single precision, which is
+        twice as fast. That does for the inner steps of a Hamiltonian path: the path
+        stays reversible, and the test at its end is exact.
+        """
+        fits, room = np.empty((len(points), points.shape[1] + 1)), _room(self)
+        for block in range(len(self.people)):
+            _gather(points, self.people[block], room[0])
+            _fit_block(self, block, exact, room)
+            _scatter(room[1], self.people[block], fits)
+        return fits
 
     def information(self, points: NDArray) -> NDArray:
         """Return Fisher's information by (row, column, person), by finite differences.
 
         Unlike the Hessian in the logs, it is never indefinite.
         """
-        (n, size), coefs = points.shape, exponentiated(points, self.logs)
-        matrices = np.empty((size, size, n))
-        for k, step in enumerate(_STEP * np.eye(size)):
-            below, above = (_evaluate(self, coefs + x, False)[1] for x in (-step, step))
-            matrices[k] = (below - above).T / (2 * _STEP)
+        coefs = exponentiated(points, self.logs)
+        plain, steps = self._replace(logs=self.logs[:0]), _STEP * np.eye(len(coefs.T))
+        fits = ([plain.evaluate(coefs + x, True) for x in (-h, h)] for h in steps)
+        matrices = np.array([(a - b).T[:-1] / (2 * _STEP) for a, b in fits])
         matrices[self.logs] *= coefs.T[self.logs, None]
         matrices[:, self.logs] *= coefs.T[self.logs]
         return matrices
@@ -169,117 +171,189 @@ def exponentiated(points: NDArray, logs: NDArray) -> NDArray:
 
 
 @kernel
-def _evaluate(panel: Panel, points: NDArray, want_values: bool) -> tuple:
-    people, slots, rivals, counts, offered, differences, widest, _ = panel
-    size = points.shape[1]
-    values, gradients = np.zeros(len(points)), np.empty(points.shape)
-    coefs, slopes = np.zeros((size, LANES)), np.empty((size, LANES))
-    odds, ends = np.empty((widest, LANES)), np.empty((2, LANES))
-    for block in range(len(people)):
-        n_lanes = min(LANES, len(points) - block * LANES)
-        for lane in range(n_lanes):
-            for k in range(size):
-                coefs[k, lane] = points[people[block, lane], k]
-        for k in range(size):
-            store(slopes, k * LANES, splat(0.0))
-        for slot in range(slots[block], slots[block + 1]):
-            first, width = rivals[slot], rivals[slot + 1] - rivals[slot]
-            peak = splat(0.0)  # The utility of the chosen option.
-            for j in range(width):
-                utility, at = splat(0.0), (first + j) * size * LANES
-                for k in range(0, size * LANES, LANES):
-                    x = convert(load(differences, at + k), np.float64)
-                    utility += x * load(coefs, k)
-                store(odds, j * LANES, utility)
-                peak = greater(peak, utility)
-            total = exp_lanes(splat(0.0) - peak)
-            for j in range(width):
-                real = convert(load(offered, (first + j) * LANES), np.float64)
-                rival = real * exp_lanes(load(odds, j * LANES) - peak)
-                store(odds, j * LANES, rival)
-                total += rival
-            factor = load(counts, slot * LANES) / total
-            for j in range(width):
-                share, at = factor * load(odds, j * LANES), (first + j) * size * LANES
-                for k in range(0, size * LANES, LANES):
-                    x = convert(load(differences, at + k), np.float64)
-                    store(slopes, k, load(slopes, k) - share * x)
-            if want_values:
-                store(ends, 0, peak)
-                store(ends, LANES, total)
-                for lane in range(n_lanes):
-                    loss = ends[0, lane] + math.log(ends[1, lane])
-                    values[people[block, lane]] -= counts[slot, lane] * loss
-        for lane in range(n_lanes):
-            for k in range(size):
-                gradients[people[block, lane], k] = slopes[k, lane]
-    return values, gradients
-
-
-def in_lanes(matrices: NDArray) -> NDArray:
-    """Turn the axes (row, column, person) into (block, row, column, lane)."""
-    size, _, n = matrices.shape
-    filled = np.pad(matrices, [(0, 0), (0, 0), (0, -n % LANES)])
-    return np.moveaxis(filled.reshape(size, size, -1, LANES), 2, 0).copy()
+def _room(panel: Panel) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Return room for a block's points, its fit, and its sums in either precision."""
+    size = panel.differences.shape[1]
+    shape = 2 * size + panel.widest, LANES
+    points, fit = np.empty((size, LANES)), np.zeros((size + 1, LANES))
+    return points, fit, np.empty(shape, np.float32), np.empty(shape)
 
 
 @kernel
-def factorise(matrices: NDArray, common: NDArray) -> NDArray:
-    """Return the Cholesky factor L of each matrix `in_lanes` plus a common one.
-
-    The diagonal holds the reciprocals of L's. With numpy's stacked matrices in place of
-    this and `leap`, the camera survey takes 1.4 times its published time.
-    """
-    size, factors = len(common), np.empty(matrices.shape)
-    for block in range(len(matrices)):
-        for i in range(size):
-            row = (block * size + i) * size * LANES
-            for j in range(i + 1):
-                other = (block * size + j) * size * LANES
-                entry = load(matrices, row + j * LANES) + splat(common[i, j])
-                rest = entry
-                for k in range(0, j * LANES, LANES):
-                    rest = rest - load(factors, row + k) * load(factors, other + k)
-                if j < i:
-                    rest = rest * load(factors, other + j * LANES)
-                else:
-                    least = splat(_LEAST_PIVOT) * greater(entry, splat(common[i, i]))
-                    rest = splat(1.0) / root(greater(rest, least))
-                store(factors, row + j * LANES, rest)
-    return factors
+def _gather(rows: NDArray, who: NDArray, lanes: NDArray) -> None:
+    """Copy some people's rows to an array by (entry, lane). Padding gets the last."""
+    for lane in range(LANES):
+        for k in range(len(lanes)):
+            lanes[k, lane] = rows[who[lane], k]
 
 
 @kernel
-def leap(
-    factors: NDArray,
-    offsets: NDArray,
-    momenta: NDArray,
-    forces: NDArray,
-    kicks: NDArray,
-    drifts: NDArray,
+def _scatter(lanes: NDArray, who: NDArray, rows: NDArray) -> None:
+    """Undo `_gather`, but for the lanes in which `who` is -1."""
+    for lane in range(LANES):
+        if who[lane] >= 0:
+            for k in range(len(lanes)):
+                rows[who[lane], k] = lanes[k, lane]
+
+
+@kernel
+def _fit_block(panel: Panel, block: int, exact: bool, room: tuple) -> None:
+    """Find the fit at the points in `room`, which are turned into coefficients."""
+    points, fit, single, double = room
+    for k in panel.logs:
+        for lane in range(LANES):
+            log = min(max(points[k, lane], -_LARGEST_LOG), _LARGEST_LOG)
+            points[k, lane] = math.exp(log)
+    if exact:
+        _sum_choices(panel, block, points, fit, double, _DOUBLE)
+    else:
+        _sum_choices(panel, block, points, fit, single, _SINGLE)
+    for k in panel.logs:
+        store(fit, k * LANES, load(fit, k * LANES) * load(points, k * LANES))
+
+
+@kernel
+def _sum_choices(
+    panel: Panel, block: int, point: NDArray, fit: NDArray, sums: NDArray, series: tuple
 ) -> None:
-    """Kick the whitened momenta and then drift the offsets, for each person's times."""
-    n, size = offsets.shape
-    work = np.zeros((size, LANES))
-    for first in range(0, n, LANES):
-        origin, count = first * size * size, min(LANES, n - first)
-        for lane in range(count):
-            for i in range(size):
-                work[i, lane] = forces[first + lane, i]
-        for i in range(size):  # Solve with L.
-            row, rest = origin + i * size * LANES, load(work, i * LANES)
-            for k in range(0, i * LANES, LANES):
-                rest = rest - load(factors, row + k) * load(work, k)
-            store(work, i * LANES, rest * load(factors, row + i * LANES))
-        for lane in range(count):
-            for i in range(size):
-                momenta[first + lane, i] += kicks[first + lane] * work[i, lane]
-                work[i, lane] = momenta[first + lane, i]
-        for i in range(size - 1, -1, -1):  # Solve with its transpose.
-            column, rest = origin + i * LANES, load(work, i * LANES)
-            for k in range((i + 1) * LANES, size * LANES, LANES):
-                rest = rest - load(factors, column + k * size) * load(work, k)
-            store(work, i * LANES, rest * load(factors, column + i * size * LANES))
-        for lane in range(count):
-            for i in range(size):
-                offsets[first + lane, i] += drifts[first + lane] * work[i, lane]
+    """Do the arithmetic in the precision of `sums`."""
+    _, slots, rivals, counts, padding, differences, _, _ = panel
+    kind, size, end = sums.dtype.type, len(point), point.size
+    coefs, slopes, odds = sums[:size], sums[size : 2 * size], sums[2 * size :]
+    zero, value = splat(kind(0)), splat(0.0)
+    for k in range(0, end, LANES):
+        store(coefs, k, convert(load(point, k), kind))
+        store(slopes, k, zero)
+    for slot in range(slots[block], slots[block + 1]):
+        first, width = rivals[slot], rivals[slot + 1] - rivals[slot]
+        peak = zero  # The utility of the chosen option.
+        for j in range(width):
+            utility, at = zero, (first + j) * end
+            for k in range(0, end, LANES):
+                utility += convert(load(differences, at + k), kind) * load(coefs, k)
+            store(odds, j * LANES, utility)
+            peak = greater(peak, utility)
+        # Each rival that is padding has the odds of the chosen, and must not count.
+        total = _exp(zero - peak, kind, series)
+        total = total - total * convert(load(padding, slot * LANES), kind)
+        for j in range(0, width * LANES, LANES):
+            store(odds, j, _exp(load(odds, j) - peak, kind, series))
+            total += load(odds, j)
+        count = load(counts, slot * LANES)
+        factor = convert(count, kind) / total
+        for j in range(width):
+            share, at = factor * load(odds, j * LANES), (first + j) * end
+            for k in range(0, end, LANES):
+                x = convert(load(differences, at + k), kind)
+                store(slopes, k, load(slopes, k) - share * x)
+        if len(series) == len(_DOUBLE):
+            store(fit, end, convert(total, np.float64))
+            log_in_place(fit[size])
+            value = value - count * (convert(peak, np.float64) + load(fit, end))
+    for k in range(0, end, LANES):
+        store(fit, k, convert(load(slopes, k), np.float64))
+    store(fit, end, value)
+
+
+@kernel
+def _exp(x: Any, kind: Any, series: tuple) -> Any:
+    """Exponentiate lanes of x <= 0, by squaring the exponential of a fraction."""
+    x = greater(x, splat(kind(_NEGLIGIBLE))) * splat(kind(0.5**_SQUARINGS))
+    result = splat(kind(series[0]))
+    for n in range(1, len(series)):
+        result = result * x + splat(kind(series[n]))
+    for _ in range(_SQUARINGS):
+        result = result * result
+    return result
+
+
+@kernel
+def move_people(
+    panel: Panel,
+    information: NDArray,
+    prior: tuple,
+    state: tuple,
+    noise: tuple,
+    n_leaps: int,
+) -> NDArray:
+    """Make a Hamiltonian move of each person; return the logs of Metropolis's ratios.
+
+    `prior` holds the people's expected points, and the precision of their offsets from
+    those. `state` holds the offsets and the fits, and is updated. `noise` holds the
+    whitened momenta, the half kicks, the drifts, and the least logs that are accepted.
+    Like `information` and the result, those are by (block, ..., lane).
+
+    A block's whole path is followed at once, while its choices are in the cache.
+    """
+    (centres, precision), (offsets, fits) = prior, state
+    momenta, kicks, drifts, thresholds = noise
+    points, fit, _, _ = room = _room(panel)
+    centre, factor = np.empty(points.shape), np.empty(information.shape[1:])
+    offset, spare = np.empty(momenta.shape[1:]), np.empty(momenta.shape[1:])
+    gains, movers, zero = np.empty(kicks.shape), np.empty(LANES, np.int64), splat(0.0)
+    for block in range(len(panel.people)):
+        who, at = panel.people[block], block * LANES
+        kick, drift = load(kicks, at), load(drifts, at)
+        _factorise(information[block], precision, factor)
+        _gather(centres, who, centre)
+        _gather(offsets, who, offset)
+        _gather(fits, who, fit)
+        path = factor, precision, offset, momenta[block], fit, spare
+        before = _leap(path, zero, zero)
+        for leap in range(n_leaps):
+            _leap(path, kick + kick if leap else kick, drift)
+            for k in range(0, points.size, LANES):
+                own = load(offset, k) if k < offset.size else zero
+                store(points, k, load(centre, k) + own)
+            _fit_block(panel, block, leap == n_leaps - 1, room)
+        store(gains, at, _leap(path, kick, zero) - before)
+        for lane in range(LANES):
+            accepted = gains[block, lane] > thresholds[block, lane]
+            movers[lane] = who[lane] if accepted else -1
+        _scatter(offset, movers, offsets)
+        _scatter(fit, movers, fits)
+    return gains
+
+
+@kernel
+def _factorise(information: NDArray, precision: NDArray, factor: NDArray) -> None:
+    """Find the Cholesky factor L of the sum, with reciprocals on its diagonal."""
+    size = len(precision)
+    for i in range(size):
+        row = i * size * LANES
+        for j in range(i + 1):
+            other = j * size * LANES
+            rest = entry = load(information, row + j * LANES) + splat(precision[i, j])
+            for k in range(0, j * LANES, LANES):
+                rest = rest - load(factor, row + k) * load(factor, other + k)
+            if j < i:
+                rest = rest * load(factor, other + j * LANES)
+            else:
+                least = splat(_LEAST_PIVOT) * greater(entry, splat(precision[i, i]))
+                rest = splat(1.0) / root(greater(rest, least))
+            store(factor, row + j * LANES, rest)
+
+
+@kernel
+def _leap(path: tuple, kick: Any, drift: Any) -> Any:
+    """Kick the momentum, then drift. Return the joint log density between the two."""
+    factor, precision, offset, momentum, fit, work = path
+    size, energy = len(offset), splat(0.0)
+    for i in range(size):
+        at, pull = i * LANES, splat(0.0)
+        for k in range(size):
+            pull += splat(precision[i, k]) * load(offset, k * LANES)
+        rest = load(fit, at) - pull
+        for k in range(0, at, LANES):  # Solve with L.
+            rest = rest - load(factor, at * size + k) * load(work, k)
+        store(work, at, rest * load(factor, at * size + at))
+        pushed = load(momentum, at) + kick * load(work, at)
+        store(momentum, at, pushed)
+        energy += pushed * pushed + pull * load(offset, at)
+    for at in range(offset.size - LANES, -1, -LANES):
+        rest = load(momentum, at)
+        for k in range(at + LANES, offset.size, LANES):  # Solve with its transpose.
+            rest = rest - load(factor, k * size + at) * load(work, k)
+        store(work, at, rest * load(factor, at * size + at))
+        store(offset, at, load(offset, at) + drift * load(work, at))
+    return load(fit, fit.size - LANES) - energy * splat(0.5)

@@ -15,6 +15,7 @@ from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import Chain, Sample
 from skpref._validation import listing, warn
 from skpref.choice._mixed_logit._chain import (
+    NU,
     HierarchyChain,
     Hyperprior,
     PooledLogit,
@@ -27,7 +28,9 @@ from skpref.choice._mixed_logit._tastes import shifted
 # An iteration takes the cube of the number of features for each person, if they differ.
 MAX_FEATURES, MAX_MIXED_FEATURES = 1000, 100
 # So many draws of all people's coefficients are kept as fit in this many numbers.
-_KEPT_CELLS, _LEAST_KEPT, _MOST_KEPT = 25_000_000, 100, 1000
+_KEPT_CELLS, _LEAST_KEPT = 25_000_000, 100
+# Averages over the draws of people take at most about this many of them.
+MOST_AVERAGED = 1000
 # A new person is represented by this many draws, a power of 2 as Sobol points need.
 _N_NEW = 2048
 # A combination of standardised features whose variance is below this never varies.
@@ -108,9 +111,8 @@ class Basis(NamedTuple):
             covariance = np.linalg.inv(precision) * np.outer(~logs, ~logs)
             precision = np.linalg.inv(covariance + np.diag(logs * _LOG_SCALE**2))
         precision = np.kron(np.diag([1] + [n_traits] * n_traits), precision)
-        return Hyperprior(
-            precision, np.where(logs, _LOG_SPREAD, scale)[: self.n_random]
-        )
+        half_t_scales = np.where(logs, _LOG_SPREAD, scale)[: self.n_random]
+        return Hyperprior(precision, 1 / (NU * half_t_scales**2))
 
 
 def _structure(differences: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
@@ -165,11 +167,11 @@ class Plan(NamedTuple):
     n_iter: int
 
     @property
-    def n_kept(self) -> int:
-        """At how many of its iterations each chain keeps everyone's coefficients."""
+    def kept(self) -> NDArray:
+        """The evenly spaced draws at which a chain keeps everyone's coefficients."""
         total = _KEPT_CELLS // max(self.n_people * self.n_features, 1)
-        total = min(max(total, _LEAST_KEPT), _MOST_KEPT)
-        return min(math.ceil(total / self.n_chains), self.n_iter)
+        n_kept = min(math.ceil(max(total, _LEAST_KEPT) / self.n_chains), self.n_iter)
+        return (np.arange(n_kept) + 1) * self.n_iter // n_kept - 1
 
     def check(self, coding: Coding, n_workers: int) -> None:
         """Refuse a fit past the limits."""
@@ -191,7 +193,7 @@ class Plan(NamedTuple):
         # Copies of the table, of each person's curvature, and of the draws.
         cells = n_rows * (5 * size + 15) + n_people * size**2 * (2 + 5 * n_workers)
         cells += n_chains * n_iter * 3 * (n_means + size**2 * (n_people > 0))
-        cells += n_chains * self.n_kept * n_people * size
+        cells += n_chains * len(self.kept) * n_people * size
         people = f" from {n_people:,} people" if n_people else ""
         require_memory(
             8.0 * cells,
@@ -212,7 +214,7 @@ class Plan(NamedTuple):
         prior = basis.prior(scale, design.shape[1] - 1)
         if self.n_people:
             panel = Panel.of(situations, self.n_people, basis.matrix, basis.logs)
-            return HierarchyChain(panel, design, prior, self.n_kept, stop)
+            return HierarchyChain(panel, design, prior, self.kept, stop)
         # Only traits matter, so each owner's choices are dealt out to fill the lanes.
         hands = math.ceil(LANES / len(design))
         owners = situations.owners * hands + np.arange(len(situations.owners)) % hands
@@ -229,11 +231,11 @@ def name_draws(
     design: NDArray,
     whitening: NDArray,
     own: Situations | None,
-) -> tuple[dict[str, NDArray], NDArray, NDArray, NDArray]:
+) -> tuple[dict, dict, NDArray, NDArray, NDArray]:
     """Convert the chains' draws. `own` has each person's choices, if X names people.
 
-    Return the named draws, the mean covariance, the people's mean coefficients, and
-    draws of those of a new person of average traits.
+    Return the population's named draws, those with the people's, the mean covariance,
+    the people's mean coefficients, and draws of those of a new person of mean traits.
     """
     r, signed, (n_features, size) = basis.n_random, basis.signed, basis.matrix.shape
     # This takes a change in a point to one in the coefficients, or in their logs.
@@ -254,7 +256,7 @@ def name_draws(
         people = coef.mean(axis=(0, 1))
         if own is not None and len(whitening):
             people = sum(basis.coefficients(design @ x) for x in means[picks]) / n_new
-        return posterior, np.zeros((n_features,) * 2), people, coef[picks]
+        return posterior, posterior, np.zeros((n_features,) * 2), people, coef[picks]
 
     random = linear[:, :r]
     covariances = sample.draws[..., n_means:].reshape(*shape, r, r)
@@ -262,16 +264,15 @@ def name_draws(
     spread = np.sqrt(np.maximum(variances, 0))
     above, below = (shifted(coef, x, signed)[..., signed] for x in (spread, -spread))
     spread[..., signed] = np.abs(above - below) / 2
-    centres, iterations, draws = zip(*sample.latent, strict=True)
-    kept = iterations[0] // sample.thin
+    (centres, draws), kept = zip(*sample.latent, strict=True), sample.chain.kept
     individual = np.empty((len(draws), *draws[0].shape[:2], n_features), np.float32)
     for chain, draw in np.ndindex(individual.shape[:2]):
         shift = expected(design, shifts[chain, kept[draw]])
         individual[chain, draw] = basis.coefficients(draws[chain][draw] + shift)
     people = np.mean(centres, axis=0) @ basis.matrix.T
     people[:, signed] = individual[..., signed].mean(axis=(0, 1), dtype=float)
-    posterior |= {
-        "spread": spread,
+    posterior["spread"] = spread
+    thinned = {name: x[:, kept] for name, x in posterior.items()} | {
         "covariance": random @ covariances[:, kept] @ random.T,
         "individual_coef": individual,
     }
@@ -282,7 +283,7 @@ def name_draws(
     ]
     covariance = random @ covariances.mean(axis=(0, 1)) @ random.T
     new = shifted(coef[picks], offsets @ random.T, signed)
-    return posterior, covariance, people, new
+    return posterior, thinned, covariance, people, new
 
 
 def _widen_for_panel(
@@ -305,9 +306,11 @@ def _widen_for_panel(
     # A person's score is the gradient of their log-likelihood, averaged over draws.
     kept = [expected(design, mean[:size])]
     if r:
-        kept = [x for _, _, draws in sample.latent for x in draws]
+        kept = [x for _, draws in sample.latent for x in draws]
+        kept = kept[:: math.ceil(len(kept) / MOST_AVERAGED)]
     panel = Panel.of(own, len(design), basis.matrix, basis.logs)
-    scores: Any = sum(panel.evaluate(x.astype(float))[1] / len(kept) for x in kept)
+    scores: Any = sum(panel.evaluate(x.astype(float), True) for x in kept)
+    scores = scores[:, :-1] / len(kept)
     # The fit leans towards each person by their leverage: without traits, their share
     # of the choices. Undo that.
     weighted = design * np.bincount(own.owners, own.counts, len(design))[:, None]

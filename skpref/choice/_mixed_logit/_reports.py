@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpref._data._columns import find_column, label_index
 from skpref._data._rows import group_rows
-from skpref._sampling._draws import summarise
+from skpref._sampling._draws import Draws, summarise
 from skpref._validation import check_weights, listing, warn
-from skpref.choice._mixed_logit._chain import kept_iterations
 from skpref.choice._mixed_logit._coding import Coding, Options
+from skpref.choice._mixed_logit._posterior import MOST_AVERAGED
 from skpref.choice._mixed_logit._table import Roles, Tasks
 from skpref.choice._mixed_logit._tastes import Tastes, market_shares, shifted
 from skpref.choice._mixed_logit._traits import Traits
@@ -33,6 +33,7 @@ class SurveyReports(ChoiceModel):
     coef_: NDArray
     covariance_: NDArray
     people_: NDArray
+    population_posterior_: dict[str, NDArray]
     _individual: NDArray
     _population: NDArray
     _signed: NDArray
@@ -80,11 +81,12 @@ class SurveyReports(ChoiceModel):
         table = pd.DataFrame(columns, self._feature_index)
         if not len(self.traits_):
             return table
+        effects = self._draws.pooled("trait_coef")
         pairs = zip(self.features_, self._signed, strict=True)
         names = [f"log|{name}|" if signed else name for name, signed in pairs]
         index = pd.Index([f"{x}:{t}" for t in self.traits_ for x in names])
-        effects = summarise("coef", self._effects.reshape(len(draws), -1), interval)
-        return pd.concat([table, pd.DataFrame(effects, index.rename("feature"))])
+        rows = summarise("coef", effects.reshape(-1, len(index)), interval)
+        return pd.concat([table, pd.DataFrame(rows, index.rename("feature"))])
 
     def shares(
         self, X: Any, interval: float | None = None, *, weights: Any = None
@@ -207,28 +209,23 @@ class SurveyReports(ChoiceModel):
         return label_index(self.features_, "feature")
 
     @property
-    def _effects(self) -> NDArray:
-        """The traits' effects, by (draw, trait, feature)."""
-        if len(self.traits_):
-            return self._draws.pooled("trait_coef")
-        return self._draws.pooled("coef")[:, None][:, :0]
+    def _draws(self) -> Draws:
+        return Draws(self.population_posterior_)
+
+    @property
+    def _thinned(self) -> Draws:
+        step = 1 + (self.posterior_["coef"][..., 0].size - 1) // MOST_AVERAGED
+        step = step if "individual_coef" in self.posterior_ else 1
+        return Draws({name: x[:, ::step] for name, x in self.posterior_.items()})
 
     @property
     def _tastes(self) -> Tastes:
         individual = np.empty((0, 0, len(self.features_)))
-        if "individual_coef" in self.posterior_:
-            individual = self._draws.pooled("individual_coef")
-        effects, n = self._effects, len(self._population)
+        if "individual_coef" in self._thinned:
+            individual = self._thinned.pooled("individual_coef")
+        effects, n = _effects(self._draws), len(self._population)
         effects = effects[np.arange(n) * len(effects) // n]
         return Tastes(self._population, individual, self.people_, effects, self._signed)
-
-    @property
-    def _kept(self) -> NDArray:
-        """The places among all draws of those with a covariance, if any has one."""
-        n_chains, n_iter = self.posterior_["coef"].shape[:2]
-        n_kept = self.posterior_.get("covariance", self.posterior_["coef"]).shape[1]
-        kept = kept_iterations(n_kept, n_iter)
-        return (n_iter * np.c_[:n_chains] + kept).ravel()
 
     def _crowds(
         self, segment: NDArray | None = None, weights: Any = None
@@ -242,7 +239,7 @@ class SurveyReports(ChoiceModel):
         counts, weights = traits.counts, self._weigh(weights)
         moves, draws, effects = traits.moves(segment), tastes.individual, tastes.effects
         if len(draws):
-            effects = self._effects[self._kept]
+            effects = _effects(self._thinned)
         else:
             draws, moves = tastes.population[:, None], traits.people + moves
             if not len(self.traits_):  # All are alike.
@@ -260,14 +257,15 @@ class SurveyReports(ChoiceModel):
         totals = traits.counts.cumsum() / traits.counts.sum()
         people = traits.people + traits.moves(segment)
         people = people[totals.searchsorted((np.arange(n) + 0.5) / n)]
-        coefs, effects = self._draws.pooled("coef"), self._effects
+        coefs, effects = self._thinned.pooled("coef"), _effects(self._thinned)
         units = np.sqrt(self.covariance_.diagonal())
         squares = np.outer(units, units) + np.finfo(float).tiny
-        for place, draw in enumerate(self._kept):
+        # The covariance is singular, and in units of any size.
+        scaled = self._thinned.pooled("covariance") / squares if units.any() else ()
+        for draw in range(len(coefs)):
             shifts = people @ effects[draw]
-            if units.any():  # The covariance is singular, and in units of any size.
-                scaled = self._draws.pooled("covariance")[place] / squares
-                normal = rng.multivariate_normal(0 * units, scaled, n, "ignore")
+            if len(scaled):
+                normal = rng.multivariate_normal(0 * units, scaled[draw], n, "ignore")
                 shifts += normal * units
             yield shifted(coefs[draw], shifts, self._signed).T
 
@@ -321,11 +319,11 @@ class SurveyReports(ChoiceModel):
             (place,) = self._places([person], "person")
             if len(own := self._tastes.individual):
                 return self._individual[place], own[:, place].astype(np.float64)
-            shifts = traits.people[place] @ self._effects
+            shifts = traits.people[place] @ _effects(self._draws)
             return self._individual[place], shifted(draws, shifts, self._signed)
         if segment is not None:
             typical = np.average(traits.moves(segment), 0, traits.counts)
-            draws = shifted(draws, typical @ self._effects, self._signed)
+            draws = shifted(draws, typical @ _effects(self._draws), self._signed)
             return draws.mean(axis=0), draws
         return self.coef_, draws
 
@@ -343,3 +341,10 @@ class SurveyReports(ChoiceModel):
         values = check_weights([x for _, x in weights.items()], len(weights), "weights")
         places = self._places(weights.keys(), "weights")
         return np.bincount(places, values, len(self.people_))
+
+
+def _effects(draws: Draws) -> NDArray:
+    """Return the traits' effects, by (draw, trait, feature)."""
+    if "trait_coef" in draws:
+        return draws.pooled("trait_coef")
+    return draws.pooled("coef")[:, None][:, :0]
