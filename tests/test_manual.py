@@ -44,7 +44,7 @@ EXAMPLES = {
     "history.py": ("--players Otters Voles", "The history is in history.png"),
     "benchmarks/forecasts.py": ("", "x our time"),
     "benchmarks/races.py": ("--only forecasts coverage --scale 0.01", "intervals hold"),
-    "benchmarks/boards.py": ("--only covariates --scale 0.01", "100 covariates"),
+    "benchmarks/boards.py": ("--only covariates --scale 0.08", "100 covariates"),
     "benchmarks/contests.py": (
         "--only speed coverage --scale 0.005 --repeats 1",
         "evalica, one fit",

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,9 @@ _WARMUP_PIECE = 1000
 # Starts are this many times as spread as the posterior, so that R-hat can see a fault.
 OVERDISPERSION = 2.0
 
-# Chains that miss this R-hat or ESS are run again, at most twice, each time for this
-# many times as long. Their draws are thinned to `n_iter`.
-_GOAL_RHAT, _GOAL_ESS, _LONGER = 1.02, 400, 3
+# Chains that miss this R-hat or ESS are run again for as long as they seem to need: at
+# least twice as long, and at most this many times. Their draws are thinned to `n_iter`.
+_GOAL_RHAT, _GOAL_ESS, _MOST_THIN = 1.02, 400, 9
 # Fewer draws than this cannot be expected to reach that goal, and are taken as asked.
 ENOUGH_DRAWS = 1000
 # A longer run may visit this many cells of the data, a minute of work or so, and
@@ -156,21 +157,20 @@ class SamplerMixin:
         n_chains, n_warmup, n_iter, random_state = self._schedule()
         shared_seed, *seeds = draw_seeds(random_state, 1 + n_chains)
         chain = run_task(build, np.random.default_rng(shared_seed))
-        for thin in 1, _LONGER, _LONGER**2:
+        thin, work = 1, max(n_chains * (n_warmup + n_iter) * n_cells, 1)
+        while True:
             tasks = [(chain, n_warmup, n_iter, thin, seed) for seed in seeds]
             results = run_tasks(run_chain, tasks, self.n_jobs)
             runs = with_progress(results, [1] * n_chains, "chain", self.verbose)
             draws, rates, divergences, latent = zip(*runs, strict=True)
             sample = Sample(chain, np.stack(draws), thin, shared_seed, latent)
             self.rhat_, self.ess_ = estimate(sample).diagnose()
-            n_next = _LONGER * thin * n_chains * (n_warmup + n_iter)
-            if (
-                (self.rhat_ <= _GOAL_RHAT and self.ess_ >= _GOAL_ESS)
-                or n_chains * n_iter < ENOUGH_DRAWS
-                or n_next * n_cells > _MOST_WORK
-                or _LONGER * thin * draws[0].nbytes > _MOST_BYTES
-            ):
+            most = min(_MOST_THIN, _MOST_WORK // work, _MOST_BYTES // draws[0].nbytes)
+            done = self.rhat_ <= _GOAL_RHAT and self.ess_ >= _GOAL_ESS
+            if done or n_chains * n_iter < ENOUGH_DRAWS or 2 * thin > most:
                 break
+            # The ESS of a slow chain is a rough estimate, hence the margin.
+            thin = min(thin * max(2, ceil(1.5 * _GOAL_ESS / max(1, self.ess_))), most)
         self.proposal_, self.n_divergences_ = chain.proposal, sum(divergences)
         self.acceptance_rate_ = float(np.mean(rates))
         return sample

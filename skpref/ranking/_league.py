@@ -336,7 +336,7 @@ class LeagueMixin(SamplerMixin):
             if not league.is_static:
                 league, approximation = run_task(league.approximate)
             build, read = league.by_chain(approximation, proposal)
-            work = league.signs.nnz
+            work = league.signs.nnz + league.dense.size
             sample = self._sample(build, lambda x: self._store(league, read(x)), work)
             # Independent proposals are chosen only where they are known to work.
             doubt = auto and n_draws >= ENOUGH_DRAWS and self.proposal_ == "hmc"

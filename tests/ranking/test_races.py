@@ -76,6 +76,16 @@ def test_intervals_hold_and_the_damping_is_found():
     assert abs(np.mean(dampings) - 0.4) < 4 * np.std(dampings, ddof=1) / 6**0.5 < 0.4
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n_races", "seed"), [(12, 8), (12, 11), (30, 11)])
+def test_a_few_random_results_leave_the_drift_and_the_forecasts_moderate(n_races, seed):
+    X = pd.DataFrame(np.random.default_rng(seed).random((n_races, 3))).rank(axis=1)
+    model = racer().fit(X.add_prefix("r").assign(date=range(n_races)))
+    # The prior puts 99% of the drift's scale below 10, and noise is no evidence of more.
+    assert model.drift_scale_ < 5 and model.damping_ <= 0.75
+    assert model.forecast(at=n_races + 5).to_numpy().min() > 0.1
+
+
 def test_only_the_automatic_damping_is_bounded():
     known = PlackettLuceEstimator.from_parameters(np.exp(np.arange(8)), damping=1.3)
     X = pd.DataFrame(known.sample(150, random_state=0)).assign(

@@ -55,7 +55,8 @@ from skpref.ranking._plackett_luce._damped import (
 # The prior deviation of a race's offset, and a site's least curvature for each voter.
 _FREE, _FLAT = 100.0, 1e-6
 # Sites are averaged over strengths one deviation up or down, in balanced patterns.
-_PATTERNS = np.r_[hadamard(4), -hadamard(4)]
+# Further out they would miss the likelihood's bend, and the drift would run away.
+_PATTERNS, _FARTHEST = np.r_[hadamard(4), -hadamard(4)], 1.5
 # The most that damping="auto" learns. The likelihood of whole orders is mostly that of
 # the back, and may ask for more: strengths then spread until no outsider can win.
 # This value forecast the winners of Formula One's races of 2012 to 2018 best.
@@ -147,7 +148,7 @@ class Season(League):
         damping = shapes[0] if len(shapes) else self.scales["damping"]
         points = with_damping(centres[None], damping)
         own = evaluate_stages(self.stages, points, 2, stop)[2][0, :-1]
-        deviations = np.sqrt(variances / (1 + variances * own))
+        deviations = np.sqrt(variances / (1 + variances * own)).clip(max=_FARTHEST)
         points = with_damping(centres + deviations * self.patterns, damping)
         _, gradients, information = evaluate_stages(self.stages, points, 2, stop)
         slopes, (own, mixed) = gradients.mean(axis=0), information / len(points)
