@@ -41,6 +41,8 @@ _QUICK_PLACES, _QUICK_WORK = 60_000, 1_000_000
 _FEWEST_ROUNDS, _PLACES_SHUFFLED = 4, 100_000
 # The sweeps that the first rankings get before phi may follow them.
 _SETTLING = 50
+# The rankings that share a proposal.
+_SHARING = 32
 
 
 def samples_hidden_ranks(variant: Variant, ballots: Ballots, voters: NDArray) -> bool:
@@ -237,37 +239,38 @@ def shuffle(
     rng: Generator,
     stop: NDArray,
 ) -> int:
-    """Propose swaps from each place of each ranking; return the change in distance."""
-    (n, m), total = rankings.places.shape, 0
-    for turn in range(n * n_sweeps):
-        voter = turn // n_sweeps
-        pattern, levels = rankings.patterns[voter], rankings.levels[voter]
+    """Propose swaps from each place of each ranking; return the change in distance.
+
+    Some voters share each proposal, and a refused one swaps a place with itself. No
+    branch then depends on chance, which would stall the processor.
+    """
+    (patterns, levels, places), (n, m), total = rankings, rankings.places.shape, 0
+    for turn in range((n + _SHARING - 1) // _SHARING * n_sweeps):
+        first = turn // n_sweeps * _SHARING
         for p in range(0 if stop[0] else m - 1):
-            u = rng.random() * len(leaps)  # Its whole part picks, and the rest tests.
-            pick = np.uint64(u)
-            q = p + leaps[pick]
-            if q < m and _may_exchange(levels, p, q):
-                change = type(distance).swap_change(distance, pattern, p, q)
-                if u - pick < power(tables, max(change, 0)):
-                    a, b = pattern[p], pattern[q]
-                    pattern[p], pattern[q], total = b, a, total + change
-                    rankings.places[voter, a], rankings.places[voter, b] = q, p
-                    levels[p], levels[q] = levels[q], levels[p]
+            q = p + leaps[random_below(len(leaps), rng)]
+            last = min(first + _SHARING, n) if q < m else 0
+            for voter in range(np.uint64(first), np.uint64(last)):
+                change = type(distance).swap_change(distance, patterns[voter], p, q)
+                take = _may_exchange(levels[voter], p, q)
+                take &= rng.random() < power(tables, max(change, 0))
+                i, j = np.uint64(p), np.uint64(p + take * (q - p))
+                a, b = np.uint64(patterns[voter, i]), np.uint64(patterns[voter, j])
+                patterns[voter, i], patterns[voter, j] = b, a
+                places[voter, a], places[voter, b] = j, i
+                levels[voter, i], levels[voter, j] = levels[voter, j], levels[voter, i]
+                total += take * change
     return total
 
 
 @kernel
 def _may_exchange(levels: NDArray, p: int, q: int) -> bool:
     """Tell whether the ballot would still hold with the places p < q exchanged."""
-    if levels[p] == levels[q]:
-        return True
-    if levels[p] and levels[q]:
-        return False
-    shown = levels[p] + levels[q]
-    for place in range(p + 1, q):
-        if levels[place] and levels[place] != shown:
-            return False
-    return True
+    a, b = levels[np.uint64(p)], levels[np.uint64(q)]
+    free = (a == 0) | (b == 0)
+    for place in range(np.uint64(p + 1), np.uint64(q)):
+        free &= (levels[place] == 0) | (levels[place] == a + b)
+    return free | (a == b)
 
 
 @kernel

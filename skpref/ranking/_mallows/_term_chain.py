@@ -98,6 +98,10 @@ class TermModel(TermLikelihood):
         eagerness = 3 * max(1.0, 2 * _CHEAP / self.sweep_work)
         if self.sweep_work < _CHEAP:
             return Schedule(self.menus, eagerness, 4, 1, logit_sd)
+        if not self.terms.n_summed and self.sweep_work < _MOST_WORK:
+            # Moves that were tried before cost nothing, so even hopeless ones can be
+            # tried often. One of them may be the only way back from a rare centre.
+            return Schedule(self.menus, np.inf, 4, 1, logit_sd)
         return Schedule(self.menus, eagerness, 1, n_phi_steps(self.phi_work), logit_sd)
 
     def neighbourhood(self, work: float, shifts: bool) -> NDArray:
