@@ -282,12 +282,13 @@ def _swap_centre(
     for voter in range(len(places)):
         a, b = places[voter, r] + 0, places[voter, s] + 0  # As int64.
         p, q = min(a, b), max(a, b)
-        if _may_exchange(levels[voter], p, q):
-            if commit:
-                levels[voter, p], levels[voter, q] = levels[voter, q], levels[voter, p]
-        elif commit:
+        renamed = _may_exchange(levels[voter], p, q)
+        if not commit:
+            cost = type(distance).swap_change(distance, patterns[voter], p, q)
+            change += cost * (not renamed)
+        elif renamed:
+            levels[voter, p], levels[voter, q] = levels[voter, q], levels[voter, p]
+        else:
             patterns[voter, a], patterns[voter, b] = s, r
             places[voter, r], places[voter, s] = b, a
-        else:
-            change += type(distance).swap_change(distance, patterns[voter], p, q)
     return change

@@ -33,6 +33,8 @@ from skpref.ranking._mallows._terms import SUBSET, TermLikelihood
 # an iteration; a slow chain gets up to this much in each; and this much goes to one
 # scan of a centre's moves, or to one annealing.
 _CHEAP, _MOST_WORK, SEARCH_WORK = 50_000, 2_000_000, 50_000_000
+# With so few alternatives, and so sure a logit of phi, the memo holds all centres met.
+_FEW, _SHARP = 20, 0.03
 # Annealing has between these numbers of sweeps, and starts as if from this many voters.
 _SWEEPS, _HOT_VOTERS = (4, 100), 3.0
 # A climb has at most so many scans. A gain of this share of the density is rounding.
@@ -98,7 +100,7 @@ class TermModel(TermLikelihood):
         eagerness = 3 * max(1.0, 2 * _CHEAP / self.sweep_work)
         if self.sweep_work < _CHEAP:
             return Schedule(self.menus, eagerness, 4, 1, logit_sd)
-        if not self.terms.n_summed and self.sweep_work < _MOST_WORK:
+        if not self.terms.n_summed and len(self.levels) <= _FEW and logit_sd < _SHARP:
             # Moves that were tried before cost nothing, so even hopeless ones can be
             # tried often. One of them may be the only way back from a rare centre.
             return Schedule(self.menus, np.inf, 4, 1, logit_sd)
@@ -222,7 +224,7 @@ class TermPosterior:
         n = 1 + int(SEARCH_WORK / (1 + self.model.work.sum()))
         orders = ranks[:n].argsort()
         values = moves.evaluate(self.target, orders, np.array([logit]), stop)[1]
-        starts = [orders[values.argmax()], *self.guesses(stop)]
+        starts = np.unique([orders[values.argmax()], *self.guesses(stop)], axis=0)
         modes = (self.climb(order, 10 * SEARCH_WORK, stop) for order in starts)
         best = max(modes, key=lambda mode: mode.log_density).order
         # With much data phi's posterior is near normal, and a coarse grid is as exact.
