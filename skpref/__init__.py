@@ -23,7 +23,7 @@ from skpref.wmd._distances import (
 from skpref.wmd._regressor import WMDKNeighborsRegressor
 from skpref.wmd._transformers import WCDTransformer, WMDKNeighborsTransformer
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 __all__ = [
     "BradleyTerryClassifier",

@@ -1,19 +1,16 @@
 """Exponentials and logarithms of many numbers at once.
 
 The C library's take one number at a time. These have no branch and no call, so they
-vectorise, and run several times as fast. Those of arrays are right to a few units in
-the last place. They sum polynomials in pairs (Estrin's scheme), which shortens the
-chain of dependent operations.
+vectorise, and run several times as fast. They are right to a few units in the last
+place, and sum polynomials in pairs (Estrin's scheme), so that few steps wait on others.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skpref._compile._kernel import fused_kernel, kernel
-from skpref._compile._lanes import greater, splat
+from skpref._compile._kernel import fused_kernel
 
 # log(2) in two parts, of which the first has exact products with any exponent.
 _LOG_2, _LOG_2_REST = 0.6931471803691238, 1.9082149292705877e-10
@@ -24,8 +21,6 @@ _MANTISSA_BITS, _BIAS = 52, 1023
 _LEAST, _GREATEST = -708.0, 709.0
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP = tuple(1 / math.factorial(n) for n in range(14))
-# Odds of exp(-40) are lost in the rounding of a sum that is at least 1.
-_NEGLIGIBLE, _SQUARINGS = -40.0, 7
 _ATANH = tuple(2 / n for n in range(1, 21, 2))
 
 
@@ -63,18 +58,3 @@ def log_in_place(values: NDArray) -> None:
         tail = c[2] + c[3] * s2 + (c[4] + c[5] * s2 + tail * s4) * s4
         tail = c[0] + c[1] * s2 + tail * s4
         values[i] = np.int32(exponent) * (_LOG_2 + _LOG_2_REST) + tail * s + (x - x)
-
-
-@kernel
-def exp_lanes(x: Any) -> Any:
-    """Return exp(max(x, -40)) for lanes of x <= 0, to a relative error of 1e-13.
-
-    Lanes have no operations on bits, so this squares the exponential of a fraction.
-    """
-    x = greater(x, splat(_NEGLIGIBLE)) * splat(0.5**_SQUARINGS)
-    result = splat(_EXP[12])
-    for n in range(11, -1, -1):
-        result = result * x + splat(_EXP[n])
-    for _ in range(_SQUARINGS):
-        result = result * result
-    return result

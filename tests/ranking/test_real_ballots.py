@@ -70,6 +70,12 @@ def test_weights_match_choix(real_ballots):
     assert_allclose(found, expected / expected.sum(), atol=0.001)
 
 
+def test_cayley_chains_come_back_from_dublins_rare_centre(real_ballots):
+    # A second centre, one long swap away, holds about half a per cent of the mass.
+    model = MallowsEstimator(distance="cayley", random_state=0)
+    assert model.fit(real_ballots(DUBLIN)).ess_ >= 400 and model.rhat_ <= 1.02
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("Model", [MallowsEstimator, PlackettLuceEstimator])
 def test_three_groups_beat_one_in_dublin(real_ballots, Model):

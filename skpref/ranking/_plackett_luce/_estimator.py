@@ -344,7 +344,7 @@ class _Racer(NamedTuple):
     def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
         keys, n = self.keys, len(items)
         for i in range(n):
-            keys[i] = np.log(rng.standard_exponential()) - self.log_weights[items[i]]
+            keys[i] = np.log(-np.log(rng.random())) - self.log_weights[items[i]]
         for i in range(n):
             key, ahead = keys[i], 0
             for j in range(n):
