@@ -303,5 +303,3 @@ def _records(kinds: Any) -> Iterator[type]:
             yield kind.instance_class
         if isinstance(kind, types.BaseTuple):
             yield from _records(kind)
-        elif isinstance(kind, types.List | types.ListType):
-            yield from _records([kind.dtype])

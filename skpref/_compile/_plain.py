@@ -11,7 +11,6 @@ import numpy as np
 from llvmlite import binding as llvm
 from numba import NumbaError, njit, types
 from numba.extending import overload_attribute
-from numba.typed import List
 
 from skpref._compile._cache import CacheFiles, Source, announce, methods
 from skpref._compile._instructions import instructions_for
@@ -64,11 +63,6 @@ class _Entry:
         if kinds not in self._variants:
             self._variants[kinds] = _Variant(self._source, kinds)
         return self._variants[kinds].call(args, kwargs)
-
-    @property
-    def signatures(self) -> list[Any]:
-        """What has been compiled or loaded, as in numba's dispatchers."""
-        return [s for v in self._variants.values() for s in v.dispatcher.signatures]
 
 
 class _Variant:
@@ -132,8 +126,6 @@ def _kinds(values: Iterable[Any]) -> Iterator[Any]:
         elif isinstance(value, tuple):
             yield len(value)
             yield from _kinds(value)
-        elif type(value) in (list, List) and len(value):
-            yield from _kinds([value[0]])
 
 
 @functools.cache

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from skpref._compile import kernel
 from skpref._parallel import raise_if_stopped, run_task, run_tasks, with_progress
-from skpref._sampling._draws import Draws, warn_about_divergences, warn_unless_converged
-from skpref._validation import check_execution, check_integer
+from skpref._sampling._draws import Draws
+from skpref._validation import check_execution, check_integer, warn
 
 # Warm-up draws are thrown away, so no more than this many are held at once.
 _WARMUP_PIECE = 1000
@@ -24,6 +25,8 @@ OVERDISPERSION = 2.0
 # Chains that miss this R-hat or ESS are run again for as long as they seem to need: at
 # least twice as long, and at most this many times. Their draws are thinned to `n_iter`.
 _GOAL_RHAT, _GOAL_ESS, _MOST_THIN = 1.02, 400, 9
+# Beyond these, and this share of divergent paths, users are warned.
+_MAX_RHAT, _MIN_ESS, _MAX_DIVERGENT = 1.05, 100, 0.01
 # Fewer draws than this cannot be expected to reach that goal, and are taken as asked.
 ENOUGH_DRAWS = 1000
 # A longer run may visit this many cells of the data, a minute of work or so, and
@@ -175,13 +178,25 @@ class SamplerMixin:
         self.acceptance_rate_ = float(np.mean(rates))
         return sample
 
-    def _report(self, sample: Sample, remedy: str) -> None:
-        """Warn if the chains cannot be trusted."""
-        n_chains, n_iter = sample.draws.shape[:2]
-        warn_about_divergences(self.n_divergences_, n_chains * n_iter * sample.thin)
-        warn_unless_converged(self.rhat_, self.ess_, remedy)
+    @property
+    def _has_converged(self) -> bool:
+        return self.rhat_ <= _MAX_RHAT and self.ess_ >= _MIN_ESS
 
-    def _report_no_chain(self) -> None:
-        """End a fit by an approximation, which has earned no diagnostics."""
-        self.proposal_, self.n_divergences_ = None, 0
-        self.acceptance_rate_ = self.rhat_ = self.ess_ = np.nan
+    def _report(self, sample: Sample, remedy: str) -> None:
+        """Warn if the chains cannot be trusted, or their diagnostics are unknown."""
+        n_paths = len(sample.draws) * sample.draws.shape[1] * sample.thin
+        if self.n_divergences_ > _MAX_DIVERGENT * n_paths:
+            warn(
+                f"{self.n_divergences_:,} of {n_paths:,} Hamiltonian paths diverged, "
+                "so the draws may miss a part of the posterior. Raise n_warmup, or use "
+                "a stronger prior.",
+                ConvergenceWarning,
+            )
+        if not self._has_converged:
+            shown = "over 10" if self.rhat_ > 10 else f"{self.rhat_:.3f}"
+            warn(
+                f"The chains disagree or are too short: R-hat is {shown} (at most "
+                f"{_MAX_RHAT} is wanted) and ESS is {self.ess_:.0f} (at least "
+                f"{_MIN_ESS}). {remedy}",
+                ConvergenceWarning,
+            )

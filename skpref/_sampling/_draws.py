@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import ndtri
-from sklearn.exceptions import ConvergenceWarning
 
-from skpref._validation import check_real, warn
+from skpref._validation import check_real
 
 # Draws are ranked about this many numbers at a time.
 _CHUNK_CELLS = 2**16
@@ -76,8 +75,6 @@ def pairwise_probabilities(ranks: NDArray) -> NDArray:
     return ahead
 
 
-_MAX_RHAT, _MIN_ESS = 1.05, 100
-_MAX_DIVERGENT_SHARE = 0.01
 # Each half of a split chain needs four.
 _MIN_DRAWS = 8
 # Quantities are diagnosed in blocks of about this many numbers, which stay in cache.
@@ -163,31 +160,3 @@ def _effective_sizes(z: NDArray) -> NDArray:
     rest = np.where(pairs[end] < 0, np.maximum(even[end], 0), even[end])
     time = 2 * np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=kept) - 1 + rest
     return n_chains * n / np.maximum(time, 1 / np.log10(n_chains * n))
-
-
-def has_converged(rhat: float, ess: float) -> bool:
-    """Tell whether the diagnostics are known and good."""
-    return rhat <= _MAX_RHAT and ess >= _MIN_ESS
-
-
-def warn_unless_converged(rhat: float, ess: float, remedy: str) -> None:
-    """Warn if the diagnostics are poor, or unknown."""
-    if not has_converged(rhat, ess):
-        shown = "over 10" if rhat > 10 else f"{rhat:.3f}"
-        warn(
-            f"The chains disagree or are too short: R-hat is {shown} (at most "
-            f"{_MAX_RHAT} is wanted) and ESS is {ess:.0f} (at least {_MIN_ESS}). "
-            f"{remedy}",
-            ConvergenceWarning,
-        )
-
-
-def warn_about_divergences(n_divergences: int, n_draws: int) -> None:
-    """Warn if so many Hamiltonian paths blew up that a region may have been missed."""
-    if n_divergences > _MAX_DIVERGENT_SHARE * n_draws:
-        warn(
-            f"{n_divergences:,} of {n_draws:,} Hamiltonian paths diverged, so the "
-            "draws may miss a part of the posterior. Raise n_warmup, or use a stronger "
-            "prior.",
-            ConvergenceWarning,
-        )

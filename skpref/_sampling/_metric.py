@@ -95,16 +95,6 @@ class ArrayMetric(Metric):
         """Return the diagonal of the covariance."""
         return self.root**2 if self.root.ndim == 1 else (self.root**2).sum(axis=1)
 
-    def precision(self) -> NDArray:
-        """Return P, or its diagonal if that is all there is."""
-        inverse = self.inverse
-        return inverse**2 if inverse.ndim == 1 else inverse.T @ inverse
-
-    def log_volume(self) -> float:
-        """Return the log determinant of C."""
-        root = self.root
-        return np.log(root).sum() if root.ndim == 1 else np.linalg.slogdet(root)[1]
-
     def scaled(self, factor: float) -> "ArrayMetric":
         """Return the metric whose standard deviations are `factor` times as large."""
         return ArrayMetric(self.root * factor, self.inverse / factor)

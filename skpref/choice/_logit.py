@@ -26,13 +26,10 @@ class Ties(Protocol):
 
     @property
     def voters(self) -> NDArray:
-        """How many voters gave each of the results of `log_likelihoods`."""
-
-    def log_likelihoods(self, log_shares: NDArray) -> NDArray:
-        """Return the log-probabilities, with a row for each point."""
+        """How many voters gave each result."""
 
     def expect(self, log_shares: NDArray) -> tuple[NDArray, NDArray]:
-        """Return those too, and the gradient of their total in `log_shares`."""
+        """Return each point's log-probabilities, and the gradient of their total."""
 
 
 class Choices(NamedTuple):
@@ -113,36 +110,21 @@ class Likelihood:
     ) -> tuple[NDArray, NDArray]:
         """Return the value and the gradient at each row of `points`."""
         values, gradients = np.empty(len(points)), np.empty(points.shape)
-        step = 1 + _BATCH_CELLS // max(self.choices.counts.size, 1)
+        (counts, available, ties), design = self.choices, self.design
+        step = 1 + _BATCH_CELLS // max(counts.size, 1)
         for first in range(0, len(points), step):
             raise_if_stopped(stop)
-            rows = slice(first, first + step)
-            if want_gradients:
-                values[rows], gradients[rows] = self.values_and_gradients(points[rows])
+            some = points[rows := slice(first, first + step)]
+            if ties is not None:
+                values[rows], expected, totals, shares = self._expect(some)
+                gradients[rows] = design.pull_back(expected - totals[:, None] * shares)
+            elif want_gradients:
+                sums, pull = design.log_sums_and_gradients(some, available, self.totals)
+                values[rows] = self._untied(some, sums)
+                gradients[rows] = self.statistic - pull
             else:
-                values[rows] = self.values(points[rows])
+                values[rows] = self._untied(some, design.log_sums(some, available))
         return values, gradients
-
-    def values(self, points: NDArray) -> NDArray:
-        """Return the value at each row of `points`."""
-        _, available, ties = self.choices
-        if ties is None:
-            return self._untied(points, self.design.log_sums(points, available))
-        utilities = self.design.utilities(points)
-        log_sums = softmax(utilities, available)[1]
-        tied = ties.log_likelihoods(utilities - log_sums[:, None])
-        return self._untied(points, log_sums) + tied @ ties.voters
-
-    def values_and_gradients(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        """Return the value and the gradient at each row of `points`."""
-        _, available, ties = self.choices
-        if ties is None:
-            sums = self.design.log_sums_and_gradients(points, available, self.totals)
-            return self._untied(points, sums[0]), self.statistic - sums[1]
-        values, counts, totals, shares = self._expect(points)
-        shares *= -totals[..., None, :]
-        shares += counts
-        return values, self.design.pull_back(shares)
 
     def curvature(self, point: NDArray, stop: NDArray) -> Any:
         """Return minus the Hessian, in the form that the design gives it.

@@ -48,9 +48,7 @@ class Stages(NamedTuple):
         scores = np.zeros(self.n_ballots)
         np.add.at(scores, self.owners, logs.ravel()[self.cells])
         if self.choices.ties is not None:
-            np.add.at(
-                scores, self.tied, self.choices.ties.log_likelihoods(logs[None])[0]
-            )
+            np.add.at(scores, self.tied, self.choices.ties.expect(logs[None])[0][0])
         return scores
 
 
@@ -118,10 +116,6 @@ class LuceTies(NamedTuple):
     n_left: NDArray
     situations: NDArray
     voters: NDArray
-
-    def log_likelihoods(self, log_shares: NDArray) -> NDArray:
-        """Score each block under each point's log-probabilities of the options."""
-        return self.expect(log_shares)[0]
 
     def expect(self, log_shares: NDArray) -> tuple[NDArray, NDArray]:
         """Score the blocks, and return the gradient of their total in `log_shares`."""

@@ -27,7 +27,7 @@ from skpref._sampling import _metric
 from skpref._sampling._builder import build_chain
 from skpref._sampling._chain import ENOUGH_DRAWS, Sample, SamplerMixin, draw_seeds
 from skpref._sampling._density import Density
-from skpref._sampling._draws import Draws, has_converged
+from skpref._sampling._draws import Draws
 from skpref._sampling._drift import History, Timeline
 from skpref._sampling._posterior import Block, Blocks, Factor, Posterior, Prior
 from skpref._sampling._propagation import Approximation, Propagation, Search
@@ -340,7 +340,7 @@ class LeagueMixin(SamplerMixin):
             sample = self._sample(build, lambda x: self._store(league, read(x)), work)
             # Independent proposals are chosen only where they are known to work.
             doubt = auto and n_draws >= ENOUGH_DRAWS and self.proposal_ == "hmc"
-            if not doubt or has_converged(self.rhat_, self.ess_):
+            if not doubt or self._has_converged:
                 self.inference_ = "mcmc"
                 self._report(sample, self._REMEDIES[0])
         if self.inference_ == "laplace":
@@ -351,7 +351,8 @@ class LeagueMixin(SamplerMixin):
             n_iter = min(self.n_iter, math.ceil(affordable / self.n_chains))
             request = approximation, self.n_chains * n_iter, rng
             self._store(league, run_task(league.by_approximation, *request))
-            self._report_no_chain()
+            self.proposal_, self.n_divergences_ = None, 0  # There was no chain.
+            self.acceptance_rate_ = self.rhat_ = self.ess_ = np.nan
         if approximation is not None and not approximation.settled:
             warn(
                 "The normal approximation, which also learns scales, did not settle. "

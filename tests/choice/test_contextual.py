@@ -134,11 +134,13 @@ def test_the_density_is_the_sum_of_the_scores(unranked, spread):
     parts = likelihoods(
         Ballots.from_ranks(X, unranked == "last"), voters, rows, np.zeros(1, bool)
     )
-    value = sum(part.values(point[None])[0] for part in parts)
+    go = np.zeros(1, bool)
+    value = sum(part.evaluate(point[None], True, False, go)[0][0] for part in parts)
     assert_allclose(value, voters @ model.score_samples(X))
     nudge = 1e-6 * np.random.default_rng(0).normal(size=len(point))
     for part in parts:
-        values, slopes = part.values_and_gradients(point + np.outer([-1, 0, 1], nudge))
+        points = point + np.outer([-1, 0, 1], nudge)
+        values, slopes = part.evaluate(points, True, True, go)
         assert_allclose(slopes[1] @ nudge, (values[2] - values[0]) / 2, rtol=1e-4)
         if part.choices.ties is None:
             bend = (slopes[0] - slopes[2]) / 2

@@ -81,7 +81,7 @@ def test_intervals_hold_and_the_damping_is_found():
 def test_a_few_random_results_leave_the_drift_and_the_forecasts_moderate(n_races, seed):
     X = pd.DataFrame(np.random.default_rng(seed).random((n_races, 3))).rank(axis=1)
     model = racer().fit(X.add_prefix("r").assign(date=range(n_races)))
-    # The prior puts 99% of the drift's scale below 10, and noise is no evidence of more.
+    # The prior puts 99% of the drift's scale below 10, and noise tells little.
     assert model.drift_scale_ < 5 and model.damping_ <= 0.75
     assert model.forecast(at=n_races + 5).to_numpy().min() > 0.1
 

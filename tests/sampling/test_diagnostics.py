@@ -7,7 +7,8 @@ from scipy.signal import lfilter
 from sklearn.exceptions import ConvergenceWarning
 
 from skpref._sampling import _draws
-from skpref._sampling._draws import diagnose, warn_unless_converged
+from skpref._sampling._chain import Sample, SamplerMixin
+from skpref._sampling._draws import diagnose
 
 
 @given(
@@ -50,5 +51,7 @@ def test_a_chain_that_holds_nan_never_looks_converged(value, where):
     series = np.random.default_rng(0).normal(size=(4, 100, 2))
     series[where] = value
     assert np.isnan(diagnose(series)).all()
+    model = SamplerMixin()
+    (model.rhat_, model.ess_), model.n_divergences_ = diagnose(series), 0
     with pytest.warns(ConvergenceWarning):
-        warn_unless_converged(*diagnose(series), "")
+        model._report(Sample(None, series, 1, 0, ()), "")

@@ -62,31 +62,23 @@ class Lattice(NamedTuple):
     ends: NDArray
     voters: NDArray
 
-    def log_likelihoods(self, log_shares: NDArray) -> NDArray:
-        """Score each ballot under each point's log-probabilities of the options."""
-        return self._reach(log_shares)[:, self.ends]
-
     def expect(self, log_shares: NDArray) -> tuple[NDArray, NDArray]:
         """Score the ballots, and return how often each cell is expected to be used."""
-        reach, counts = self._reach(log_shares), np.zeros(log_shares.shape)
-        for logs, cells, out in zip(reach, log_shares, counts, strict=True):
-            cells, out, flow = cells.ravel(), out.reshape(-1), np.zeros(len(logs))
-            flow[self.ends] = self.voters
+        table = log_shares.reshape(len(log_shares), -1)
+        # Forward: the log-probability of passing through each node.
+        reach = np.zeros((len(table), self.levels[-1].nodes.stop))
+        for level in self.levels:
+            paths = reach.take(level.sources, 1) + table.take(level.cells, 1)
+            reach[:, level.nodes] = np.logaddexp.reduceat(paths, level.starts, axis=1)
+        counts, flows = np.zeros(table.shape), np.zeros(reach.shape)
+        flows[:, self.ends] = self.voters
+        for logs, cells, out, flow in zip(reach, table, counts, flows, strict=True):
             for level in reversed(self.levels):
                 paths = logs[level.sources] + cells[level.cells] - logs[level.targets]
                 carried = flow[level.targets] * np.exp(paths)
                 np.add.at(flow, level.sources, carried)
                 np.add.at(out, level.cells, carried)
-        return reach[:, self.ends], counts
-
-    def _reach(self, log_shares: NDArray) -> NDArray:
-        """Return the log-probability of passing through each node."""
-        cells = log_shares.reshape(len(log_shares), -1)
-        reach = np.zeros((len(cells), self.levels[-1].nodes.stop))
-        for level in self.levels:
-            paths = reach.take(level.sources, 1) + cells.take(level.cells, 1)
-            reach[:, level.nodes] = np.logaddexp.reduceat(paths, level.starts, axis=1)
-        return reach
+        return reach[:, self.ends], counts.reshape(log_shares.shape)
 
 
 def unfold(ballots: Ballots, voters: NDArray, stop: NDArray) -> Stages:

@@ -7,9 +7,10 @@ the chains jump among all the modes that any of them found.
 import heapq
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.linalg import slogdet
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import logit, softmax
@@ -180,7 +181,7 @@ class _Position(NamedTuple):
 
 
 class _Approximation(NamedTuple):
-    """A mode's centres, the normal there, and its metric's `log_volume`."""
+    """A mode's centres, the normal there, and the log determinant of its root."""
 
     centres: NDArray
     normal: Laplace
@@ -219,8 +220,9 @@ class _Jumps:
                     break
             else:
                 normal = posterior.approximate(state)
-                assert isinstance(normal.metric, ArrayMetric)
-                part = _Approximation(state.centres, normal, normal.metric.log_volume())
+                root = cast(ArrayMetric, normal.metric).root
+                log_volume = np.log(root).sum() if root.ndim == 1 else slogdet(root)[1]
+                part = _Approximation(state.centres, normal, log_volume)
                 alike.append(len(self.parts))
                 self.parts.append(part)
                 masses.append(log_density + part.log_volume)
@@ -288,8 +290,8 @@ class _Paths:
     """
 
     def __init__(self, posterior: MixturePosterior, normal: Laplace) -> None:
-        assert isinstance(normal.metric, ArrayMetric)
-        self.posterior, self.at_mode = posterior, normal.metric.precision()
+        self.posterior, inverse = posterior, cast(ArrayMetric, normal.metric).inverse
+        self.at_mode = inverse**2 if inverse.ndim == 1 else inverse.T @ inverse
         n_steps = posterior.effort(*posterior.leapfrog_steps)
         self.step = float(np.mean(DURATIONS)) / n_steps
         self.gradients: list[NDArray] = []

@@ -11,6 +11,7 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.dispatcher import Dispatcher
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -23,7 +24,6 @@ from skpref import (
     _memory,
     document_distances,
 )
-from skpref._compile import Kernel
 from skpref.wmd._search import _index, _queries
 
 seeds = st.integers(0, 10**6)
@@ -126,11 +126,11 @@ def test_neither_an_addition_nor_a_query_copies_the_index(tmp_path):
 def test_a_mapped_model_compiles_nothing_and_serves_threads(
     options, tmp_path, monkeypatch
 ):
-    model, used, call = fit(DOCS[:50], **options), set(), Kernel.__call__
-    monkeypatch.setattr(Kernel, "__call__", lambda k, *a: used.add(k) or call(k, *a))
+    model = fit(DOCS[:50], **options)
     expected = model.kneighbors(DOCS)
     model.predict(DOCS[:1])
-    compiled = {kernel: len(kernel._entry.signatures) for kernel in used}
+    asked, build = [], Dispatcher.compile  # It is called to load from a cache too.
+    monkeypatch.setattr(Dispatcher, "compile", lambda *a: asked.append(a) or build(*a))
     joblib.dump(model, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
     assert isinstance(mapped._index["word_pairs"], np.memmap)
@@ -138,7 +138,7 @@ def test_a_mapped_model_compiles_nothing_and_serves_threads(
         singles = list(pool.map(lambda doc: mapped.kneighbors([doc]), DOCS))
     assert_array_equal(np.concatenate(singles, axis=1), expected)
     assert_array_equal(mapped.kneighbors(DOCS), expected)
-    assert {kernel: len(kernel._entry.signatures) for kernel in used} == compiled
+    assert not asked
     mapped.partial_fit(DOCS[50:], LABELS[50:])
     assert_array_equal(mapped.predict(DOCS), fit(DOCS, **options).predict(DOCS))
 
