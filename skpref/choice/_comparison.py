@@ -33,10 +33,11 @@ from skpref.ranking._elections import check_seats, favourites, transferable_vote
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
-_MODELS = {
+_MODELS: dict[str, Callable[[], RankingModel]] = {
     "mallows": MallowsEstimator,
     "plackett_luce": PlackettLuceEstimator,
-    "contextual": ContextualPlackettLuceEstimator,
+    # The table needs only posterior means, which half the usual draws give well.
+    "contextual": partial(ContextualPlackettLuceEstimator, n_iter=240, n_warmup=60),
 }
 _COLUMNS = ["log_likelihood", "auc", "first_choices", "same_winners", "seconds"]
 # A row for each voter is held this many times over: real, split, generated and counted.
