@@ -131,6 +131,7 @@ class SamplerMixin:
     n_jobs: int | None
     verbose: bool
     posterior_: dict[str, NDArray]
+    proposal_: str | None
 
     @property
     def _draws(self) -> Draws:

@@ -22,7 +22,7 @@ class Density(Protocol):
     takes microseconds. Any other object is driven from Python.
 
     It may also have ``curvature(point, stop)``, which returns minus the Hessian: as a
-    dense or sparse matrix, as its diagonal alone, or as a ready `Metric`.
+    dense or sparse matrix, its diagonal alone, a ready `Metric`, or None if unknown.
     """
 
     def evaluate(
@@ -53,14 +53,10 @@ def value_and_gradient(
 
 
 def curvature(density: Density, point: NDArray, stop: NDArray) -> Any:
-    """Return minus the Hessian: the density's own, or else `finite_differences`."""
-    if hasattr(density, "curvature"):
-        return density.curvature(point, stop)
-    return finite_differences(density, point, stop)
-
-
-def finite_differences(density: Density, point: NDArray, stop: NDArray) -> NDArray:
-    """Return minus the Hessian, by central differences of the gradient."""
+    """Return minus the Hessian: the density's own, or else central differences."""
+    own = density.curvature(point, stop) if hasattr(density, "curvature") else None
+    if own is not None:
+        return own
     steps = _STEP * np.eye(len(point))
     below, above = (
         density.evaluate(points, False, True, stop)[1]

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._parallel import raise_if_stopped
-from skpref._sampling._density import finite_differences
 
 # Points are taken about this many utilities at a time, which stay in the cache.
 _BATCH_CELLS = 2**16
@@ -132,8 +131,7 @@ class Likelihood:
         Tied blocks count as if their hidden orders had been seen, which overstates what
         they tell. That only shapes proposals, and keeps the matrix positive.
         """
-        matrix = self.design.information(*self.totals_and_shares(point), stop)
-        return finite_differences(self, point, stop) if matrix is None else matrix
+        return self.design.information(*self.totals_and_shares(point), stop)
 
     def totals_and_shares(self, point: NDArray) -> tuple[NDArray, NDArray]:
         """Return the voters in each situation, and each option's probability there."""

@@ -182,7 +182,7 @@ class RankingModel(DensityMixin, StoredEstimator, metaclass=ABCMeta):
         rng = np.random.default_rng(draw_seeds(random_state, 1))
         m = self._n_alternatives
         require_memory(
-            8 * n_samples * (m + 1),
+            8 * n_samples * (2 * m + 1),
             f"{n_samples:,} ballots on {m:,} alternatives",
             "Draw them in several smaller calls.",
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
 
 import skpref
@@ -52,6 +52,8 @@ def results(model, X):
     out = {name: getattr(model, name)(X) for name in names if hasattr(model, name)}
     if getattr(model, "time", None) is not None:
         out["history"] = model.history().iloc[:, 2:]
+    if getattr(model, "judge", None) is not None:
+        out["judge_summary"] = model.judge_summary()
     if is_regressor(model):
         out["predict"] = model.predict(X)
     for name in "summary", "rank_probabilities", "pairwise_probabilities", "transfers":
@@ -77,7 +79,14 @@ def fitted():
         rankers.append(skpref.MallowsEstimator(distance=name, **short))
     for Model in skpref.MallowsEstimator, skpref.PlackettLuceEstimator:
         rankers.append(Model(**short | {"unranked": "hidden"}))
+    rankers.append(skpref.PlackettLuceEstimator(damping="learned", **short))
+    dated = X[:8].assign(day=range(8))
+    racers = [
+        skpref.PlackettLuceEstimator(time="day", inference=inference, **short)
+        for inference in ("mcmc", "laplace")
+    ]
     readers = [
+        skpref.WMDKNeighborsTransformer(2, mode="symmetric"),
         skpref.WMDKNeighborsClassifier(embeddings=VECTORS, use_idf=True),
         skpref.WMDKNeighborsRegressor(embeddings=VECTORS),
         skpref.WMDKNeighborsTransformer(2, embeddings=VECTORS),
@@ -114,6 +123,10 @@ def fitted():
         skpref.MixedLogitClassifier(task="task", person="who", random=random, **few)
         for random in ("all", ["price"], [])
     ]
+    aged = SURVEY | {"task": [1, 2, 1, 2, 2], "age": [20, 60, 20, 60, 60]}
+    signed = clone(surveys[0]).set_params(signs={"price": -1}, traits=["age"])
+    votes = [[a, b, x > 0.7, a % 2, b % 2] for a, b, x in PAIRS]
+    judged = skpref.BradleyTerryClassifier(group=[2, 3], judge=4, **few)
     gaps = [[np.nan, 1, 0.5], *PAIRS[1:]]
     boards = [
         skpref.BradleyTerryClassifier(
@@ -130,10 +143,13 @@ def fitted():
     orderings = [["b", {"a", "c"}], ["c"]]
     return [
         *((model.fit(X), X.to_dict("list")) for model in rankers),
+        *((model.fit(dated), dated.to_dict("list")) for model in racers),
         *((model.fit(TEXTS, LABELS), ["pup cat", "van"]) for model in readers),
         *((model, ["pup cat", "vans", "dogs"]) for model in changed),
         *((model.fit(PAIRS, LABELS), PAIRS) for model in choosers),
         *((model.fit(as_input(SURVEY), LABELS), SURVEY) for model in surveys),
+        (signed.fit(as_input(aged), LABELS), aged),
+        (judged.fit(votes, LABELS), votes),
         (skpref.MixedLogitClassifier(**few).fit(PAIRS, LABELS), PAIRS),
         (
             skpref.PlackettLuceRanker(varying={"z": [1, 0]}, **few).fit(gaps, LABELS),

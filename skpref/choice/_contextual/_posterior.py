@@ -70,7 +70,8 @@ class Lattice(NamedTuple):
         for level in self.levels:
             paths = reach.take(level.sources, 1) + table.take(level.cells, 1)
             reach[:, level.nodes] = np.logaddexp.reduceat(paths, level.starts, axis=1)
-        counts, flows = np.zeros(table.shape), np.zeros(reach.shape)
+        counts, flows = np.zeros_like(table), np.zeros(reach.shape)
+        flow: Any
         flows[:, self.ends] = self.voters
         for logs, cells, out, flow in zip(reach, table, counts, flows, strict=True):
             for level in reversed(self.levels):

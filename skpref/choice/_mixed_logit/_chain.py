@@ -26,7 +26,7 @@ from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run
 from skpref._sampling._density import approximate
 from skpref._sampling._metric import ArrayMetric
-from skpref.choice._mixed_logit._panel import Panel, move_people
+from skpref.choice._mixed_logit._panel import LANES, Panel, move_people
 
 # The degrees of freedom of the half-t. With 2, correlations are uniform.
 NU = 2
@@ -113,7 +113,7 @@ class Population(NamedTuple):
 
         # In Bartlett's decomposition of a Wishart matrix, the entries are independent.
         factor = np.linalg.cholesky(offsets.T @ offsets + np.diag(scales**2))
-        old = np.linalg.qr(self.inverse / self.scales @ factor, "r")
+        old: Any = np.linalg.qr(self.inverse / self.scales @ factor, "r")
         bartlett = np.triu(_relax(old * np.sign(old.diagonal())[:, None], rng))
         degrees = _degrees(size) + n - np.arange(size)
         bartlett.flat[:: size + 1] = _relax_chi(old.diagonal(), degrees, rng)
@@ -261,7 +261,7 @@ class HierarchyChain(Chain):
         angle = rng.uniform(*_ANGLES)
         n_leaps = min(math.ceil(angle / self.steps[real].mean()), _MAX_LEAPS)
         steps = np.minimum(angle / n_leaps, self.steps * rng.uniform(*_JITTER, shape))
-        momenta = rng.standard_normal((shape[0], self.shape[1], shape[1]))
+        momenta = rng.standard_normal((len(steps), self.shape[1], LANES))
         noise = momenta, *_leap_times(steps), -rng.standard_exponential(shape)
         prior = expected(self.design, old.mean), old.precision()
         offsets, self.fits = state = old.offsets.copy(), self.fits.copy()

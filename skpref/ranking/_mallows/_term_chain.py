@@ -256,11 +256,11 @@ class TermChain(Chain):
         if not pilot or most_sweeps < 1:
             return
         efficiency, n_replicas = self._efficiency(rng, stop), 1
-        n_sweeps = self.schedule.n_rounds
+        n_sweeps: float = self.schedule.n_rounds
         if efficiency < _STUCK:
             n_sweeps, trials = n_sweeps * _N_REPLICAS, []
             for n in 1, _N_REPLICAS:
-                self._spend(n_sweeps // n, n)
+                self._spend(int(n_sweeps / n), n)
                 trials.append((self._efficiency(rng, stop), n))
             efficiency, n_replicas = max(trials)
         # So short a pilot flatters a slow chain, hence the margin.

@@ -311,11 +311,12 @@ class PlackettLuceEstimator(RaceModel):
         stop: NDArray,
     ) -> NDArray:
         everyone = np.arange(self._n_alternatives, dtype=np.int16)
-        voter: Any
         if self.damping_ or self._history:
-            voter = DampedVoter(everyone, self._points(draw))
-        else:
-            voter = _Racer(everyone, self._parameters(draw), np.empty(len(everyone)))
+            voter: Any = DampedVoter(everyone, self._points(draw))
+        else:  # Drawn here, since numba takes long to compile an exponential.
+            n = len(picks) * len(everyone) if forms.last else forms.lengths[picks].sum()
+            times, n_used = rng.standard_exponential(n), np.zeros(1, np.int64)
+            voter = _Racer(everyone, self._parameters(draw), times, n_used)
         return fill_forms(voter, forms, picks, rng, stop)
 
     def _parameters(self, draw: int | None) -> NDArray:
@@ -334,17 +335,19 @@ class PlackettLuceEstimator(RaceModel):
 
 
 class _Racer(NamedTuple):
-    """Lets each alternative arrive after an exponential time. `keys` is scratch."""
+    """Lets each alternative arrive after the next of some exponential `times`."""
 
     everyone: NDArray
     log_weights: NDArray
-    keys: NDArray
+    times: NDArray
+    n_used: NDArray
 
     @kernel
     def order(self, items: NDArray, places: NDArray, rng: Generator) -> None:
-        keys, n = self.keys, len(items)
+        keys, n = self.times[self.n_used[0] :], len(items)
+        self.n_used[0] += n
         for i in range(n):
-            keys[i] = np.log(-np.log(rng.random())) - self.log_weights[items[i]]
+            keys[i] = np.log(keys[i]) - self.log_weights[items[i]]
         for i in range(n):
             key, ahead = keys[i], 0
             for j in range(n):
