@@ -148,7 +148,7 @@ class Autoregression(Chain):
         (0.97, 1000, 1, 7, True),
         (0.999, 1000, 1, 9, False),
         (0.999, 200, 1, 1, False),  # A short run is taken as asked.
-        (0.999, 1000, 200_000, 3, False),  # Slow iterations get less patience.
+        (0.999, 1000, 200_000, 5, False),  # Slow iterations get less patience.
         (0.999, 1000, 10**7, 1, False),
     ],
 )
