@@ -2,6 +2,8 @@ import os
 
 # SciPy reads this on import; without it, check_estimator skips one check.
 os.environ["SCIPY_ARRAY_API"] = "1"
+# Workers whose libraries each start a thread for every core mostly wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import gc
 import json
