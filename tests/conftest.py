@@ -60,6 +60,8 @@ def news(cached):
 
 @pytest.fixture(scope="session")
 def pretrained(cached):
+    if sys.version_info >= (3, 14):
+        pytest.importorskip("gensim")
     return cached("bbcsport-vectors-300d.bin")
 
 
