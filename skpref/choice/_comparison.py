@@ -33,12 +33,14 @@ from skpref.ranking._elections import check_seats, favourites, transferable_vote
 from skpref.ranking._mallows._estimator import MallowsEstimator
 from skpref.ranking._plackett_luce._estimator import PlackettLuceEstimator
 
-_MODELS: dict[str, Callable[[], RankingModel]] = {
+_MODELS = {
     "mallows": MallowsEstimator,
     "plackett_luce": PlackettLuceEstimator,
-    # The table needs only posterior means, which half the usual draws give well.
-    "contextual": partial(ContextualPlackettLuceEstimator, n_iter=240, n_warmup=60),
+    "contextual": ContextualPlackettLuceEstimator,
 }
+# From so many candidates on, contextual draws are dear and nearly independent. Half as
+# many then give the posterior means, which is all that the table needs.
+_MANY, _SHORT = 13, {"n_iter": 240, "n_warmup": 60}
 _COLUMNS = ["log_likelihood", "auc", "first_choices", "same_winners", "seconds"]
 # A row for each voter is held this many times over: real, split, generated and counted.
 _COPIES = 7
@@ -101,8 +103,8 @@ def compare_models(
     check_option("unranked", unranked, ("auto", "unknown", "last"))
     check_execution(n_jobs, verbose)
     n_elections = check_integer("n_elections", n_elections, 1)
-    ranks, named = check_ranks(X, min_alternatives=2), _name_models(models)
-    seats = check_seats(seats, ranks.shape[1])
+    ranks = check_ranks(X, min_alternatives=2)
+    named, seats = _name_models(models, m := ranks.shape[1]), check_seats(seats, m)
     voters = simulated_voters(sample_weight, *ranks.shape)
     require_memory(
         _COPIES * 8 * voters.sum() * ranks.shape[1],
@@ -169,7 +171,7 @@ def compare_models(
     return table.assign(note=notes) if any(notes) else table
 
 
-def _name_models(models: Any) -> dict[Any, RankingModel | None]:
+def _name_models(models: Any, m: int) -> dict[Any, RankingModel | None]:
     """Return the estimator of each row of the table, and None for the bootstrap."""
     models = list(_MODELS) if models is None else models
     if isinstance(models, Mapping):
@@ -186,6 +188,7 @@ def _name_models(models: Any) -> dict[Any, RankingModel | None]:
             )
         if not isinstance(model, RankingModel):
             check_option("A model that is no ranking estimator", model, _MODELS)
-            model = _MODELS[model]()
+            short = model == "contextual" and m >= _MANY
+            model = _MODELS[model](**_SHORT if short else {})
         named[label] = model
     return named | {"bootstrap": None}

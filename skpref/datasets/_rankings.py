@@ -1,7 +1,7 @@
 """Reading rankings from tables, in the five layouts that people export."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from skpref._data._dates import as_given, read_times
 from skpref._data._ranks import find_codes
-from skpref._validation import MAX_VOTERS, check_option, listing
+from skpref._validation import MAX_VOTERS, check_integer, check_option, listing
 from skpref.datasets import _cells, _table
 from skpref.datasets._cells import Options, find_list_separator, parse_ranks, split_list
 from skpref.datasets._files import PathLike, blank_ranks, bundle
@@ -154,7 +154,11 @@ def read_rankings(
     elif time_column is not None:
         raise ValueError(f"time_column is for layout='long'; got {layout!r}.")
     named = {role: _as_list(names) for role, names in roles.items()}
-    headers, skip = [*chain(*named.values())], _table.lines_to_skip(skiprows)
+    if isinstance(skiprows, Iterable):
+        skip: Collection[int] = {check_integer("skiprows", x, 0) for x in skiprows}
+    else:
+        skip = range(check_integer("skiprows", skiprows, 0))
+    headers = [*chain(*named.values())]
     table = _table.read_table(path, headers, sep, skip, encoding, layout, listed)
     at = ([_table.find_column(table, x, role) for x in named[role]] for role in named)
     ids, counted, timed, *chosen = at

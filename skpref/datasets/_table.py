@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import islice, repeat
 
@@ -31,13 +31,6 @@ _Row = tuple[int, tuple[str, ...]]
 def _tidy(value: object) -> str:
     """Return text without what nobody can see: accents' coding, and kinds of space."""
     return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ")
-
-
-def lines_to_skip(skiprows: int | Iterable[int]) -> Collection[int]:
-    """Return the lines, from 0, that `skiprows` stands for."""
-    if isinstance(skiprows, Iterable):
-        return {check_integer("skiprows", line, 0) for line in skiprows}
-    return range(check_integer("skiprows", skiprows, 0))
 
 
 def read_table(
