@@ -25,7 +25,7 @@ _LONG_TAIL_WIDTH = 1.2
 # Tuning multiplies the step by exp(rate * (chance of acceptance - target)).
 _TUNING_RATE, _TARGET_ACCEPTANCE = 0.15, 0.85
 # An error in the energy that only a divergent path can reach.
-_DIVERGENCE = 1000.0
+DIVERGENCE = 1000.0
 
 
 class Integrator(NamedTuple):
@@ -183,7 +183,7 @@ def _moves(
             values, pull = evaluate(density, candidate, i == n_steps - 1, True, stop)
         gain = values[0] - _kick(momentum, candidate, pull, time / 2, split) - before
         chance = 0.0
-        if -_DIVERGENCE < gain < np.inf:
+        if -DIVERGENCE < gain < np.inf:
             chance = math.exp(min(gain, 0.0))
         else:
             divergent += 1

@@ -116,7 +116,9 @@ class Likelihood:
             some = points[rows := slice(first, first + step)]
             if ties is not None:
                 values[rows], expected, totals, shares = self._expect(some)
-                gradients[rows] = design.pull_back(expected - totals[:, None] * shares)
+                if want_gradients:
+                    slopes = expected - totals[:, None] * shares
+                    gradients[rows] = design.pull_back(slopes)
             elif want_gradients:
                 sums, pull = design.log_sums_and_gradients(some, available, self.totals)
                 values[rows] = self._untied(some, sums)

@@ -25,6 +25,7 @@ from scipy.special import chdtr, chdtri, ndtr, ndtri
 from skpref._parallel import raise_if_stopped
 from skpref._sampling._chain import OVERDISPERSION, Chain, Run
 from skpref._sampling._density import approximate
+from skpref._sampling._hamiltonian import DIVERGENCE
 from skpref._sampling._metric import ArrayMetric
 from skpref.choice._mixed_logit._panel import LANES, Panel, move_people
 
@@ -51,8 +52,6 @@ _FIRST_STEP, _LONGEST_STEP, _TUNING_RATE = 1.0, 2.2, 0.2
 _LARGE, _TARGETS, _LARGE_TARGETS = 2**20, (0.92, 0.85), (0.83, 0.6)
 # Minus the correlation of successive normal scores, and a bound that keeps them finite.
 _RELAXATION, _FARTHEST = 0.9, 7.0
-# An error in the energy that only a divergent path can reach.
-_DIVERGENCE = 1000.0
 # The curvature of a move of the scales is judged from about this many people.
 _ENOUGH_PEOPLE = 1000
 
@@ -222,7 +221,8 @@ class HierarchyChain(Chain):
         (n, size), width = self.shape, len(self.state.mean)
         rows = np.empty((n_iter, width + size**2))
         total = np.zeros((n, len(self.matrices)))
-        iterations = (self.kept + 1) * n_iter // (self.kept[-1] + 1) - 1
+        kept = self.kept[:0] if tune else self.kept  # Warm-up is thrown away.
+        iterations = (kept + 1) * n_iter // (self.kept[-1] + 1) - 1
         draws = np.empty((len(iterations), *total.shape), np.float32)
         accepted, divergent = 0.0, 0
         for i, row in enumerate(rows):
@@ -288,7 +288,7 @@ class HierarchyChain(Chain):
             value, force = part.log_density(state, fits)
             momentum += kick * force
         gain = value - momentum @ momentum / 2 - before
-        diverged = not -_DIVERGENCE < gain < np.inf
+        diverged = not -DIVERGENCE < gain < np.inf
         chance = 0.0 if diverged else math.exp(min(gain, 0))
         if rng.random() < chance:
             self.state, self.fits = state, fits
