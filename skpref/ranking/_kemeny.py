@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 from sklearn.utils import Bunch
@@ -267,24 +267,31 @@ class Programme:
         ceiling += 0.5
         # Going against a pair's majority adds its margin to the least cost.
         settled = np.abs(self.costs) > ceiling - self.least
-        bounds = Bounds(settled & (self.costs < 0), ~(settled & (self.costs > 0)))
+        bounds = 1.0 * np.c_[settled & (self.costs < 0), ~(settled & (self.costs > 0))]
         signs, n_rows = self.triples[:, 3:], len(self.triples)
         entries = (signs * [1.0, 1.0, -1.0]).ravel()
         columns = self.triples[:, :3].ravel().astype(np.int32)
         starts = np.arange(0, 3 * n_rows + 1, 3, dtype=np.int32)
         matrix = csr_array((entries, columns, starts), (n_rows, len(self.costs)))
+        limits, options = 1.0 * (signs[:, 0] > 0), {"time_limit": self.time_left()}
+        if not integral:
+            result = linprog(self.costs, matrix, limits, bounds=bounds, options=options)
+            if not result.success:  # The integer programme will tell why.
+                return None, -np.inf
+            # Any multipliers of the right sign give a bound, whatever the tolerances.
+            duals = np.minimum(result.ineqlin.marginals, 0)
+            reduced = self.costs - duals @ matrix
+            return result.x, duals @ limits + (reduced * bounds.T).min(axis=0).sum()
         result = milp(
             self.costs,
-            integrality=int(integral),
-            bounds=bounds,
-            constraints=[LinearConstraint(matrix, ub=signs[:, 0] > 0), *more],
-            options={"time_limit": self.time_left(), "mip_rel_gap": 0},
+            integrality=1,
+            bounds=Bounds(*bounds.T),
+            constraints=[LinearConstraint(matrix, ub=limits), *more],
+            options=options | {"mip_rel_gap": 0},
         )
         infeasible = result.status == 2
         if infeasible or (result.success and result.fun > ceiling):
             return None, np.inf
-        if not integral:
-            return (result.x, result.fun) if result.success else (None, -np.inf)
         bound = result.get("mip_dual_bound")
         found = result.x is not None and result.fun <= ceiling
         return result.x.round() if found else None, -np.inf if bound is None else bound

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy import nan
+from scipy.optimize import linprog
 
 from skpref import kemeny_ranking
 from skpref.ranking import _kemeny
@@ -75,6 +76,22 @@ def test_a_gap_in_the_relaxation_is_closed(start, monkeypatch):
     monkeypatch.setattr(_kemeny.Programme, "tighten", lambda x, _: tighten(x, False))
     result = kemeny_ranking(X, unranked="unknown")
     assert (result.lower_bound, result.optimal, result.unique) == (19, False, None)
+
+
+def test_the_bound_holds_though_the_linear_solver_errs(monkeypatch):
+    def sloppy(*args, **options):
+        result = linprog(*args, **options)
+        result.fun += 3
+        result.ineqlin.marginals[:] *= 1.2
+        return result
+
+    monkeypatch.setattr(_kemeny, "linprog", sloppy)
+    monkeypatch.setattr(_kemeny, "_anneal", lambda counts, group, stop: group)
+    for seed in range(8):
+        X, _ = duels(tournament(seed, 11))
+        result = kemeny_ranking(X, unranked="unknown")
+        least = oracles.least_kemeny_cost(X, "unknown")
+        assert result.cost == result.lower_bound == least
 
 
 @pytest.mark.parametrize(("m", "seconds"), [(12, 0), (70, 0.3)])
