@@ -47,9 +47,9 @@ _JITTER = 0.8, 1.0
 # A leap turns by at most this angle. Tuning multiplies it by
 # exp(rate * (chance of acceptance - target)).
 _FIRST_STEP, _LONGEST_STEP, _TUNING_RATE = 1.0, 2.2, 0.2
-# From this many numbers on, passes over a panel take most of the time. The population's
-# parts then take turns, and the targets, the people's and theirs, allow fewer leaps.
-_LARGE, _TARGETS, _LARGE_TARGETS = 2**20, (0.92, 0.85), (0.83, 0.6)
+# In a large panel the population's parts take turns, and the targets, the people's and
+# theirs, allow fewer leaps.
+_TARGETS, _LARGE_TARGETS = (0.92, 0.85), (0.83, 0.6)
 # Minus the correlation of successive normal scores, and a bound that keeps them finite.
 _RELAXATION, _FARTHEST = 0.9, 7.0
 # The curvature of a move of the scales is judged from about this many people.
@@ -201,8 +201,7 @@ class HierarchyChain(Chain):
         self._set_information(panel.information(expected(design, self.pooled.mode)))
         self.steps = np.full(panel.people.shape, _FIRST_STEP)
         self.part_steps = dict.fromkeys((MeanAndScales, Root), _FIRST_STEP)
-        self.is_large = panel.differences.size > _LARGE
-        self.targets = _LARGE_TARGETS if self.is_large else _TARGETS
+        self.targets = _LARGE_TARGETS if panel.is_large else _TARGETS
 
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         """Start near the fit without differences, with random standard deviations."""
@@ -229,7 +228,7 @@ class HierarchyChain(Chain):
             raise_if_stopped(stop)
             accepted += self._move_people(tune, rng)
             kinds = [*self.part_steps]
-            kinds = [kinds[self.n_done % 2]] if self.is_large else kinds
+            kinds = [kinds[self.n_done % 2]] if self.panel.is_large else kinds
             divergent += max([self._move_part(kind, tune, rng) for kind in kinds])
             self.state = self.state.redrawn(self.design, self.prior, rng)
             row[:width], row[width:] = self.state.mean, self.state.covariance().ravel()

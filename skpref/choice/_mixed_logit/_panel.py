@@ -30,6 +30,8 @@ _NEGLIGIBLE, _SQUARINGS = -40.0, 7
 # Taylor's series for `_exp`, from its last term, as far as each precision needs it.
 _DOUBLE = tuple(1 / math.factorial(n) for n in range(7, -1, -1))
 _SINGLE = _DOUBLE[-4:]
+# From this many numbers on, passes over a panel take most of a fit's time.
+_LARGE = 2**20
 
 
 class Situations(NamedTuple):
@@ -102,6 +104,7 @@ class Panel(NamedTuple):
     differences: NDArray
     widest: int
     logs: NDArray
+    is_large: bool
 
     @classmethod
     def of(
@@ -132,15 +135,15 @@ class Panel(NamedTuple):
         differences[row, :, lane.repeat(sizes)] = situations.differences @ basis
         people = np.r_[order, np.full(-n_people % LANES, -1)].reshape(-1, LANES)
         arrays = people, slots, rivals, counts, padding, differences
-        return cls(*arrays, widths.max(), np.flatnonzero(logs))
+        return cls(*arrays, widths.max(), logs.nonzero()[0], differences.size > _LARGE)
 
     @kernel
     def evaluate(self, points: NDArray, exact: bool) -> NDArray:
         """Return each person's fit, at their own row of `points`.
 
-        Unless `exact`, it lacks the value, and is found in single precision, which is
-        twice as fast. That does for the inner steps of a Hamiltonian path: the path
-        stays reversible, and the test at its end is exact.
+        Unless `exact`, a large panel's lacks the value, and is found in single
+        precision, which is twice as fast. That does for the inner steps of a
+        Hamiltonian path: the path stays reversible, and the test at its end is exact.
         """
         fits, room = np.empty((len(points), points.shape[1] + 1)), _room(self)
         for block in range(len(self.people)):
@@ -204,7 +207,7 @@ def _fit_block(panel: Panel, block: int, exact: bool, room: tuple) -> None:
         for lane in range(LANES):
             log = min(max(points[k, lane], -_LARGEST_LOG), _LARGEST_LOG)
             points[k, lane] = math.exp(log)
-    if exact:
+    if exact or not panel.is_large:
         _sum_choices(panel, block, points, fit, double, _DOUBLE)
     else:
         _sum_choices(panel, block, points, fit, single, _SINGLE)
@@ -217,7 +220,7 @@ def _sum_choices(
     panel: Panel, block: int, point: NDArray, fit: NDArray, sums: NDArray, series: tuple
 ) -> None:
     """Do the arithmetic in the precision of `sums`."""
-    _, slots, rivals, counts, padding, differences, _, _ = panel
+    _, slots, rivals, counts, padding, differences, _, _, _ = panel
     kind, size, end = sums.dtype.type, len(point), point.size
     coefs, slopes, odds = sums[:size], sums[size : 2 * size], sums[2 * size :]
     zero, value = splat(kind(0)), splat(0.0)

@@ -37,7 +37,8 @@ def test_each_persons_likelihood_is_the_product_over_their_choices(seed, n, size
     for step, slopes in zip(1e-4 * np.eye(3), gradients.T, strict=True):
         above, below = (panel.evaluate(coefs + x, True)[:, -1] for x in (step, -step))
         assert_allclose(slopes, (above - below) / 2e-4, atol=1e-5)
-    assert_allclose(panel.evaluate(coefs, False)[:, :-1], gradients, atol=1e-3 * size)
+    rough = panel._replace(is_large=True).evaluate(coefs, False)
+    assert_allclose(rough[:, :-1], gradients, atol=1e-3 * size)
 
 
 def test_a_log_enters_the_likelihood_by_the_chain_rule():
@@ -91,8 +92,8 @@ def test_a_persons_path_is_leapfrog_with_their_own_mass_matrix():
     found = _panel.move_people(
         panel, in_lanes(matrices), prior, state, tuple(map(in_lanes, noise)), 2
     )
-    assert_allclose(found.ravel()[:n], gains, atol=1e-4)
-    assert_allclose(state[0], np.where(moves[:, None], x, offsets), atol=1e-4)
+    assert_allclose(found.ravel()[:n], gains)
+    assert_allclose(state[0], np.where(moves[:, None], x, offsets))
     assert_allclose(state[1], at(state[0])[0], 1e-12, 1e-12)
 
 
@@ -126,8 +127,8 @@ def test_the_chain_agrees_with_weighted_draws_from_the_prior(is_large):
     precision = np.array([[1.5, 0.3, 0.6], [0.3, 1, 0], [0.6, 0, 1.5]])
     prior = _chain.Hyperprior(precision, np.full(2, 1 / (2 * scale**2)))
     kept = np.arange(3, 2000, 4)
+    panel = panel._replace(is_large=is_large)
     chain = _chain.HierarchyChain(panel, np.ones((5, 1)), prior, kept, GO)
-    chain.is_large = is_large
     run = run_chain(chain, 100, 2000, 1, 0, GO)
 
     # Huang and Wand's own statement of their prior, and four draws of each person.

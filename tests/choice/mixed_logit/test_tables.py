@@ -58,8 +58,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_of_a_table_gives_the_same_fit(form):
     model, clean = fit(**FORMS[form]), fit()
-    # Paths are steered in single precision, whose rounding the last bit can change.
-    assert_allclose(model.individual_coef_, clean.individual_coef_, 1e-6, 1e-5)
+    assert_allclose(model.individual_coef_, clean.individual_coef_, 1e-6, 1e-9)
     rows = ORDER if form == "shuffled" else slice(None)
     found = model.predict_proba(FORMS[form].get("X", X))
     assert_allclose(found, clean.predict_proba(X)[rows], 1e-4)
