@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 from baseline import SVM
 from gensim.models import KeyedVectors
-from measure import in_new_process, seconds, seconds_in_turns
+from measure import in_new_process, seconds, seconds_in_turns, with_range
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.model_selection import cross_validate
+from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -79,16 +79,24 @@ def learned(train, queries, args):
 
 def articles(train, queries, args):
     news = train if args.corpus else fetch_bbcsport()
-    print(f"{'Five folds of articles':34}{'fit':>8}{'predict':>9}  to SVM  accuracy")
+    print(f"{'Five folds of articles':34}{'fit':>8}{'predict':>9}  accuracy  to SVM")
     first = WMDKNeighborsClassifier().fit(news.data[::9], news.target[::9])
     first.predict(news.data[:9])  # Compiles, off the clock.
-    totals = []
-    for name, model in ({"SVM, words and letters": SVM} | OURS).items():
-        result = cross_validate(model, news.data, news.target)
-        fit, predict = result["fit_time"].sum(), result["score_time"].sum()
-        totals.append(fit + predict)
-        ratio, accuracy = totals[-1] / totals[0], result["test_score"].mean()
-        print(f"  {name:32}{fit:6.1f} s{predict:7.1f} s{ratio:8.2f}{accuracy:10.3f}")
+    models = {"SVM, words and letters": SVM} | OURS
+    folds = [*StratifiedKFold().split(news.data, news.target)]
+
+    def measure(model, fold):
+        result = cross_validate(model, news.data, news.target, cv=[fold])
+        return [result[key][0] for key in ("fit_time", "score_time", "test_score")]
+
+    runs = [
+        np.sum([[measure(m, fold) for m in models.values()] for fold in folds], axis=0)
+        for _ in range(args.repeats)
+    ]
+    totals = np.sum(runs, axis=2, where=[True, True, False]).T
+    for name, run, total in zip(models, np.median(runs, axis=0), totals, strict=True):
+        cells = f"{run[0]:6.1f} s{run[1]:7.1f} s{run[2] / len(folds):10.3f}"
+        print(f"  {name:32}{cells}  {with_range(total / totals[0])}")
 
 
 def faithfulness(model, texts):
@@ -121,7 +129,8 @@ def reasons(train, queries, args):
         for name, model in OURS.items():
             model = clone(model).fit(X, y)
             results = [model.explain(text) for text in texts]
-            times = [1e3 * seconds(partial(model.explain, text)) for text in texts]
+            works = [partial(model.explain, text) for text in texts]
+            times = 1e3 * seconds_in_turns(works, args.repeats)
             lines = max(len(str(why).splitlines()) for why in results)
             size = max(len(why._repr_html_().encode()) for why in results) / 1000
             share = faithfulness(model, texts) if kind == "message" else np.nan

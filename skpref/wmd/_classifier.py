@@ -18,7 +18,7 @@ from skpref.wmd._input._reader import Reading
 from skpref.wmd._labels import Labels, read_labels, vote_shares
 from skpref.wmd._learned_vote import LearnedVote, Trial
 from skpref.wmd._neighbors import VotingEstimator
-from skpref.wmd._search._queries import voters
+from skpref.wmd._search._voters import voters
 
 # With several labels, scikit-learn wants probabilities strictly between 0 and 1.
 _EDGE = 2.0**-53

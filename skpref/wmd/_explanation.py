@@ -94,7 +94,8 @@ def _optimal_plan(a: NDArray, b: NDArray, cost: NDArray, stop: Any = None) -> tu
     import ot
 
     scale = cost.max() or 1  # POT's tolerances are absolute.
-    plan, log = ot.emd(a, b, cost / scale, 10**9, log=True, center_dual=False)
+    spared = {"center_dual": False, "check_marginals": False}
+    plan, log = ot.emd(a, b, cost / scale, 10**9, log=True, **spared)
     if log["warning"] is not None:
         raise RuntimeError(f"The transport solver found no optimum: {log['warning']}")
     return plan, scale * log["u"]
@@ -319,7 +320,8 @@ class Deletions:
         most = _MAX_CELLS // max(len(names), 1)
         self.words, self.untried = names[:most], names[most:]
         self._request, self._transport = request, transport
-        self._n_searched = _SEARCH_BUDGET // (((request.k or 1) + 4) * len(names) or 1)
+        cost = ((request.k or 1) + 4) * len(names) or 1
+        self._budget = _SEARCH_BUDGET // cost, _LEAST_CANDIDATES
         known = reading.known[reading.found][bag.words]
         owners = np.append(self._copies_without(source.names), -1)[source.owners]
         kept = self._kept(owners)
@@ -342,10 +344,10 @@ class Deletions:
         bags, request = self.reading.bags, self._request._replace(k=k)
         n, asked = bags.n_documents, np.flatnonzero(bags.lengths)
         distances, rows = np.full((n, k), np.inf), np.full((n, k), -1)
-        most = self._n_searched // (3 if found is None else 1)
+        most, wider = np.array(self._budget) // (3 if found is None else 1)
         if len(asked) > most + 1:
             rest, asked = np.delete(asked, slice(1, most + 1)), asked[1 : most + 1]
-            wider = min(_LEAST_CANDIDATES, request.m or index.n_rows, index.n_rows)
+            wider = min(int(wider), request.m or index.n_rows, index.n_rows)
             if found is None or wider > k:
                 whole, wanted = bags.select(rest[:1]), request._replace(k=max(wider, k))
                 found, _ = search(whole, index, wanted, 1, False)

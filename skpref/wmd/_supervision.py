@@ -178,7 +178,7 @@ def learn_from_targets(
         if square > 0:
             size = (square / (1 - _DECAY ** (step + 1))) ** 0.5
             gradient *= model.rate * (1 - step / n_steps) / size
-            model.weights[moved] -= gradient
+            model.weights[moved] = model.weights.take(moved, axis=0) - gradient
     return model.result()
 
 
@@ -349,9 +349,9 @@ class LinearMap:
         self._given = self._given_centroids(masses)
         return self._given @ (self._whiten @ self.weights)
 
-    def gradient(self, slopes: NDArray) -> tuple[slice, NDArray]:
+    def gradient(self, slopes: NDArray) -> tuple[NDArray, NDArray]:
         """Turn a gradient in those centroids into one in some rows of `weights`."""
-        return slice(None), self._whiten.T @ (self._given.T @ slopes)
+        return np.arange(len(self.weights)), self._whiten.T @ (self._given.T @ slopes)
 
     def result(self) -> NDArray:
         """Return the map, with columns of unit length on average."""

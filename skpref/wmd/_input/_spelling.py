@@ -83,8 +83,12 @@ def tally(
     This is a sparse matrix without SciPy's cost of making one, which would be most of
     the time that a single query takes.
     """
-    cells, places = np.unique(rows * width + columns, return_inverse=True)
-    return *np.divmod(cells, width), np.bincount(places, weights).astype(float)
+    if weights is None:  # Counting is several times as fast.
+        cells, totals = np.unique(rows * width + columns, return_counts=True)
+    else:
+        cells, places = np.unique(rows * width + columns, return_inverse=True)
+        totals = np.bincount(places, weights)
+    return *np.divmod(cells, width), totals.astype(float)
 
 
 def _letters(words: list) -> tuple[NDArray, NDArray]:

@@ -5,9 +5,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import pairwise_distances_chunked
 
 from skpref._memory import usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
@@ -133,56 +131,6 @@ def search(
     stats |= zip(STAGES, counts.tolist(), strict=True)
     n_pairs = n_queries * (index.n_rows - (own is not None))
     return found, stats | {"identical": n_pairs - sum(stats.values())}
-
-
-def voters(
-    queries: Bags,
-    index: Index,
-    request: Request,
-    n_jobs: int | None,
-    verbose: bool,
-    classes: NDArray,
-) -> tuple[Matches, dict[str, int]]:
-    """Return matches that vote as those of `search` do, given each row's class.
-
-    The distance between centroids bounds WMD from below. So if `k` documents of one
-    class are nearer than the centroids of all others, the vote is unanimous, and those
-    stand in for the `k` nearest. Under supervision most articles are settled so, which
-    is over three times as fast (benchmarks/serving.py). There are no stats.
-    """
-    k, n = request.k or 1, queries.n_documents
-    # One query costs about as much as the centroids of some hundreds of documents.
-    pays = queries.are_long and n > max(index.n_rows / 200, 1)
-    if not pays or request.algorithm in ("exhaustive", "rwmd"):
-        return search(queries, index, request, n_jobs, verbose)
-    rows, documents = index.all_rows()
-    classes, centroids = classes[rows], index.documents.centroids()[documents]
-
-    def rivals(table: NDArray, _: int) -> NDArray:
-        """Return how far the second class is, or 0 if it is among the `k` nearest."""
-        own = classes == classes[table.argmin(axis=1), None]
-        least = table.min(axis=1, where=~own, initial=np.inf)
-        least -= 1e-6 * index.longest_word  # Far more than the table's rounding.
-        return np.where((table < least[:, None]).sum(axis=1) >= k, least, 0)
-
-    parts = pairwise_distances_chunked(
-        queries.centroids(), centroids, reduce_func=rivals, working_memory=32
-    )
-    limits = np.concatenate(list(parts))
-    distances, rows = np.full((n, k), np.inf), np.empty((n, k), np.int64)
-
-    def answer(asked: NDArray, among: Index, m: int | None) -> None:
-        if asked.any():
-            bags, wanted = queries.select(asked.nonzero()[0]), request._replace(m=m)
-            found, _ = search(bags, among, wanted, n_jobs, verbose)
-            distances[asked], rows[asked] = found.tables(k)
-
-    # Any `k` will do, so try the shorter half of each class, which is sooner solved.
-    ranks = pd.Series(index.documents.lengths[documents]).groupby(classes).rank("first")
-    long = ranks > np.maximum(np.bincount(classes)[classes] / 2, 2 * k)
-    answer(limits > 0, index.remove(index.all_rows()[0][long]), k)
-    answer(distances[:, -1] >= limits, index, request.m)
-    return Matches(k * np.arange(n + 1), rows.ravel(), distances.ravel()), {}
 
 
 def _is_brief(query: Bags, index: Index, request: Request) -> bool:
