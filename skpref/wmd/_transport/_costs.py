@@ -223,28 +223,27 @@ def _fill_strip(
     """Write the floors to some columns into `out`, from its column `start` on.
 
     This is a matrix product. The columns, whose lengths are `others`, come transposed
-    in `panels` of sixteen, and each panel is multiplied by four rows at a time.
+    in `panels` of sixteen, and each panel is multiplied by six rows at a time.
     """
     n, n_pairs, size = len(rows), pairs.shape[1], len(others)
-    dots = np.empty(4 * size, np.int32)
-    for top in range(0, n, 4):
-        # Unsigned indices spare numba its test for negative ones.
-        a, b = np.uint64(rows[top]), np.uint64(rows[min(top + 1, n - 1)])
-        c = np.uint64(rows[min(top + 2, n - 1)])
-        d = np.uint64(rows[min(top + 3, n - 1)])
+    dots, last = np.empty(6 * size, np.int32), n - 1
+    for top in range(0, n, 6):
+        a, b = pairs[rows[top]], pairs[rows[min(top + 1, last)]]
+        c, d = pairs[rows[min(top + 2, last)]], pairs[rows[min(top + 3, last)]]
+        e, f = pairs[rows[min(top + 4, last)]], pairs[rows[min(top + 5, last)]]
         for j in range(0, size, LANES):
-            w = x = y = z = splat(np.int32(0))
+            u = v = w = x = y = z = splat(np.int32(0))
             for t in range(n_pairs):
                 panel = load(panels, j * n_pairs + t * LANES)
-                w = add_pair_products(w, panel, splat(pairs[a, t]))
-                x = add_pair_products(x, panel, splat(pairs[b, t]))
-                y = add_pair_products(y, panel, splat(pairs[c, t]))
-                z = add_pair_products(z, panel, splat(pairs[d, t]))
-            store(dots, j, w)
-            store(dots, j + size, x)
-            store(dots, j + 2 * size, y)
-            store(dots, j + 3 * size, z)
-        for i in range(top, min(top + 4, n)):
+                u = add_pair_products(u, panel, splat(a[t]))
+                v = add_pair_products(v, panel, splat(b[t]))
+                w = add_pair_products(w, panel, splat(c[t]))
+                x = add_pair_products(x, panel, splat(d[t]))
+                y = add_pair_products(y, panel, splat(e[t]))
+                z = add_pair_products(z, panel, splat(f[t]))
+            for i, sums in enumerate((u, v, w, x, y, z)):
+                store(dots, i * size + j, sums)
+        for i in range(top, min(top + 6, n)):
             length = lengths[i]
             for j in range(0, size, LANES):
                 products = load(dots, (i - top) * size + j)
@@ -316,8 +315,8 @@ def _transposed(table: NDArray, starts: NDArray, n: int) -> NDArray:
     """Return as columns the `n` floors that follow each of `starts`."""
     width = len(starts)
     out = np.empty((n, width), np.uint16)
-    for top in range(0, n, 4 * _STRIP):
+    for top in range(0, n, 16 * _STRIP):
         for j in range(0, width, LANES):
-            for i in range(top, min(top + 4 * _STRIP, n), LANES):
+            for i in range(top, min(top + 16 * _STRIP, n), LANES):
                 transpose(table, load(starts, j) + splat(i), out, i * width + j)
     return out
