@@ -7,6 +7,7 @@ halves the time of a first use (``examples/benchmarks/first_use.py``).
 """
 
 import copy
+import functools
 import gc
 from collections.abc import Iterator
 from contextlib import suppress
@@ -144,6 +145,9 @@ class EntryCompiler(Compiler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.state.flags = _Flags(self.state.flags)
+        # For the size of each type, numba has LLVM parse a module.
+        context = self.state.targetctx
+        context.get_abi_sizeof = functools.cache(context.get_abi_sizeof)
 
     def define_pipelines(self) -> Any:
         """Return the passes, set to write into a library of ours."""

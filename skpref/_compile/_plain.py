@@ -118,7 +118,7 @@ def _raised_by_cache(error: Exception) -> bool:
 def _kinds(values: Iterable[Any]) -> Iterator[Any]:
     """Yield what decides numba's types of `values`, far sooner than ``typeof``."""
     for value in values:
-        yield type(value)
+        yield float if isinstance(value, float) else type(value)  # NumPy's is one too.
         if isinstance(value, np.ndarray):
             flags = value.flags
             layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"

@@ -24,7 +24,6 @@ from skpref.ranking._plackett_luce._likelihood import (
     find_terms,
     log_density,
     term_counts,
-    term_logs,
 )
 from skpref.ranking._plackett_luce._transfer import Transfer
 
@@ -41,7 +40,10 @@ class _Luce(NamedTuple):
 
     @kernel
     def scores(self, group: int, parameters: NDArray, stop: NDArray) -> NDArray:
-        return ballot_sums(self.terms, term_logs(parameters, self.terms, stop))
+        terms = self.terms
+        ones = np.ones(len(terms.children) + len(terms.ties))
+        _, _, logs = log_density(parameters, terms, ones, True, False, stop)
+        return ballot_sums(terms, logs)
 
     @kernel
     def slopes(

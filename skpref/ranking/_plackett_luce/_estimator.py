@@ -26,9 +26,8 @@ from skpref.ranking._plackett_luce._damped import (
 )
 from skpref.ranking._plackett_luce._likelihood import (
     LuceDensity,
-    ballot_sums,
+    ballot_logs,
     find_terms,
-    term_logs,
 )
 from skpref.ranking._plackett_luce._races import RaceModel
 from skpref.ranking._plackett_luce._transfer import TransferChain
@@ -296,8 +295,7 @@ class PlackettLuceEstimator(RaceModel):
             stages = DampedStages.of(ballots, np.ones(len(ballots.lengths)), apart=True)
             logs = evaluate_stages(stages, self._points(None), 0, stop)[0]
             return logsumexp(logs, axis=0) - np.log(len(logs))
-        terms = find_terms(ballots, stop)
-        return ballot_sums(terms, term_logs(self._parameters(None), terms, stop))
+        return ballot_logs(self._parameters(None), find_terms(ballots, stop), stop)
 
     def _expected_ranks(self, ballots: Ballots, stop: NDArray) -> NDArray:
         return expected_ranks(self._parameters(None), self.damping_, ballots, stop)

@@ -200,12 +200,14 @@ class LuceDensity(NamedTuple):
     """The sum of the terms' logarithms, each times its count.
 
     Log weights matter only up to a shift, so that of `anchor` is held at zero, and a
-    point lists the others.
+    point lists the others. `evaluate` leaves the terms' logarithms in `logs`, if that
+    has room, so that scoring needs no compilation of its own.
     """
 
     terms: Terms
     counts: NDArray
     anchor: int
+    logs: NDArray = np.empty(0)
 
     @classmethod
     def of(cls, terms: Terms, voters: NDArray, alpha: float) -> "LuceDensity":
@@ -221,17 +223,19 @@ class LuceDensity(NamedTuple):
         self, points: NDArray, want_values: bool, want_gradients: bool, stop: NDArray
     ) -> tuple[NDArray, NDArray]:
         """Return the value and the gradient at each point."""
-        terms, counts, anchor = self
+        terms, counts, anchor, kept = self
         values, gradients = np.zeros(len(points)), np.zeros(points.shape)
         for row in range(len(points)):
             if stop[0]:
                 break
             theta = unanchor(points[row], anchor)
-            values[row], gradient, _ = log_density(
+            values[row], gradient, logs = log_density(
                 theta, terms, counts, want_values, want_gradients, stop
             )
             for i in range(len(theta) - 1):
                 gradients[row, i] = gradient[i + (i >= anchor)]
+            for term in range(len(kept)):
+                kept[term] = logs[term]
         return values, gradients
 
     def to_log_weights(self, points: NDArray) -> NDArray:
@@ -256,11 +260,12 @@ def unanchor(point: NDArray, anchor: int) -> NDArray:
     return theta
 
 
-@kernel
-def term_logs(log_weights: NDArray, terms: Terms, stop: NDArray) -> NDArray:
-    """Return the logarithm of every term."""
-    ones = np.ones(len(terms.children) + len(terms.ties))
-    return log_density(log_weights, terms, ones, True, False, stop)[2]
+def ballot_logs(theta: NDArray, terms: Terms, stop: NDArray) -> NDArray:
+    """Return each ballot's log-likelihood at the log weights `theta`."""
+    counts, logs = np.ones((2, len(terms.children) + len(terms.ties)))
+    point = np.delete(theta - theta.max(), top := int(theta.argmax()))[None]
+    LuceDensity(terms, counts, top, logs).evaluate(point, True, False, stop)
+    return ballot_sums(terms, logs)
 
 
 @kernel

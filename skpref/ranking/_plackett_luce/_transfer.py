@@ -76,7 +76,7 @@ def _moves(
 
     Returns the acceptance rate and the new step.
     """
-    terms, counts, anchor = density
+    terms, counts, anchor, _ = density
     theta, step, accepted = unanchor(draws[0], anchor), transfer.step, 0
     m, current = len(theta), log_density(theta, terms, counts, True, False, stop)[0]
     for draw in range(len(draws)):

@@ -42,6 +42,7 @@ STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
 _ONE_SIDED, _TWO_SIDED, _DUAL, _SINKHORN, _SOLVED = range(5)
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
 _SLACK = 1e-6
+_ZERO = np.intp(0)  # Plain numba would compile a callee once more for a literal 0.
 
 
 def prefetch(
@@ -239,7 +240,7 @@ def _insert(least: NDArray, value: float) -> float:
 @kernel
 def _heap(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, int]:
     """Return a heap of the candidates with bounds in ``(low, high]``, keys and size."""
-    heap, keys, size = np.empty(len(bounds), np.int64), np.empty(len(bounds)), 0
+    heap, keys, size = np.empty(len(bounds), np.int64), np.empty(len(bounds)), _ZERO
     for c in range(len(bounds)):
         if bounds[c] <= high and bounds[c] > low:
             heap[size], keys[size] = c, bounds[c]
@@ -259,7 +260,7 @@ def _update_top(
     else:
         size -= 1
         heap[0], keys[0] = heap[size], keys[size]
-    _sift_down(heap, keys, size, 0)
+    _sift_down(heap, keys, size, _ZERO)
     return size
 
 
