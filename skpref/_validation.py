@@ -17,6 +17,12 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 MAX_VOTERS = 10**15
 
 
+def header(X: Any) -> Any:
+    """Return a table's column labels, or None. Arrow's `columns` holds the data."""
+    name = "column_names" if hasattr(type(X), "column_names") else "columns"
+    return getattr(X, name, None)
+
+
 def check_integer(name: str, value: object, minimum: int) -> int:
     """Return `value` if it is a whole number of at least `minimum`."""
     _refuse_flag_or_nan(name, value)

@@ -27,7 +27,7 @@ def smaller(a: Any, b: Any) -> Any:
     return a if a < b else b
 
 
-def padded(n: int) -> int:
+def padded(n: Any) -> Any:
     """Round a row length up to whole vectors, so that loops have no remainder."""
     return (n + LANES - 1) // LANES * LANES
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from skpref._validation import listing
+from skpref._validation import header, listing
 
 
 class Labels(NamedTuple):
@@ -48,9 +48,7 @@ class Labels(NamedTuple):
 
 def column_names(X: Any) -> NDArray | None:
     """Return the column labels of a DataFrame, of whatever type, or else None."""
-    # In Arrow's tables and batches, `columns` holds the data.
-    name = "column_names" if hasattr(type(X), "column_names") else "columns"
-    return plain(getattr(X, name)) if hasattr(X, name) else None
+    return None if (labels := header(X)) is None else plain(labels)
 
 
 def check_same_names(expected: Any, found: Any, what: str) -> None:

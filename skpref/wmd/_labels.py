@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import unique_labels
 
-from skpref._validation import listing
+from skpref._validation import header, listing
 from skpref.wmd._input._bags import append
 
 _BINARIZE = (
@@ -132,10 +132,8 @@ def read_labels(y: Any, name: str = "y") -> NDArray:
 
 def _column_names(y: Any) -> NDArray | None:
     """Return the names of an indicator matrix's columns, if it is a table with any."""
-    names = list(getattr(y, "columns", []))
-    if names and all(isinstance(name, str) for name in names):
-        return np.array(names, dtype=object)
-    return None
+    named = (names := header(y)) is not None and all(isinstance(x, str) for x in names)
+    return np.array(list(names), dtype=object) if named else None
 
 
 def _class_sizes(labels: NDArray, n_classes: int) -> NDArray:

@@ -13,6 +13,7 @@ from skpref import (
     MixedLogitClassifier,
     OrderingEncoder,
     PlackettLuceRanker,
+    WMDKNeighborsClassifier,
     to_orderings,
 )
 from skpref.datasets import read_rankings
@@ -113,6 +114,14 @@ def test_the_columns_of_ranks_name_the_alternatives(frame):
     y = frame({"bus": [1, 2, 1], "car": [2, 1, 2]})
     model = PlackettLuceRanker(**SHORT).fit(np.arange(3)[:, None], y)
     assert list(model.alternatives_) == ["bus", "car"]
+
+
+def test_the_columns_of_several_labels_name_the_classes(frame):
+    model = WMDKNeighborsClassifier(1, embeddings={"goal": [1, 0], "vote": [0, 1]})
+    model.fit(["goal", "vote"], frame({"sport": [1, 0], "news": [0, 1]}))
+    assert list(model.classes_) == ["sport", "news"]
+    with pytest.raises(ValueError, match="not the labels of classes_"):
+        model.partial_fit(["goal"], frame({"news": [0], "sport": [1]}))
 
 
 def test_ballots_are_read_from_any_frame(frame):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import assert_all_finite, check_array
 
-from skpref._validation import listing, warn
+from skpref._validation import header, listing, warn
 from skpref.wmd._input._bags import spans
 from skpref.wmd._input._text import Analyzer
 
@@ -274,9 +274,7 @@ def count_columns(X: Any, argument: Argument) -> Counts:
 
 def _column_labels(X: Any, name: str) -> NDArray | None:
     """Return a table's column labels as plain strings, if they are strings at all."""
-    attribute = "column_names" if hasattr(type(X), "column_names") else "columns"
-    labels = list(flat_labels(getattr(X, attribute, [])))
-    if not any(map(is_name, labels)):
+    if (labels := flat_labels(header(X))) is None or not any(map(is_name, labels)):
         return None
     if others := [label for label in labels if not isinstance(label, str)]:
         raise TypeError(

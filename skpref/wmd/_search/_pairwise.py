@@ -18,7 +18,7 @@ from skpref._memory import require_memory
 from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
 from skpref.wmd._search._index import distinct
-from skpref.wmd._transport._costs import all_costs, fill_costs, floors_of, padded_length
+from skpref.wmd._transport._costs import all_costs, fill_costs, floors_of
 from skpref.wmd._transport._distance import (
     RWMD,
     RWMD_ONE_SIDED,
@@ -105,7 +105,7 @@ def solve_all(
     Documents share a table of the costs from their words to the query's. With its
     floor, a cost takes ten bytes.
     """
-    query, width, done = query.frozen(), padded_length(len(query.words)), 0
+    query, width, done = query.frozen(), padded(len(query.words)), 0
     out = np.full(len(columns), np.inf)
     for part in documents.split(columns, max_bytes / 10 / width):
         if stop[0]:

@@ -10,6 +10,7 @@ for each word of the candidates, and a column for each word of the query.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,7 @@ STAGES = ("rwmd_one_sided", "rwmd", "dual", "sinkhorn", "solved")
 _ONE_SIDED, _TWO_SIDED, _DUAL, _SINKHORN, _SOLVED = range(5)
 # Covers the double-precision rounding of masses and sums; costs are below 2**16 steps.
 _SLACK = 1e-6
-_ZERO = np.intp(0)  # Plain numba would compile a callee once more for a literal 0.
+_ZERO: Any = np.intp(0)  # For a literal 0, plain numba compiles a callee once more.
 
 
 def prefetch(

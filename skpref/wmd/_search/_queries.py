@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skpref._compile._lanes import padded
 from skpref._memory import usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen, spans
@@ -25,7 +26,6 @@ from skpref.wmd._transport._costs import (
     encode,
     equal_first,
     floor_table,
-    padded_length,
     step_for,
     transposed,
 )
@@ -277,7 +277,7 @@ class _Block:
     def _whole_tables(self) -> Iterator[_Table | None]:
         """Yield each query's table for the whole index, if that fits and pays."""
         queries, index, (algorithm, _, m, _) = self.queries, self.index, self.request
-        n_words, widths = len(index.word_norms), padded_length(queries.lengths)
+        n_words, widths = len(index.word_norms), padded(queries.lengths)
         # Candidates may have fewer words than the index. About half are distinct.
         n_needed = (m or np.inf) * len(index.words) / len(index.rows) / 2
         if n_needed < n_words or algorithm == "exhaustive":
@@ -347,7 +347,7 @@ class _Block:
             self.counts[-1] += len(candidates)
             bag, limits = queries.select(np.array([query])), (self.max_bytes, self.stop)
             return candidates, solve_all(WMD, bag, documents, candidates, *limits)
-        results, max_words = [], self.max_floors / padded_length(len(words))
+        results, max_words = [], self.max_floors / padded(len(words))
         for part in documents.split(candidates, max_words):
             bags = documents.select(part)
             used, rows = bags.vocabulary()
@@ -364,4 +364,4 @@ def _sharing_pays(queries: Bags) -> bool:
     """Tell whether one table for these queries is much less work than one for each."""
     # To lay out the index's words as columns takes as long as a product with 48 words.
     n_shared = len(queries.vocabulary()[0]) + 48
-    return padded_length(queries.lengths).sum() > 1.5 * n_shared
+    return padded(queries.lengths).sum() > 1.5 * n_shared

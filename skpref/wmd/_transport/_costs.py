@@ -18,6 +18,7 @@ from skpref._compile._lanes import (
     convert,
     greater,
     load,
+    padded,
     root,
     splat,
     store,
@@ -156,13 +157,8 @@ def _relative_error(codes: Codes) -> float:
     return 2 * off + off * off + 2.0**-18
 
 
-def padded_length(n: Any) -> Any:
-    """Round `n`, a number or an array, up to a multiple of the SIMD width."""
-    return n + -n % LANES
-
-
 def _pad(items: NDArray) -> NDArray:
-    return items.take(np.arange(padded_length(len(items))), mode="clip")
+    return items.take(np.arange(padded(len(items))), mode="clip")
 
 
 def floor_table(
@@ -276,7 +272,7 @@ def floor_rows(left: Codes, right: Codes, step: float) -> NDArray:
     n, m = len(left.norms), len(right.norms)
     if n > LANES // 2:
         return floor_table(left, np.arange(n), right, np.arange(m), step)[:, :m]
-    out = np.empty((n, padded_length(m)), np.uint16)
+    out = np.empty((n, padded(m)), np.uint16)
     scale, deflation = 1 / step, 1 - _relative_error(left)
     others, norms = frozen(right.pairs.view(np.int16)), frozen(right.norms)
     for own, norm, row in zip(left.pairs.view(np.int16), left.norms, out, strict=True):
