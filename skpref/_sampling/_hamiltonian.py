@@ -193,7 +193,8 @@ def _moves(
         if integrator.tune:
             factor = math.exp(_TUNING_RATE * (chance - _TARGET_ACCEPTANCE))
             step = min(step * factor, integrator.longest)
-        _copy_row(z, momentum)
+        for i in range(len(momentum)):
+            momentum[i] = z[0, i]
     return accepted, divergent, step
 
 
@@ -219,9 +220,3 @@ def _drift(z: NDArray, momentum: NDArray, time: float, split: bool) -> NDArray:
         moved[0, i] = cos * z[0, i] + sin * momentum[i]
         momentum[i] = cos * momentum[i] - split * sin * z[0, i]
     return moved
-
-
-@kernel
-def _copy_row(z: NDArray, out: NDArray) -> None:
-    for i in range(len(out)):
-        out[i] = z[0, i]

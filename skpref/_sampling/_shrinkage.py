@@ -154,11 +154,7 @@ class ShrinkageChain(SmoothChain):
     density: _NonCentred
 
     def __init__(
-        self,
-        density: Density,
-        laplace: Laplace,
-        factor: Factor,
-        stop: NDArray,
+        self, density: Density, laplace: Laplace, factor: Factor, stop: NDArray
     ) -> None:
         joint = _NonCentred.around(laplace, density, factor)
         best = minimize_scalar(

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from skpref._memory import require_memory
 from skpref._validation import check_execution, check_option
 from skpref.wmd._explanation import list_moves, transport
 from skpref.wmd._input._bags import Bags
 from skpref.wmd._input._counts import Argument, Counts, as_collection, n_rows
 from skpref.wmd._input._reader import MAX_WORDS, Reader
-from skpref.wmd._search._pairwise import all_distances, check_size, paired_distances
+from skpref.wmd._search._pairwise import all_distances, paired_distances
 from skpref.wmd._transport._distance import RWMD, RWMD_ONE_SIDED, WCD, WMD
 
 _METRICS = {"wmd": WMD, "rwmd": RWMD, "rwmd_one_sided": RWMD_ONE_SIDED, "wcd": WCD}
@@ -72,7 +73,8 @@ def document_distances(
         "Find only the near ones with WMDKNeighborsTransformer, compare given pairs "
         "with paired_document_distances, or pass fewer documents at a time."
     )
-    check_size(n_rows(X) * n_rows(X if Y is None else Y), 8, "distances", remedy)
+    size = n_rows(X) * n_rows(X if Y is None else Y)
+    require_memory(8 * size, f"A result of about {size:,} distances", remedy)
     reader = Reader(
         embeddings, normalize, mass, use_idf, lowercase, stop_words, token_pattern
     )

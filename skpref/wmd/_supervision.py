@@ -4,8 +4,7 @@ No transport is solved: the distance between centroids bounds WMD from below, an
 with masses by norm it follows it closely.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,7 +164,9 @@ def learn_from_targets(
         model = FreeVectors(masses[sample], words, width, rng)
     least = _DRAFT_STEPS if targets.draft and bags.are_long else _STEPS[0]
     n_steps = int(np.clip(model.passes * len(usable) / batch_size, least, _STEPS[1]))
-    batches = enumerate(islice(_batches(targets.groups, batch_size, rng), n_steps))
+    orders = (_paired_order(targets.groups, rng) for _ in count())
+    passes = (np.array_split(x, -(-len(x) // batch_size)) for x in orders)
+    batches = enumerate(islice(chain.from_iterable(passes), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
         batch = masses[rows]
@@ -192,11 +193,6 @@ def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
     slopes = targets.slopes(chances)
     pull = slopes @ directions + slopes.T @ directions
     return (pull - directions * np.vecdot(pull, directions)[:, None]) / lengths
-
-
-def _batches(groups: NDArray, size: int, rng: np.random.Generator) -> Iterator[NDArray]:
-    while True:
-        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // size))
 
 
 def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:

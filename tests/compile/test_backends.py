@@ -160,7 +160,8 @@ def test_the_floors_of_distances_are_just_below_them(way):
     exact = np.linalg.norm(left[:, None] - right, axis=2)
     assert (table[:, :20] * step <= exact).all()
     assert_allclose(table[:, :20] * step, exact, rtol=0.01)
-    assert_array_equal(_costs.transposed(table, rows)[:20, :20], table[:, :20].T)
+    turned = _costs.transposed(table, _costs.pad(rows), 32)
+    assert_array_equal(turned[:20, :20], table[:, :20].T)
 
 
 @pytest.mark.parametrize(

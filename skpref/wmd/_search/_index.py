@@ -14,6 +14,7 @@ from skpref.wmd._input._bags import Bags, append, find, merged
 from skpref.wmd._transport._costs import Codes, encode
 
 _NONE = np.empty(0, np.int64)
+_CHUNK = 2048  # Vectors are worked on about this many at a time, to bound the memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,14 +180,9 @@ def _centroid_codes(bags: Bags) -> Codes:
     """Return the codes of the centroids, holding few at a time in double precision."""
     n, n_pairs = bags.n_documents, (bags.vectors.shape[1] + 1) // 2
     codes = Codes(np.empty((n, n_pairs), np.int32), np.empty(n))
-    for rows in _chunks(np.arange(n)):
+    for rows in np.array_split(np.arange(n), 1 + n // _CHUNK):
         codes.pairs[rows], codes.norms[rows] = encode(bags.select(rows).centroids())
     return codes
-
-
-def _chunks(items: NDArray) -> list[NDArray]:
-    """Split work on vectors, to bound its memory."""
-    return [items[start : start + 2048] for start in range(0, len(items), 2048)]
 
 
 def _digests(bags: Bags) -> NDArray:
@@ -221,7 +217,8 @@ def _identical(
     same = lengths == b.starts[others + 1] - b.starts[others]
     a, b = a.select(rows[same]), b.select(others[same])
     equal = (a.masses == b.masses) & (tokens | (a.words == b.words))
-    for part in _chunks(np.flatnonzero(equal & (a.words != b.words))):
+    unsure = np.flatnonzero(equal & (a.words != b.words))
+    for part in np.array_split(unsure, 1 + len(unsure) // _CHUNK):
         equal[part] &= (a.vectors[a.words[part]] == a.vectors[b.words[part]]).all(1)
     same[same] = np.logical_and.reduceat(equal, a.starts[:-1])
     return same

@@ -14,7 +14,6 @@ from sklearn import get_config
 
 from skpref._compile import kernel
 from skpref._compile._lanes import padded
-from skpref._memory import require_memory
 from skpref._parallel import n_workers, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen
 from skpref.wmd._search._index import distinct
@@ -222,9 +221,3 @@ def sent_once(value: Any, n_jobs: int | None) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(partial(getitem, [value], 0), key=f"index-{uuid4()}")
-
-
-def check_size(n_items: float, item_bytes: int, items: str, remedy: str) -> None:
-    """Refuse a result that cannot fit, before the system ends the process for it."""
-    result = f"A result of about {n_items:,.0f} {items}"
-    require_memory(n_items * item_bytes, result, remedy)

@@ -164,7 +164,12 @@ def prune(
             counts[stages[c]] -= 1
             counts[stage] += 1
             stages[c] = stage
-            size = _update_top(heap, bounds, size, bound, cutoff)
+            if bound <= cutoff:
+                bounds[0] = max(bounds[0], bound)
+            else:  # It is ruled out, or the bound is NaN because it is solved.
+                size -= 1
+                heap[0], bounds[0] = heap[size], bounds[size]
+            _sift_down(heap, bounds, size, _ZERO)
     return solved[:n_solved], distances[:n_solved]
 
 
@@ -249,20 +254,6 @@ def _heap(bounds: NDArray, low: float, high: float) -> tuple[NDArray, NDArray, i
     for place in range(size // 2 - 1, -1, -1):
         _sift_down(heap, keys, size, place)
     return heap, keys, size
-
-
-@kernel
-def _update_top(
-    heap: NDArray, keys: NDArray, size: int, bound: float, cutoff: float
-) -> int:
-    """Raise the top's key, or pop it if `bound` is too high or NaN; return the size."""
-    if bound <= cutoff:
-        keys[0] = max(keys[0], bound)
-    else:
-        size -= 1
-        heap[0], keys[0] = heap[size], keys[size]
-    _sift_down(heap, keys, size, _ZERO)
-    return size
 
 
 @kernel

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skpref._compile._lanes import padded
-from skpref._memory import usable_bytes
+from skpref._memory import require_memory, usable_bytes
 from skpref._parallel import run_task, run_tasks, with_progress
 from skpref.wmd._input._bags import Bags, frozen, spans
 from skpref.wmd._search._index import Index, distinct
 from skpref.wmd._search._pairwise import (
     EXHAUSTIVE_ROWS,
-    check_size,
     even_blocks,
     sent_once,
     solve_all,
@@ -26,6 +25,7 @@ from skpref.wmd._transport._costs import (
     encode,
     equal_first,
     floor_table,
+    pad,
     step_for,
     transposed,
 )
@@ -212,7 +212,8 @@ def _estimated_matches(
 def _check_matches(n_matches: float, request: Request) -> None:
     setting = "radius" if request.k is None else "k"
     remedy = f"Lower {setting}, or pass fewer documents at a time."
-    check_size(n_matches, _MATCH_BYTES, "neighbours", remedy)
+    result = f"A result of about {n_matches:,.0f} neighbours"
+    require_memory(n_matches * _MATCH_BYTES, result, remedy)
 
 
 def _search_block(
@@ -288,7 +289,9 @@ class _Block:
         )
         everyone = np.arange(queries.n_documents)
         for group in queries.split(everyone, max_width - widths.max()):
-            if len(group) > 1 and _sharing_pays(part := queries.select(group)):
+            part = queries.select(group) if len(group) > 1 else None
+            # To lay out the index's words as columns is as much work as 48 more words.
+            if part and widths[group].sum() > 1.5 * (len(part.vocabulary()[0]) + 48):
                 yield from self._shared_tables(part)
                 continue
             for query in group:
@@ -305,7 +308,7 @@ class _Block:
         table = floor_table(self.codes, used[order], theirs, words, self.step, n_equal)
         documents = self.documents._replace(words=words.argsort()[self.documents.words])
         for own in np.split(order.argsort()[rows], queries.starts[1:-1]):
-            yield _Table(transposed(table, own), documents, words)
+            yield _Table(transposed(table, pad(own), len(table.T)), documents, words)
 
     def _table(self, query: int, documents: Bags, words: NDArray) -> _Table:
         """Return the table from some `words` of the index to those of one query."""
@@ -358,10 +361,3 @@ class _Block:
                 break
         found, distances = map(np.concatenate, zip(*results, strict=True))
         return found, distances
-
-
-def _sharing_pays(queries: Bags) -> bool:
-    """Tell whether one table for these queries is much less work than one for each."""
-    # To lay out the index's words as columns takes as long as a product with 48 words.
-    n_shared = len(queries.vocabulary()[0]) + 48
-    return padded(queries.lengths).sum() > 1.5 * n_shared

@@ -157,7 +157,8 @@ def _relative_error(codes: Codes) -> float:
     return 2 * off + off * off + 2.0**-18
 
 
-def _pad(items: NDArray) -> NDArray:
+def pad(items: NDArray) -> NDArray:
+    """Repeat the last item, up to whole vectors."""
     return items.take(np.arange(padded(len(items))), mode="clip")
 
 
@@ -174,14 +175,14 @@ def floor_table(
     The table's rows are padded, by repeating the last column. If the first `n_equal`
     codes are the same on both sides, half of that corner mirrors the other half.
     """
-    rows, columns, deflation = frozen(rows), _pad(columns), 1 - _relative_error(left)
+    rows, columns, deflation = frozen(rows), pad(columns), 1 - _relative_error(left)
     pairs, lengths = frozen(left.pairs), np.asarray(left.norms[rows] / step)
     out = np.empty((len(rows), len(columns)), np.uint16)
     for start in range(0, len(columns), _STRIP):
         strip, top = slice(start, start + _STRIP), 0
         if strip.stop <= n_equal:
-            mirrored = np.arange(start, strip.stop) * len(columns)
-            out[:start, strip], top = _transposed(out, mirrored, start), start
+            mirrored = np.arange(start, strip.stop)
+            out[:start, strip], top = transposed(out, mirrored, start), start
         own = np.asarray(right.pairs[columns[strip]])
         panels = own.reshape(-1, LANES, own.shape[1]).swapaxes(1, 2).copy()
         others = np.asarray(right.norms[columns[strip]] / step, np.float32)
@@ -301,18 +302,13 @@ def _fill_row(
         store(out, start, floors)
 
 
-def transposed(table: NDArray, rows: NDArray) -> NDArray:
-    """Return the transpose of some rows of a `floor_table`, padded as that is."""
-    return _transposed(table, _pad(rows) * table.shape[1], table.shape[1])
-
-
 @kernel
-def _transposed(table: NDArray, starts: NDArray, n: int) -> NDArray:
-    """Return as columns the `n` floors that follow each of `starts`."""
-    width = len(starts)
-    out = np.empty((n, width), np.uint16)
+def transposed(table: NDArray, rows: NDArray, n: int) -> NDArray:
+    """Return as columns the first `n` floors of each of the padded `rows`."""
+    width, out = len(rows), np.empty((n, len(rows)), np.uint16)
     for top in range(0, n, 16 * _STRIP):
         for j in range(0, width, LANES):
+            starts = load(rows, j) * splat(table.shape[1])
             for i in range(top, min(top + 16 * _STRIP, n), LANES):
-                transpose(table, load(starts, j) + splat(i), out, i * width + j)
+                transpose(table, starts + splat(i), out, i * width + j)
     return out

@@ -12,6 +12,7 @@ from skpref.wmd._transport._costs import (
     equal_first,
     floor_rows,
     floor_table,
+    pad,
     step_for,
     transposed,
 )
@@ -39,7 +40,7 @@ def test_floors_and_their_ceilings_enclose_the_distances(seed, dim, scale, n, si
         assert (floors <= exact).all()
         assert (exact <= ceiling(floors, a)).all()
     rows = rng.integers(n, size=19)
-    assert_array_equal(transposed(table, rows)[:, :19], table[rows].T)
+    assert_array_equal(transposed(table, pad(rows), 272)[:, :19], table[rows].T)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 5, 40]), st.integers(0, 900))
