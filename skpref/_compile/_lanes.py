@@ -34,16 +34,12 @@ def padded(n: Any) -> Any:
 
 def load(array: NDArray, at: Any) -> Any:
     """Read from flat position `at` of a C-ordered array on."""
-    return array.take(_places(at)).view(_Lanes)
+    return array.take(int(at) + np.arange(LANES)).view(_Lanes)
 
 
 def store(array: NDArray, at: Any, lanes: Any) -> None:
     """Write from flat position `at` of a C-ordered array on."""
-    array.put(_places(at), lanes)
-
-
-def _places(at: Any) -> NDArray:
-    return np.arange(int(at), int(at) + LANES)
+    array.put(int(at) + np.arange(LANES), lanes)
 
 
 def splat(number: Any) -> Any:

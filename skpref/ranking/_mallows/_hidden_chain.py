@@ -34,6 +34,9 @@ from skpref.ranking._mallows._terms import MAX_PLACES, MAX_WORK, ballot_work
 # place of its rankings, times the square of their `spacing`. Sums of less work than the
 # second number are always fast enough.
 _WORK_PER_PLACE, _ALWAYS_CHEAP = 5, 20_000
+# Under Hamming and Cayley distance, sampled rankings can freeze the centre: each blames
+# its errors on far swaps, which a better centre does not undo. So those sum up to this.
+_MOST_SUMMED = 20_000_000
 # A default fit that samples so many places, or sums with so much work, takes a minute.
 _QUICK_PLACES, _QUICK_WORK = 60_000, 1_000_000
 # Phi moves only as fast as the hidden rankings do. So an iteration shuffles them at
@@ -57,7 +60,8 @@ def samples_hidden_ranks(variant: Variant, ballots: Ballots, voters: NDArray) ->
         return False
     work = ballot_work(variant, ballots)
     spacing = n_places / (ordering @ ballots.lengths)
-    sampling = max(_WORK_PER_PLACE * n_places * spacing**2, _ALWAYS_CHEAP)
+    least = _ALWAYS_CHEAP if variant.kind.is_local else _MOST_SUMMED
+    sampling = max(_WORK_PER_PLACE * n_places * spacing**2, least)
     return bool(work.max() > MAX_WORK or work.sum() > sampling)
 
 
@@ -68,13 +72,13 @@ def hidden_is_quick(
 
     A mixture cannot sample them, and must sum them out `n_sums` times over.
     """
-    m = ballots.n_alternatives
-    if m > min(Distance.limit, variant.kind.limit):
+    m, kind = ballots.n_alternatives, variant.kind
+    if m > min(Distance.limit, kind.limit):
         return False
     work = ballot_work(variant, ballots)
-    if work.sum() * max(n_sums, 1) <= _QUICK_WORK:
-        return True
-    can_score = work.max() <= MAX_WORK or variant.kind.by_pairs
+    if (quick := work.sum() * max(n_sums, 1) <= _QUICK_WORK) or not kind.is_local:
+        return quick
+    can_score = work.max() <= MAX_WORK or kind.by_pairs
     is_small = not n_sums and voters[work > 0].sum() * m <= _QUICK_PLACES
     return can_score and is_small and samples_hidden_ranks(variant, ballots, voters)
 
@@ -93,7 +97,7 @@ class HiddenChain(Chain):
         # How far apart a ballot's neighbours are in the full ranking.
         self.spacing = 1 / (self.levels > 0).mean()
         # Starts come from the model in which a ballot hides nothing.
-        if variant.kind.by_pairs:
+        if variant.kind.by_pairs or not variant.kind.is_local:
             self.shown: Any = PairChain(problem, PairLikelihood(ballots), stop)
         else:
             self.shown = TermChain(problem.as_shown(), rng, stop, pilot=False)
@@ -101,13 +105,15 @@ class HiddenChain(Chain):
     def initialise(self, rng: Generator, stop: NDArray) -> None:
         shown = copy.copy(self.shown)
         shown.initialise(rng, stop)
-        self.order = shown.order.copy()
+        self.order, m = shown.order.copy(), len(shown.order)
+        if not self.distance.is_local:  # Frozen chains must differ, for R-hat to tell.
+            self.order = self.order[(np.arange(m) + rng.uniform(0, 2, m)).argsort()]
         # The wider the spacing, the nearer to 1 is the phi of the full rankings.
         self.logit = float(shown.logit + rng.uniform(0, 1.5) * np.log(self.spacing))
         self.rankings = Rankings.nearest(self.levels[:, self.order].copy())
         full = Ballots.from_ranks(self.rankings.places, last=False)
         model = likelihood_of(Variant(type(self.distance), hidden=False), full)
-        self.total = int(model.least_distances(np.arange(len(self.order)), stop).sum())
+        self.total = int(model.least_distances(np.arange(m), stop).sum())
         self.steps = self._choose_steps()._replace(n_rounds=_SETTLING, n_phi_steps=0)
         self.advance(1, True, rng, stop)
 

@@ -196,6 +196,35 @@ def test_draws_that_sample_the_hidden_ranks_are_exact(distance):
     assert model.phi_ == pytest.approx(given @ PHI[240:] / given.sum(), abs=1e-4)
 
 
+def close_quartets():
+    """Return 150 ballots on four of seven alternatives, which mostly agree."""
+    rng = np.random.default_rng(0)
+    ballots = rng.normal([0, 1, 1, 2, 3, 3, 4], 0.7, (150, 7))
+    ballots[rng.random(ballots.shape).argsort() < 3] = nan
+    return ballots
+
+
+def test_hidden_ranks_do_not_freeze_the_centre():
+    ballots, centres = close_quartets(), oracles.all_rankings(7)
+    model = MallowsEstimator(distance="cayley", n_iter=500, n_chains=2, random_state=0)
+    assert model.fit(ballots).unranked_ == "hidden"
+    agree = np.array([oracles.agrees(x, "hidden") for x in ballots], float)
+    near = centres[np.abs(centres - np.arange(7)).max(axis=1) <= 1]
+    logs = [
+        np.log(oracles.mallows_law("cayley", tuple(x), PHI[:80]) @ agree.T).sum(axis=1)
+        for x in near
+    ]
+    visits = (model.posterior_["central_ranking"][:, :, None] == near + 1).all(axis=-1)
+    oracles.assert_chains_average(visits, softmax(logs).sum(axis=1), 0.15)
+
+
+def test_centres_that_sampled_ranks_freeze_are_reported(monkeypatch):
+    monkeypatch.setattr("skpref.ranking._mallows._hidden_chain._MOST_SUMMED", 0)
+    model = MallowsEstimator(distance="cayley", unranked="hidden", n_iter=200)
+    with pytest.warns(ConvergenceWarning, match="R-hat is over 10"):
+        model.set_params(random_state=0).fit(close_quartets())
+
+
 @brief
 @pytest.mark.parametrize("distance", ["kendall", *OTHERS])
 def test_each_draw_has_its_least_total_distance(distance):
