@@ -36,6 +36,7 @@ ALGORITHMS = ("prefetch_and_prune", "prefetch-and-prune", "exhaustive", "rwmd")
 _MAX_ROWS = 512
 # A match is a row and a distance, which are held up to three times on the way out.
 _MATCH_BYTES = 48
+_NEVER = np.zeros(1, dtype=bool)  # The `stop` of a search that is not to be stopped.
 
 
 class Request(NamedTuple):
@@ -121,8 +122,7 @@ def search(
         found = found.without(own, request.k)
         counts[-1] -= len(rows)  # Each was solved against itself.
     elif queries.n_documents == 1 and not verbose and _is_brief(queries, index, wanted):
-        never = np.zeros(1, dtype=bool)
-        found, counts = _search_block(queries, index, wanted, table_bytes(), never)
+        found, counts = _search_block(queries, index, wanted, table_bytes(), _NEVER)
     else:
         rows, sets = distinct(queries)
         found, counts = _run(queries, rows, sets, index, wanted, n_jobs, verbose)
@@ -133,14 +133,15 @@ def search(
     return found, stats | {"identical": n_pairs - sum(stats.values())}
 
 
-def _is_brief(query: Bags, index: Index, request: Request) -> bool:
-    """Tell whether a query has so few pairs of words that it takes under a second.
+def _is_brief(queries: Bags, index: Index, request: Request) -> bool:
+    """Tell whether the queries are so short and few that they take seconds at most.
 
-    It then runs in the calling thread, where Ctrl-C cannot stop it. Starting a thread
-    would nearly double the time of one message (benchmarks/serving.py).
+    They then run in the calling thread, where Ctrl-C cannot stop them. Starting a
+    thread would nearly double the time of one message (benchmarks/serving.py).
     """
+    a, b = (len(x.words) + 4 * len(x.starts) for x in (queries, index.documents))
     share = (request.m or index.n_rows) / index.n_rows
-    return len(query.words) * len(index.words) * share < 2**22
+    return a * b * share < 2**26 and queries.lengths.max(initial=0) <= 100
 
 
 def _adjusted(request: Request, index: Index, spare: int) -> Request:
@@ -162,10 +163,8 @@ def _run(
     verbose: bool,
 ) -> tuple[Matches, NDArray]:
     """Search once for each of these `rows` of `queries`, and answer ``rows[sets]``."""
-    if request.k is None:
-        _check_matches(_estimated_matches(queries, rows[sets], index, request), request)
-    else:
-        _check_matches(len(sets) * request.k, request)
+    each = request.k or _estimated_matches(queries, rows[sets], index, request)
+    _check_matches(each * len(sets), request)
     copies = np.bincount(sets)
     max_rows = EXHAUSTIVE_ROWS if request.algorithm == "exhaustive" else _MAX_ROWS
     blocks, max_bytes = even_blocks(len(rows), max_rows, n_jobs), table_bytes()
@@ -176,6 +175,8 @@ def _run(
         for block in blocks
     )
     results = run_tasks(_search_block, tasks, n_jobs)
+    if n_jobs == 1 and _is_brief(queries, index, request):
+        results = (_search_block(*task, _NEVER) for task in tasks)
     sizes = [int(copies[block].sum()) for block in blocks]
     results = with_progress(results, sizes, "query", verbose)
     parts, counts, n_matches = [], np.zeros(len(STAGES), np.int64), 0
@@ -192,7 +193,7 @@ def _run(
 def _estimated_matches(
     queries: Bags, rows: NDArray, index: Index, request: Request
 ) -> float:
-    """Estimate the matches within a radius from samples; zero if they surely fit."""
+    """Estimate a query's matches within a radius; zero if all will surely fit."""
     n_pairs = len(rows) * index.n_rows
     fitting_share = usable_bytes() / _MATCH_BYTES / max(n_pairs, 1)
     if fitting_share >= 1:
@@ -205,13 +206,14 @@ def _estimated_matches(
         found, _ = run_task(_search_block, asked, part, request, table_bytes())
         # A sample with 200 matches tells the number of all to within about a tenth.
         if max(len(found.rows), fitting_share * size**2) >= 200:
-            return n_pairs * len(found.rows) / size**2
+            return index.n_rows * len(found.rows) / size**2
         size *= 2
 
 
 def _check_matches(n_matches: float, request: Request) -> None:
-    setting = "radius" if request.k is None else "k"
-    remedy = f"Lower {setting}, or pass fewer documents at a time."
+    remedy = (
+        f"Lower {'k' if request.k else 'radius'}, or pass fewer documents at a time."
+    )
     result = f"A result of about {n_matches:,.0f} neighbours"
     require_memory(n_matches * _MATCH_BYTES, result, remedy)
 
@@ -283,10 +285,8 @@ class _Block:
         n_needed = (m or np.inf) * len(index.words) / len(index.rows) / 2
         if n_needed < n_words or algorithm == "exhaustive":
             yield from repeat(None)
-        whole, max_width = (
-            (self.documents, np.arange(n_words)),
-            self.max_floors / n_words,
-        )
+        whole = self.documents, np.arange(n_words)
+        max_width = self.max_floors / n_words
         everyone = np.arange(queries.n_documents)
         for group in queries.split(everyone, max_width - widths.max()):
             part = queries.select(group) if len(group) > 1 else None

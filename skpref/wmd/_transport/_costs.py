@@ -30,7 +30,7 @@ from skpref.wmd._input._bags import frozen
 _FULL, _STEPS = 2**15 - 1, 2**14 - 1
 HIGHEST = np.uint16(2**16 - 1)  # Above every floor.
 # Vectors are coded, multiplied and transposed this many at a time, to stay in cache.
-_STRIP = 256
+_STRIP = 512
 
 
 @simd_kernel
@@ -306,9 +306,9 @@ def _fill_row(
 def transposed(table: NDArray, rows: NDArray, n: int) -> NDArray:
     """Return as columns the first `n` floors of each of the padded `rows`."""
     width, out = len(rows), np.empty((n, len(rows)), np.uint16)
-    for top in range(0, n, 16 * _STRIP):
+    for top in range(0, n, 8 * _STRIP):
         for j in range(0, width, LANES):
             starts = load(rows, j) * splat(table.shape[1])
-            for i in range(top, min(top + 16 * _STRIP, n), LANES):
+            for i in range(top, min(top + 8 * _STRIP, n), LANES):
                 transpose(table, starts + splat(i), out, i * width + j)
     return out
