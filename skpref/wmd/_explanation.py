@@ -320,8 +320,7 @@ class Deletions:
         most = _MAX_CELLS // max(len(names), 1)
         self.words, self.untried = names[:most], names[most:]
         self._request, self._transport = request, transport
-        cost = ((request.k or 1) + 4) * len(names) or 1
-        self._budget = _SEARCH_BUDGET // cost, _LEAST_CANDIDATES
+        self._n_searched = _SEARCH_BUDGET // (((request.k or 1) + 4) * len(names) or 1)
         known = reading.known[reading.found][bag.words]
         owners = np.append(self._copies_without(source.names), -1)[source.owners]
         kept = self._kept(owners)
@@ -339,15 +338,16 @@ class Deletions:
         """Return tables of each copy's `k` nearest distances and training rows.
 
         `found` holds the whole document's voters. A search for others only breaks ties,
-        so it gets a third of the budget.
+        so it gets a third of the budget and of the candidates.
         """
         bags, request = self.reading.bags, self._request._replace(k=k)
         n, asked = bags.n_documents, np.flatnonzero(bags.lengths)
         distances, rows = np.full((n, k), np.inf), np.full((n, k), -1)
-        most, wider = np.array(self._budget) // (3 if found is None else 1)
+        parts = 3 if found is None else 1
+        most, wider = self._n_searched // parts, _LEAST_CANDIDATES // parts
         if len(asked) > most + 1:
             rest, asked = np.delete(asked, slice(1, most + 1)), asked[1 : most + 1]
-            wider = min(int(wider), request.m or index.n_rows, index.n_rows)
+            wider = min(wider, request.m or index.n_rows, index.n_rows)
             if found is None or wider > k:
                 whole, wanted = bags.select(rest[:1]), request._replace(k=max(wider, k))
                 found, _ = search(whole, index, wanted, 1, False)

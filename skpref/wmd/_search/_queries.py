@@ -174,9 +174,10 @@ def _run(
         (queries.select(rows[block]).compact(), shared, request, max_bytes)
         for block in blocks
     )
-    results = run_tasks(_search_block, tasks, n_jobs)
     if n_jobs == 1 and _is_brief(queries, index, request):
-        results = (_search_block(*task, _NEVER) for task in tasks)
+        results: Iterator[tuple] = (_search_block(*task, _NEVER) for task in tasks)
+    else:
+        results = run_tasks(_search_block, tasks, n_jobs)
     sizes = [int(copies[block].sum()) for block in blocks]
     results = with_progress(results, sizes, "query", verbose)
     parts, counts, n_matches = [], np.zeros(len(STAGES), np.int64), 0
@@ -211,9 +212,8 @@ def _estimated_matches(
 
 
 def _check_matches(n_matches: float, request: Request) -> None:
-    remedy = (
-        f"Lower {'k' if request.k else 'radius'}, or pass fewer documents at a time."
-    )
+    setting = "radius" if request.k is None else "k"
+    remedy = f"Lower {setting}, or pass fewer documents at a time."
     result = f"A result of about {n_matches:,.0f} neighbours"
     require_memory(n_matches * _MATCH_BYTES, result, remedy)
 
