@@ -57,16 +57,14 @@ def build_chain(
     if proposal == "laplace":
         chain.proposal = proposal
         return chain
-    long_tails = has_long_tails(density, laplace, stop) or _has_funnel(
-        chain, laplace, stop
-    )
+    long_tails = has_long_tails(density, laplace, stop)
+    long_tails = long_tails or _has_funnel(chain, laplace, stop)
     tries = _tries(chain, rng, stop) if proposal == "auto" else None
     if tries and not long_tails:
         chain.proposal, chain.tries = "laplace", tries
         return chain
-    chain.integrator = Integrator.suited_to(
-        laplace.metric.widest(contrasts), long_tails
-    )
+    width = laplace.metric.widest(contrasts)
+    chain.integrator = Integrator.suited_to(width, long_tails)
     # Compiled paths cost less than the calls that alternating takes.
     if tries and not is_compiled(density):
         chain.period = _PERIOD

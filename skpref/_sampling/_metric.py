@@ -70,9 +70,8 @@ class ArrayMetric(Metric):
             roots = np.sqrt(np.maximum(precision, _LEAST_CURVATURE))
             return ArrayMetric(1 / roots, roots)
         try:
-            upper = linalg.cholesky(
-                precision + _LEAST_CURVATURE * np.eye(len(precision))
-            )
+            ridge = _LEAST_CURVATURE * np.eye(len(precision))
+            upper = linalg.cholesky(precision + ridge)
             return ArrayMetric(linalg.lapack.dtrtri(upper)[0], upper)
         except linalg.LinAlgError:  # Not at a mode, or lost in rounding.
             values, axes = np.linalg.eigh(precision)

@@ -14,7 +14,7 @@ converge.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -56,9 +56,7 @@ class _NonCentred(NamedTuple):
     centre: NDArray
 
     @classmethod
-    def around(
-        cls, laplace: Laplace, density: Density, factor: Factor
-    ) -> "_NonCentred":
+    def around(cls, laplace: Laplace, density: Density, factor: Factor) -> Self:
         """Take `density` to be this normal distribution."""
         axes = laplace.metric
         if not isinstance(axes, ArrayMetric):

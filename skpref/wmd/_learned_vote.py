@@ -5,7 +5,7 @@ sum of its scores, with the same few weights for every class.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -84,9 +84,7 @@ class Calibration(NamedTuple):
     far: float = np.inf  # Hardly any document like the training ones is so far off.
 
     @classmethod
-    def learn(
-        cls, held: HeldOut | None, frequencies: NDArray, unit: float
-    ) -> "Calibration":
+    def learn(cls, held: HeldOut | None, frequencies: NDArray, unit: float) -> Self:
         """Maximise the posterior. `unit` is the length of the longest word vector."""
         if held is None or len(held.labels) < _MIN_HELD_OUT:
             return cls(_USUAL_DECAY / unit, _PRIORS[:, 0] / 2, _VOTE_PRIORS[:, 0])

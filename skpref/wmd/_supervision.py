@@ -4,7 +4,8 @@ No transport is solved: the distance between centroids bounds WMD from below, an
 with masses by norm it follows it closely.
 """
 
-from itertools import chain, count, islice
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,9 +165,7 @@ def learn_from_targets(
         model = FreeVectors(masses[sample], words, width, rng)
     least = _DRAFT_STEPS if targets.draft and bags.are_long else _STEPS[0]
     n_steps = int(np.clip(model.passes * len(usable) / batch_size, least, _STEPS[1]))
-    orders = (_paired_order(targets.groups, rng) for _ in count())
-    passes = (np.array_split(x, -(-len(x) // batch_size)) for x in orders)
-    batches = enumerate(islice(chain.from_iterable(passes), n_steps))
+    batches = enumerate(islice(_batches(targets.groups, batch_size, rng), n_steps))
     square = 0.0
     for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
         batch = masses[rows]
@@ -193,6 +192,11 @@ def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
     slopes = targets.slopes(chances)
     pull = slopes @ directions + slopes.T @ directions
     return (pull - directions * np.vecdot(pull, directions)[:, None]) / lengths
+
+
+def _batches(groups: NDArray, size: int, rng: np.random.Generator) -> Iterator[NDArray]:
+    while True:
+        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // size))
 
 
 def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:
@@ -269,7 +273,8 @@ class FreeVectors:
 
     def centroids(self, masses: csr_array) -> NDArray:
         """Return the centroids of a batch, and remember it for `gradient`."""
-        words, self._masses = used_columns(masses.astype(np.float32))
+        words, self._masses = used_columns(masses)
+        self._masses.data = masses.data.astype(np.float32)
         self._rows, self._parts = used_columns(self._features[words])
         self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
         self._vectors = self._parts @ self.weights.take(self._rows, axis=0)
@@ -282,12 +287,9 @@ class FreeVectors:
         slopes = slopes - directions * (self._CANCELLATION_PENALTY / lengths)
         # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
         slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
-        by_word = self._masses.T @ slopes
-        directions, lengths = unit(self._vectors)
-        directions *= self._masses.T @ (
-            self._CANCELLATION_PENALTY / (self._masses @ lengths)
-        )
-        return self._rows, self._parts.T @ (by_word + directions)
+        to_words, (directions, lengths) = self._masses.T, unit(self._vectors)
+        directions *= to_words @ (self._CANCELLATION_PENALTY / (self._masses @ lengths))
+        return self._rows, self._parts.T @ (to_words @ slopes + directions)
 
     def result(self) -> NDArray:
         """Return the vectors."""

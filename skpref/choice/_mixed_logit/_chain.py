@@ -122,7 +122,7 @@ class Population(NamedTuple):
 
 def _relax(z: NDArray, rng: Generator) -> NDArray:
     """Move standard normals to about their opposites, which keeps them normal."""
-    return rng.normal(-_RELAXATION * z, math.sqrt(1 - _RELAXATION**2))
+    return rng.normal(0, math.sqrt(1 - _RELAXATION**2), z.shape) - _RELAXATION * z
 
 
 def _relax_chi(x: NDArray, degrees: Any, rng: Generator) -> NDArray:

@@ -72,6 +72,7 @@ class TermModel(TermLikelihood):
         distance, parts, offsets, n_summed = self.terms
         m, subsets = ballots.n_alternatives, (offsets == SUBSET).any()
         self.levels = np.ascontiguousarray(parts.levels().T)
+        self.tallies = self.places.T, self.uses.T, self.exponents.T  # Times the voters.
         touched = np.minimum(parts.lengths / m, 0.5)
         self.move_work = float(self.work @ touched) + len(touched) + 20
         self.phi_work = distance.table_work() + float(self.work[:n_summed].sum())
@@ -132,9 +133,9 @@ class TermPosterior:
 
     def __init__(self, model: TermModel, voters: NDArray) -> None:
         self.model, self.voters, m = model, voters, model.ballots.n_alternatives
-        self.counts = (voters @ model.places).reshape(m, m)
+        counts, weights, exponents = (tally @ voters for tally in model.tallies)
+        self.counts = counts.reshape(m, m)
         costs = self.counts @ model.costs if len(model.costs) else model.costs
-        weights, exponents = voters @ model.uses, voters @ model.exponents
         shared = model.terms, model.levels, model.untied
         self.target = Target(*shared, weights, costs, exponents)
 

@@ -114,7 +114,7 @@ class LucePosterior(MixturePosterior):
         run, self.transfers[k] = self.transfers[k].run(
             density, start, 1, tune, rng, self.stop
         )
-        moved = density.to_log_weights(run.draws[0])
+        moved = np.insert(run.draws[0], density.anchor, 0)
         logs[:] = logs.mean() + moved - moved.mean()
         return run.acceptance_rate
 

@@ -157,14 +157,14 @@ class _MallowsMixture(MixturePosterior):
         metric = metric_at(self.density(state.centres), point, self.stop)
         gains, n = self._move_gains(state), self.effort(12, 4) * len(state.centres)
         best = np.argsort(-gains, axis=None, kind="stable")[:n]
-        for cell in best[np.isfinite(gains.flat[best])]:
-            k, i, j = np.unravel_index(cell, gains.shape)
-            centres = state.centres.copy()
+        cells = np.unravel_index(best[np.isfinite(gains.flat[best])], gains.shape)
+        for k, i, j in zip(*cells, strict=True):
+            orders = state.centres.tolist()
             if self.by_pairs:
-                centres[k] = np.insert(np.delete(centres[k], i), j, centres[k, i])
+                orders[k].insert(j, orders[k].pop(i))
             else:
-                centres[k, [i, j]] = centres[k, [j, i]]
-            if (name := centres_key(centres)) not in seen:
+                orders[k][i], orders[k][j] = orders[k][j], orders[k][i]
+            if (name := centres_key(centres := np.array(orders))) not in seen:
                 seen.add(name)
                 moved, floor = State(centres, state.table), mode.log_density - _HOPELESS
                 yield self._settle(moved, metric, floor)

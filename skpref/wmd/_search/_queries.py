@@ -289,9 +289,7 @@ class _Block:
         max_width = self.max_floors / n_words
         everyone = np.arange(queries.n_documents)
         for group in queries.split(everyone, max_width - widths.max()):
-            part = queries.select(group) if len(group) > 1 else None
-            # To lay out the index's words as columns is as much work as 48 more words.
-            if part and widths[group].sum() > 1.5 * (len(part.vocabulary()[0]) + 48):
+            if len(group) > 1 and _sharing_pays(part := queries.select(group)):
                 yield from self._shared_tables(part)
                 continue
             for query in group:
@@ -361,3 +359,9 @@ class _Block:
                 break
         found, distances = map(np.concatenate, zip(*results, strict=True))
         return found, distances
+
+
+def _sharing_pays(queries: Bags) -> bool:
+    """Tell whether one table for these queries is much less work than one for each."""
+    # To lay out the index's words as columns is as much work as 48 more words.
+    return padded(queries.lengths).sum() > 1.5 * (len(queries.vocabulary()[0]) + 48)
