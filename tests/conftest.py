@@ -2,6 +2,7 @@ import os
 
 # SciPy reads this on import; without it, check_estimator skips one check.
 os.environ["SCIPY_ARRAY_API"] = "1"
+os.environ["MPLBACKEND"] = "agg"
 # Workers whose libraries each start a thread for every core mostly wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -10,14 +11,10 @@ import json
 import sys
 from pathlib import Path
 
-import matplotlib
 import pooch
 import pytest
 from hypothesis import settings
 
-from skpref.datasets import fetch_bbcsport, read_preflib, read_rankings
-
-matplotlib.use("agg")
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=60, database=None
 )
@@ -55,6 +52,9 @@ def cached():
 
 @pytest.fixture(scope="session")
 def news(cached):
+    # Not at the top, where the workers would wait for their controller to import it.
+    from skpref.datasets import fetch_bbcsport
+
     return fetch_bbcsport(data_home=cached("bbcsport-fulltext.zip").parent)
 
 
@@ -72,6 +72,8 @@ def reference(cached):
 
 @pytest.fixture(scope="session")
 def real_ballots(cached):
+    from skpref.datasets import read_preflib, read_rankings
+
     def load(name):
         if name != "nascar2002.csv":
             return read_preflib(cached(f"preflib/{name}"), shuffle=False).data

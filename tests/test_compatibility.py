@@ -85,8 +85,12 @@ def test_stored_estimators_can_be_shown_cloned_and_refitted(path):
     for model, X, _ in pickle.loads(path.read_bytes()):
         parameters = inspect.signature(type(model)).parameters
         assert set(model.get_params(deep=False)) == set(parameters)
+        assert repr(clone(model)) == repr(model)
+        # Two fits must agree draw by draw, however short their search and warm-up.
+        for name in model.get_params():
+            if name.endswith(("n_init", "n_warmup")):
+                model.set_params(**{name: 1 if name == "n_init" else 5})
         fresh, X = clone(model), make.as_input(X)
-        assert repr(fresh) == repr(model)
         data = make.training_data(model, X)
         if getattr(model, "warm_start", False):  # Its refit is meant to remember.
             model.fit(*data).set_params(warm_start=False)

@@ -168,8 +168,10 @@ def own_data(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_examples_run(name, run, own_data):
+def test_examples_run(name, run, own_data, monkeypatch):
     script, (arguments, expected) = ROOT / "examples" / name, EXAMPLES[name]
+    if arguments:  # They make the run small, but cannot shorten the vectors' training.
+        monkeypatch.setattr("skpref.wmd._supervision._STEPS", (10, 5000))
     assert "usage:" in run(script, "--help")
     assert expected in run(script, *arguments.split())
 

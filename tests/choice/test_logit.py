@@ -41,7 +41,7 @@ def literal(ranks, last, utility):
     for order in permutations(np.flatnonzero(ranks == ranks)):
         if (np.diff(ranks[list(order)]) >= 0).all():
             steps = [utility(order[:i])[list(order[i:])] for i in range(len(order))]
-            terms.append(sum(u[0] - logsumexp(u) for u in steps))
+            terms.append(sum(u[0] - np.logaddexp.reduce(u) for u in steps))
     return logsumexp(terms)
 
 

@@ -70,7 +70,9 @@ def test_estimated_scores_keep_to_their_stated_error(phi):
 
 
 @pytest.mark.parametrize("distance", ["kendall", "footrule"])
-def test_the_orders_of_a_triple_sum_to_one_in_a_large_field(distance):
+def test_the_orders_of_a_triple_sum_to_one_in_a_large_field(distance, monkeypatch):
+    # Orders so unlikely that they underflow are simulated, and add nothing to the sum.
+    monkeypatch.setattr("skpref.ranking._impute._MAX_CELLS", 2**18)
     X = np.full((6, 100), nan)
     X[:, [3, 50, 90]] = [
         [1, 2, 3],
