@@ -273,8 +273,7 @@ class FreeVectors:
 
     def centroids(self, masses: csr_array) -> NDArray:
         """Return the centroids of a batch, and remember it for `gradient`."""
-        words, self._masses = used_columns(masses)
-        self._masses.data = masses.data.astype(np.float32)
+        words, self._masses = used_columns(masses.astype(np.float32))
         self._rows, self._parts = used_columns(self._features[words])
         self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
         self._vectors = self._parts @ self.weights.take(self._rows, axis=0)

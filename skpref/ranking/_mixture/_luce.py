@@ -24,6 +24,7 @@ from skpref.ranking._plackett_luce._likelihood import (
     find_terms,
     log_density,
     term_counts,
+    unanchor,
 )
 from skpref.ranking._plackett_luce._transfer import Transfer
 
@@ -114,7 +115,7 @@ class LucePosterior(MixturePosterior):
         run, self.transfers[k] = self.transfers[k].run(
             density, start, 1, tune, rng, self.stop
         )
-        moved = np.insert(run.draws[0], density.anchor, 0)
+        moved = unanchor(run.draws[0], density.anchor)
         logs[:] = logs.mean() + moved - moved.mean()
         return run.acceptance_rate
 
