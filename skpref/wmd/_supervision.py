@@ -4,12 +4,12 @@ No transport is solved: the distance between centroids bounds WMD from below, an
 with masses by norm it follows it closely.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, hstack, issparse
 from scipy.spatial.distance import cdist
@@ -165,13 +165,12 @@ def learn_from_targets(
         model = FreeVectors(masses[sample], words, width, rng)
     least = _DRAFT_STEPS if targets.draft and bags.are_long else _STEPS[0]
     n_steps = int(np.clip(model.passes * len(usable) / batch_size, least, _STEPS[1]))
-    batches = enumerate(islice(_batches(targets.groups, batch_size, rng), n_steps))
+    batches = enumerate(islice(_batches(masses, targets, batch_size, rng), n_steps))
     square = 0.0
-    for step, rows in with_progress(batches, [1] * n_steps, "step", verbose):
-        batch = masses[rows]
-        batch.data[rng.random(batch.nnz) < model.dropout] *= _DROPPED_MASS
-        slopes = centroid_gradient(model.centroids(batch), targets.select(rows))
-        moved, gradient = model.gradient(slopes)
+    for step, (batch, own) in with_progress(batches, [1] * n_steps, "step", verbose):
+        shares = np.where(rng.random(batch.nnz) < model.dropout, _DROPPED_MASS, 1)
+        centroids = model.centroids(batch, batch.data * shares)
+        moved, gradient = model.gradient(centroid_gradient(centroids, own))
         # One rate for all weights, unlike Adam's: rare words must move little.
         latest = np.vdot(gradient, gradient).item() / gradient.size
         square += (1 - _DECAY) * (latest - square)
@@ -194,12 +193,15 @@ def centroid_gradient(centroids: NDArray, targets: Targets) -> NDArray:
     return (pull - directions * np.vecdot(pull, directions)[:, None]) / lengths
 
 
-def _batches(groups: NDArray, size: int, rng: np.random.Generator) -> Iterator[NDArray]:
-    while True:
-        yield from np.array_split(_paired_order(groups, rng), -(-len(groups) // size))
+def _batches(masses: csr_array, targets: Targets, size: int, rng: Generator) -> Any:
+    """Yield masses and targets without end. A lone batch is always the same object."""
+    while (n_batches := -(-masses.shape[0] // size)) > 1:
+        for rows in np.array_split(_paired_order(targets.groups, rng), n_batches):
+            yield masses[rows], targets.select(rows)
+    yield from repeat((masses, targets))
 
 
-def _paired_order(groups: NDArray, rng: np.random.Generator) -> NDArray:
+def _paired_order(groups: NDArray, rng: Generator) -> NDArray:
     """Shuffle the documents in twos of one group, or three where one is left over.
 
     Among thousands of classes, a plain shuffle would seldom bring two of one together.
@@ -237,10 +239,8 @@ class FreeVectors:
     # is scaled by this power of its variance, taken as at least this share of the most.
     _VARIANCE_POWER, _LEAST_VARIANCE = 0.25, 1e-4
 
-    def __init__(
-        self, sample: csr_array, words: list, width: int, rng: np.random.Generator
-    ):
-        self._sample, self._width, self._rng = sample, width, rng
+    def __init__(self, sample: csr_array, words: list, width: int, rng: Generator):
+        self._sample, self._width, self._rng, self._batch = sample, width, rng, None
         frequency = np.bincount(sample.indices, minlength=len(words))
         idf = smooth_idf(frequency, sample.shape[0])
         ngrams = character_ngrams(words, self._NGRAM_SIZES)[1]
@@ -271,11 +271,16 @@ class FreeVectors:
         weights /= np.average(unit(features @ weights)[1][:, 0], weights=frequency)
         return np.pad(weights, [(0, 0), (0, self._width - weights.shape[1])])
 
-    def centroids(self, masses: csr_array) -> NDArray:
-        """Return the centroids of a batch, and remember it for `gradient`."""
-        words, self._masses = used_columns(masses.astype(np.float32))
-        self._rows, self._parts = used_columns(self._features[words])
-        self._parts.data *= self._rng.random(self._parts.nnz) >= self._ROW_DROPOUT
+    def centroids(self, batch: csr_array, masses: NDArray) -> NDArray:
+        """Return the centroids of a batch with these masses; keep it for `gradient`."""
+        if batch is not self._batch:  # Making small matrices costs more than using them.
+            words, self._masses = used_columns(batch)
+            self._rows, self._parts = used_columns(self._features[words])
+            self._to_words, self._to_rows = self._masses.T, self._parts.T
+            self._batch, self._all_parts = batch, self._parts.data
+        shown = self._rng.random(len(self._all_parts)) >= self._ROW_DROPOUT
+        self._parts.data = self._to_rows.data = self._all_parts * shown
+        self._masses.data = self._to_words.data = masses.astype(np.float32)
         self._vectors = self._parts @ self.weights.take(self._rows, axis=0)
         self._centroids = self._masses @ self._vectors
         return self._centroids
@@ -286,9 +291,9 @@ class FreeVectors:
         slopes = slopes - directions * (self._CANCELLATION_PENALTY / lengths)
         # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
         slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
-        to_words, (directions, lengths) = self._masses.T, unit(self._vectors)
+        to_words, (directions, lengths) = self._to_words, unit(self._vectors)
         directions *= to_words @ (self._CANCELLATION_PENALTY / (self._masses @ lengths))
-        return self._rows, self._parts.T @ (to_words @ slopes + directions)
+        return self._rows, self._to_rows @ (to_words @ slopes + directions)
 
     def result(self) -> NDArray:
         """Return the vectors."""
@@ -341,9 +346,10 @@ class LinearMap:
         centroids = masses.astype(self._vectors.dtype) @ self._vectors
         return unit(centroids.astype(np.float64))[0].astype(np.float32)
 
-    def centroids(self, masses: csr_array) -> NDArray:
-        """Return the centroids of a batch, and remember it for `gradient`."""
-        self._given = self._given_centroids(masses)
+    def centroids(self, batch: csr_array, masses: NDArray) -> NDArray:
+        """Return the centroids of a batch with these masses; keep it for `gradient`."""
+        cells = masses, batch.indices, batch.indptr
+        self._given = self._given_centroids(csr_array(cells, batch.shape))
         return self._given @ (self._whiten @ self.weights)
 
     def gradient(self, slopes: NDArray) -> tuple[NDArray, NDArray]:

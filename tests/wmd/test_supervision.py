@@ -156,7 +156,7 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous):
         )
 
     targets = Targets(groups, values if continuous else None)
-    slopes = centroid_gradient(geometry.centroids(masses), targets)
+    slopes = centroid_gradient(geometry.centroids(masses, masses.data), targets)
     gradient = geometry.gradient(slopes)[1].ravel()
     expected = approx_fprime(geometry.weights.ravel().astype(float), loss)
     assert_allclose(gradient, expected, atol=1e-3 * np.abs(expected).max())
