@@ -5,9 +5,12 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 os.environ["MPLBACKEND"] = "agg"
 # Workers whose libraries each start a thread for every core mostly wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Without bytecode, each new process spends most of a second on the package's source.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 import gc
 import json
+import multiprocessing
 import sys
 from pathlib import Path
 
@@ -35,6 +38,23 @@ def pytest_runtest_call():
         if error.name != "gensim" or sys.version_info < (3, 14):
             raise
         pytest.skip("gensim is not installed")
+
+
+@pytest.fixture(scope="session")
+def start_method(pytestconfig):
+    """Name the quickest way to start a process that shares nothing with this one.
+
+    A fork server imports the libraries once for all, which takes seconds.
+    """
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return "spawn"
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(["skpref", "distributed"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
+        forkserver.ensure_running()
+    return "forkserver"
 
 
 @pytest.fixture(scope="session")

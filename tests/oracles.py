@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import cache
-from itertools import combinations, pairwise, permutations, product
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import ot
@@ -14,7 +14,8 @@ def corpus(seed, n_documents=30, n_words=40, dim=5, longest=12):
     rng = np.random.default_rng(seed)
     vectors = {f"w{i}": v for i, v in enumerate(rng.normal(size=(n_words, dim)))}
     lengths = rng.integers(1, longest + 1, n_documents)
-    return [rng.choice(list(vectors), n).tolist() for n in lengths], vectors
+    words = np.array(list(vectors))
+    return [rng.choice(words, n).tolist() for n in lengths], vectors
 
 
 def distance(a, b, vectors, metric="wmd", normalize=True, idf=None):
@@ -102,14 +103,11 @@ def kemeny_cost(ranks, X, unranked):
 def least_kemeny_cost(X, unranked):
     """Solve exactly, by dynamic programming over subsets."""
     wins = pair_weights(X, unranked)
-    best = {(False,) * len(wins): 0}
-    for members in list(product([False, True], repeat=len(wins)))[1:]:
-        inside = np.array(members)
-        best[members] = min(
-            best[(*members[:a], False, *members[a + 1 :])] + wins[a, inside].sum()
-            for a in np.flatnonzero(inside)
-        )
-    return best[(True,) * len(wins)]
+    bits, best = 1 << np.arange(len(wins)), np.zeros(2 ** len(wins))
+    for members in range(1, len(best)):
+        inside = members & bits > 0  # Each in turn is put last, below all the others.
+        best[members] = (best[members ^ bits] + wins @ inside)[inside].min()
+    return best[-1]
 
 
 def rank_distance(name, ranks, centre):

@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 
+import dask
 import numpy as np
 import oracles
 import pytest
@@ -21,9 +22,10 @@ LABELS = np.arange(200) % 3
 
 
 @pytest.fixture(scope="module")
-def client():
+def client(start_method):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set({"distributed.worker.multiprocessing-method": start_method}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):

@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+import multiprocessing
 import os
 import re
 import runpy
@@ -68,9 +69,15 @@ EXAMPLES = {
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, start_method):
     """Run a script as the main program in a scratch folder, and return its output."""
     monkeypatch.chdir(tmp_path)
+    get_context = multiprocessing.get_context
+    monkeypatch.setattr(
+        multiprocessing,
+        "get_context",
+        lambda method=None: get_context(start_method if method == "spawn" else method),
+    )
 
     def run(script, *arguments, data=tmp_path):
         monkeypatch.setenv("SKPREF_DATA", str(data))

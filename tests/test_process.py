@@ -1,5 +1,6 @@
 """What a whole Python process sees: imports and interrupts."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -30,16 +31,13 @@ print([m for m in ("gensim", "ot", "matplotlib") if m in sys.modules],
     assert run(code) == "[] []"
 
 
-def test_a_missing_extra_gives_the_install_hint():
-    code = """
-import sys
-sys.modules["matplotlib"] = None
-try:
-    import skpref.plotting
-except ImportError as error:
-    print(error)
-"""
-    assert ".[plot]" in run(code)
+def test_a_missing_extra_gives_the_install_hint(monkeypatch):
+    for name in [*sys.modules]:
+        if name.startswith(("matplotlib", "skpref.plotting")):
+            monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"\.\[plot\]"):
+        importlib.import_module("skpref.plotting")
 
 
 ENDLESS = {

@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -50,6 +51,16 @@ def test_mallows_draws_match_the_enumerated_posterior(proposal, m, unranked):
     assert_allclose(model.pairwise_probabilities(), ahead + np.eye(m) / 2, atol=0.012)
 
 
+@cache
+def integrated_moments(m, alpha, unranked):
+    """Return the posterior means and standard deviations of the weights."""
+    prior = gamma_distribution.ppf(qmc.Sobol(m, seed=0).random(2**16), alpha).T
+    prior /= prior.sum(axis=0)
+    odds = np.prod([oracles.luce_probability(x, prior, unranked) for x in DATA[m]], 0)
+    odds /= odds.sum()
+    return prior @ odds, np.sqrt(prior**2 @ odds - (prior @ odds) ** 2)
+
+
 @each_case
 @pytest.mark.parametrize(
     "options",
@@ -65,14 +76,8 @@ def test_plackett_luce_draws_match_the_integrated_posterior(options, m, unranked
     model = PlackettLuceEstimator(
         unranked=unranked, n_iter=45_000, random_state=0, **options
     ).fit(DATA[m])
-    prior = gamma_distribution.ppf(qmc.Sobol(m, seed=0).random(2**16), model.alpha).T
-    prior /= prior.sum(axis=0)
-    odds = np.ones(prior.shape[1])
-    for x in DATA[m]:
-        odds *= oracles.luce_probability(x, prior, unranked)
-    odds /= odds.sum()
-    assert_allclose(model.weights_, prior @ odds, atol=0.005)
-    spread = np.sqrt(prior**2 @ odds - (prior @ odds) ** 2)
+    mean, spread = integrated_moments(m, model.alpha, unranked)
+    assert_allclose(model.weights_, mean, atol=0.005)
     assert_allclose(model.posterior_["weights"].std(axis=(0, 1)), spread, atol=0.004)
 
 
