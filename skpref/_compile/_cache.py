@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 from multiprocessing import parent_process
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -143,14 +144,14 @@ class CacheFiles:
 
     def find(self, folder: str) -> list[Path]:
         """Return the files that exist."""
-        return [Path(folder, name) for name in _listing(folder) if self.name in name]
+        return [Path(folder, name) for name in glob(f"*{self.name}*", root_dir=folder)]
 
     def tidy(self, folder: str) -> None:
         """Mark these files as used, and delete superseded ones that nobody uses.
 
         A process that misses a file compiles the kernel again, and no worse.
         """
-        for name in _listing(folder):
+        for name in glob("*", root_dir=folder):  # Empty, if it cannot be read.
             file = Path(folder, name)
             with suppress(OSError):  # Not ours to change, or deleted meanwhile.
                 if self.name in name:
@@ -166,13 +167,6 @@ class CacheFiles:
         return stamps is not None and (
             stamps[1] == self._variant or stamps[2] != toolchain_stamp()
         )
-
-
-def _listing(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 @functools.cache

@@ -69,14 +69,13 @@ class ArrayMetric(Metric):
         if precision.ndim == 1:
             roots = np.sqrt(np.maximum(precision, _LEAST_CURVATURE))
             return ArrayMetric(1 / roots, roots)
-        try:
-            ridge = _LEAST_CURVATURE * np.eye(len(precision))
-            upper = linalg.cholesky(precision + ridge)
+        ridge = _LEAST_CURVATURE * np.eye(len(precision))
+        upper, failed = linalg.lapack.dpotrf(np.asarray_chkfinite(precision + ridge))
+        if not failed:
             return ArrayMetric(linalg.lapack.dtrtri(upper)[0], upper)
-        except linalg.LinAlgError:  # Not at a mode, or lost in rounding.
-            values, axes = np.linalg.eigh(precision)
-            roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
-            return ArrayMetric(axes / roots, (axes * roots).T)
+        values, axes = np.linalg.eigh(precision)  # Not at a mode, or lost in rounding.
+        roots = np.sqrt(np.maximum(np.abs(values), _LEAST_CURVATURE))
+        return ArrayMetric(axes / roots, (axes * roots).T)
 
     def unwhiten(self, z: NDArray) -> NDArray:
         """Multiply by C."""

@@ -232,6 +232,7 @@ class _Jumps:
                 break
         # In case a mass is underrated, a tenth of the proposals go by their cube roots.
         self.chances = 0.9 * softmax(masses) + 0.1 * softmax(np.array(masses) / 3)
+        self.log_heights = np.log(self.chances) - [x.log_volume for x in self.parts]
 
     def position(self, posterior: MixturePosterior, state: State) -> _Position:
         """Evaluate a state that another move has reached."""
@@ -262,14 +263,13 @@ class _Jumps:
         points = tables.reshape(len(tables), -1)
         density = posterior.density(centres)
         values = density.evaluate(points, True, False, posterior.stop)[0]
-        proposed = np.full(len(points), -np.inf)
-        for i in self.by_centres[centres.tobytes()]:
-            _, normal, log_volume = self.parts[i]
-            own = self._log_proposal(normal.to_standard(points)) - log_volume
-            proposed = np.logaddexp(proposed, own + np.log(self.chances[i]))
+        alike = self.by_centres[centres.tobytes()]
+        z = np.concatenate([self.parts[i].normal.to_standard(points) for i in alike])
+        logs = self._log_proposal(z).reshape(len(alike), -1).T + self.log_heights[alike]
+        proposed = np.logaddexp.reduce(logs, axis=1)
         # The chain stays among the states that are in order: each stands for all its
         # relabellings, which have the same density.
-        ordered = (np.diff(posterior.order(centres, tables)) > 0).all(axis=1)
+        ordered = (posterior.order(centres, tables) == range(len(centres))).all(axis=-1)
         ratios = np.where(ordered, values - proposed, -np.inf).tolist()
         scores = (values - log_priors(density, points)[0]).tolist()
         states = (State(centres, table) for table in tables)

@@ -179,8 +179,7 @@ class _MallowsMixture(MixturePosterior):
     def order(self, centres: NDArray, tables: NDArray) -> NDArray:
         names = [centre.tobytes() for centre in centres]
         places = [sorted(names).index(name) for name in names]
-        logits = tables[..., 0]
-        return np.lexsort((logits, np.broadcast_to(places, logits.shape)))
+        return np.lexsort((tables[..., 0], np.full(tables.shape[:-1], places)))
 
     def mass_matrix(self, precision: NDArray) -> NDArray:
         """Treat all groups alike, since they change places as their centres move."""

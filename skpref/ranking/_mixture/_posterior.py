@@ -69,7 +69,7 @@ class People(NamedTuple):
 
     def voters(self, members: NDArray) -> NDArray:
         """Turn numbers of people, in the last axis, into voters of each ballot."""
-        sizes, n = np.diff(self.starts), len(self.ballots.starts) - 1
+        sizes, n = self.starts[1:] - self.starts[:-1], len(self.ballots.starts) - 1
         return np.array([np.bincount(self.rows, m.repeat(sizes), n) for m in members])
 
     def _select(self, lists: NDArray, counts: NDArray) -> "People":
@@ -215,11 +215,11 @@ class MixturePosterior(ABC):
         yield from ()
 
     def order(self, centres: NDArray, tables: NDArray) -> NDArray:
-        """Return the order in which a chain lists the groups, for a stack of tables.
+        """Return a chain's order of the groups: one for each of `tables`, or for all.
 
         Unless it is the order given, no move may depend on the groups' labels.
         """
-        return np.broadcast_to(np.arange(len(centres)), tables.shape[:-1])
+        return np.arange(len(centres))
 
     def in_order(self, state: State) -> State:
         """Return the same groups in that `order`."""
