@@ -273,7 +273,7 @@ class FreeVectors:
 
     def centroids(self, batch: csr_array, masses: NDArray) -> NDArray:
         """Return the centroids of a batch with these masses; keep it for `gradient`."""
-        if batch is not self._batch:  # Making small matrices costs more than using them.
+        if batch is not self._batch:  # Small matrices cost more to make than to use.
             words, self._masses = used_columns(batch)
             self._rows, self._parts = used_columns(self._features[words])
             self._to_words, self._to_rows = self._masses.T, self._parts.T
@@ -291,7 +291,7 @@ class FreeVectors:
         slopes = slopes - directions * (self._CANCELLATION_PENALTY / lengths)
         # Slopes grow as a centroid shrinks, which dropout can make it do without limit.
         slopes *= np.minimum(lengths / (self._SHORTEST * lengths.mean()), 1)
-        to_words, (directions, lengths) = self._to_words, unit(self._vectors)
+        (directions, lengths), to_words = unit(self._vectors), self._to_words
         directions *= to_words @ (self._CANCELLATION_PENALTY / (self._masses @ lengths))
         return self._rows, self._to_rows @ (to_words @ slopes + directions)
 

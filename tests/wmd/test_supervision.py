@@ -136,6 +136,7 @@ def test_gradients_are_those_of_the_stated_loss(free, continuous):
         if free
         else LinearMap(vectors, masses, groups)
     )
+    geometry.centroids(masses, masses.data[::-1])  # An earlier step leaves no trace.
     geometry._ROW_DROPOUT, shape = 0, geometry.weights.shape
 
     def loss(weights):
