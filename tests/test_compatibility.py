@@ -4,6 +4,7 @@ import pickle
 import re
 
 import pytest
+from brief import brief_fits
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from stored import make
@@ -81,6 +82,7 @@ def test_stored_estimators_give_the_same_results(path):
 
 
 @each_release
+@brief_fits()
 def test_stored_estimators_can_be_shown_cloned_and_refitted(path):
     for model, X, _ in pickle.loads(path.read_bytes()):
         parameters = inspect.signature(type(model)).parameters
@@ -101,7 +103,8 @@ def test_stored_estimators_can_be_shown_cloned_and_refitted(path):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return make.fitted()
+    with brief_fits():
+        return make.fitted()
 
 
 def test_every_estimator_of_a_stored_release_is_stored(fitted):

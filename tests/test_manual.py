@@ -7,11 +7,13 @@ import os
 import re
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+from brief import brief_fits
 from sklearn import config_context
 
 import skpref
@@ -112,7 +114,9 @@ def check_blocks(blocks, run, folder, **options):
     """Run the blocks as one script, and hold each shown output to the printed one."""
     script = folder / "page.py"
     script.write_text('print("\\f")\n'.join(code for code, _ in blocks), "utf-8")
-    outputs = run(script, **options).split("\f")
+    is_checked = any(shown or "assert " in code for code, shown in blocks)
+    with nullcontext() if is_checked else brief_fits():
+        outputs = run(script, **options).split("\f")
     for (_, shown), printed in zip(blocks, outputs, strict=True):
         assert not shown or same_output(shown, printed), printed
 
@@ -175,12 +179,11 @@ def own_data(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_examples_run(name, run, own_data, monkeypatch):
+def test_examples_run(name, run, own_data):
     script, (arguments, expected) = ROOT / "examples" / name, EXAMPLES[name]
-    if arguments:  # They make the run small, but cannot shorten the vectors' training.
-        monkeypatch.setattr("skpref.wmd._supervision._STEPS", (10, 5000))
     assert "usage:" in run(script, "--help")
-    assert expected in run(script, *arguments.split())
+    with brief_fits() if arguments else nullcontext():
+        assert expected in run(script, *arguments.split())
 
 
 def test_no_example_is_left_out():

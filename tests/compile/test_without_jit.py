@@ -5,16 +5,15 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import oracles
 import pytest
+from brief import brief_fits
 from numpy.testing import assert_allclose
 from stored import make
 
 import skpref
-from skpref.ranking._mallows import _term_chain
 
 
 def fits():
@@ -57,8 +56,7 @@ def fits():
     yield skpref.OrderingEncoder(), [["b", "a"], ["c"]], None
 
 
-# A fit's pilot runs do not shrink with `n_iter`, and only repeat the chain's kernels.
-@mock.patch.multiple(_term_chain, _N_PILOTS=2, _PILOT_WARMUP=2, _PILOT_LENGTH=8)
+@brief_fits()
 def answers():
     return {
         f"{i} {type(model).__name__}.{name}": value

@@ -21,6 +21,11 @@ def fit(X=X, y=WON, weights=WEIGHTS, **parameters):
     return BradleyTerryClassifier(n_iter=20, **parameters).fit(X, y, weights)
 
 
+@pytest.fixture(scope="module")
+def expected():
+    return fit()
+
+
 @pytest.mark.parametrize(
     "times",
     [
@@ -40,8 +45,8 @@ def fit(X=X, y=WON, weights=WEIGHTS, **parameters):
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_times_of_any_type_and_unit_give_the_same_fit(times):
-    model, expected = fit(X.assign(when=times)), fit()
+def test_times_of_any_type_and_unit_give_the_same_fit(times, expected):
+    model = fit(X.assign(when=times))
     assert_allclose(
         model.predict_proba(X.assign(when=times)), expected.predict_proba(X), atol=1e-4
     )
@@ -134,10 +139,10 @@ def test_weak_columns_get_a_warning(table, parameters, message):
     ("left", "right"), [("é", "e\u0301"), ("x y", " x  y"), (1, "1"), (1, "1.0")]
 )
 @pytest.mark.filterwarnings("error")
-def test_spellings_of_one_name_are_one_player(left, right):
+def test_spellings_of_one_name_are_one_player(left, right, expected):
     table = X.astype({"a": object, "b": object})
     model = fit(table.replace({"a": {"x": left}, "b": {"x": right}}))
-    assert sorted(model.strengths_) == pytest.approx(sorted(fit().strengths_), abs=1e-3)
+    assert_allclose(sorted(model.strengths_), sorted(expected.strengths_), 0, 1e-3)
 
 
 @pytest.mark.parametrize(

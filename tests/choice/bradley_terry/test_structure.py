@@ -1,6 +1,7 @@
 """Groups, time and teams: against the chain, dense formulas and known truth."""
 
 import pickle
+from functools import cache
 from itertools import combinations
 
 import arviz
@@ -280,19 +281,23 @@ def steady_league(rng):
     return np.c_[pairs, rng.integers(700, size=600)], won
 
 
+@cache
+def steady_board(advantage):
+    X, y = steady_league(np.random.default_rng(1))
+    return X, y, fit(X, y, time=2, advantage=advantage).summary().sort_index()
+
+
 @pytest.mark.parametrize("kind", ["tenth", "all", "swapped", "next day"])
 def test_copies_and_rematches_are_not_taken_for_form_on_the_day(kind):
-    X, y = steady_league(np.random.default_rng(1))
+    X, y, plain = steady_board(kind == "swapped")
     again, results = {
         "tenth": (X[::10], y[::10]),
         "all": (np.tile(X, (20, 1)), np.tile(y, 20)),
         "swapped": (X[::4, [1, 0, 2]], ~y[::4]),
         "next day": (X[::3] + np.array([0, 0, 1]), y[::3]),
     }[kind]
-    plain, repeated = (
-        fit(*data, time=2, advantage=kind == "swapped").summary().sort_index()
-        for data in [(X, y), (np.r_[X, again], np.r_[y, results])]
-    )
+    model = fit(np.r_[X, again], np.r_[y, results], time=2, advantage=kind == "swapped")
+    repeated = model.summary().sort_index()
     assert (abs(repeated["strength"] - plain["strength"]) < widths(plain) / 3).all()
     assert repeated["contests"].sum() == 2 * (len(X) + len(again))
 
