@@ -7,6 +7,9 @@ os.environ["MPLBACKEND"] = "agg"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Without bytecode, each new process spends most of a second on the package's source.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With glibc, workers then keep the memory that they free, and need not fetch it again.
+for name, power in {"MMAP_THRESHOLD": 25, "TRIM_THRESHOLD": 30, "TOP_PAD": 26}.items():
+    os.environ.setdefault(f"MALLOC_{name}_", str(2**power))
 
 import gc
 import json
@@ -26,6 +29,12 @@ settings.load_profile("quick")
 
 def pytest_collection_finish():
     """Spare the garbage collector from scanning the imported libraries again."""
+    gc.freeze()
+
+
+def pytest_runtest_teardown():
+    """Spare it too from what numba has compiled since."""
+    gc.collect(1)
     gc.freeze()
 
 

@@ -1,6 +1,9 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import sklearn
+from brief import brief_fits
 from numpy.testing import assert_array_equal
 from packaging.version import Version
 from sklearn.base import clone
@@ -76,7 +79,8 @@ def consistent_binary_labels(monkeypatch):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.usefixtures("consistent_binary_labels")
 def test_check_estimator_passes_in_full(estimator):
-    results = check_estimator(estimator, on_fail=None)
+    with brief_fits() if isinstance(estimator, RankingMixture) else nullcontext():
+        results = check_estimator(estimator, on_fail=None)
     others = [result for result in results if result["status"] != "passed"]
     assert [(result["check_name"], result["exception"]) for result in others] == []
     assert len(results) >= 45

@@ -6,6 +6,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+from brief import brief_fits
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
@@ -57,7 +58,7 @@ def test_plots_show_the_right_numbers():
     assert set(NAMES) <= plain_texts(ax)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@brief_fits()
 def test_mixtures_have_a_trace_but_no_single_consensus():
     mixture = RankingMixture(MallowsEstimator(n_iter=20, n_warmup=5)).fit(X)
     assert {"group 0", "group 1"} <= plain_texts(plotting.plot_trace(mixture))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from brief import brief_fits
 from numpy import nan
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import pair_weights
@@ -70,6 +71,7 @@ def test_the_winner_of_a_landslide_wins():
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+@brief_fits()
 def test_every_model_reads_the_gaps_and_keeps_its_reading(model):
     assert model.fit(ELECTION).unranked_ == "last"
     assert model.score_samples([[1] + [nan] * 5])[0] < 0
