@@ -8,8 +8,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Without bytecode, each new process spends most of a second on the package's source.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # With glibc, workers then keep the memory that they free, and need not fetch it again.
-for name, power in {"MMAP_THRESHOLD": 25, "TRIM_THRESHOLD": 30, "TOP_PAD": 26}.items():
-    os.environ.setdefault(f"MALLOC_{name}_", str(2**power))
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
+os.environ.setdefault("MALLOC_TOP_PAD_", str(2**26))
 
 import gc
 import json
